@@ -86,6 +86,7 @@ class Plan:
     unsent: list[Pod] = field(default_factory=list)
     in_flight: set[Pod] = field(default_factory=set)
     not_before: float = 0.0
+    unproven: bool = False  # the watches have yet to catch up with the moment that it was made
 
 
 @dataclass(slots=True, eq=False)

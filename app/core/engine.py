@@ -178,6 +178,9 @@ class Engine:
         if (pod := state.pods.get(fresh.uid)) and pod.stage is not Stage.BOUND:
             binding.fenced(state, pod)
 
+    def caught_up(self, to: float, now: float) -> None:
+        self._at(now).caught_up_to = to
+
     def wants_eviction(self, uid: str) -> bool:
         """Whether the plan that asked for this eviction still stands."""
         victim, ask, _ = self.state.evicting.get(uid, (None, None, None))

@@ -1,11 +1,14 @@
 """Carrying out a plan: victims are marked, sent in waves, and each told why it went."""
 
+from collections.abc import Callable
+
 from app.core import books, holds, reservations
 from app.core.asks import Ask, Plan
 from app.core.journal import Ending, Eviction, Kind
 from app.core.pod import Pod
 from app.core.state import State
-from app.model.instructions import Evict
+from app.core.timers import Arguments
+from app.model.instructions import CatchUp, Evict
 from app.model.refusals import RoomKept
 from app.model.wording import list_names
 
@@ -13,6 +16,17 @@ SPARE_FOR = 15.0  # after a refused eviction
 OUTCOME_LAG = 1.0  # the watch can show a victim gone before its eviction is answered
 LATEST_OUTCOME = 60.0
 DELETION_LAG = 15.0  # for the watch to show that a victim is being deleted
+
+
+def once_caught_up(state: State, call: Callable[[*Arguments], None], *arguments: *Arguments) -> None:
+    """A stalled watch looks like a quiet one at first, and may hide room that makes an eviction needless."""
+    state.catch_ups.at(state.now, call, *arguments)
+    state.outbox.append(CatchUp(state.now))
+
+
+def is_unseen(victim: Pod) -> bool:
+    """Whether the watch has yet to show its eviction, and so whatever happened before that."""
+    return victim.ending is Ending.PREEMPTED and victim.facts.deleted_at is None
 
 
 def condemn(state: State, victims: list[Pod]) -> None:

@@ -205,6 +205,7 @@ def _settle_growth(state: State, pod: Pod) -> None:
 def _note_deletion(state: State, pod: Pod) -> None:
     if pod.facts.deleted_at is not None and pod.stage is Stage.BOUND:
         books.set_leaving(state, pod, True)
+        state.waitlist.signal(pod)
         state.timers.at(pod.facts.deleted_at + STUCK_AFTER, _note_stuck, state, pod.facts.uid)
         if pod.app and pod.is_placeholder:
             state.apps_to_review[pod.app] = None

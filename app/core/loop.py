@@ -13,7 +13,7 @@ FAULT_PAUSE = 10.0
 
 def work(state: State, steps: int) -> bool:
     """Timers, then long jobs, then grants. Returns whether more is waiting."""
-    while steps > 0 and state.timers.fire_one(state.now):
+    while steps > 0 and (state.timers.fire_one(state.now) or state.catch_ups.fire_one(state.caught_up_to)):
         steps -= 1
     while steps > 0 and state.chores:
         steps -= 1

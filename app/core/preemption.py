@@ -40,7 +40,7 @@ def attempt(state: State, lane: Lane, ask: Ask, over_quota: QuotaRefusal | None)
     draft = planner.plan(state, ask, mandate, nodes, search) if worth_a_look else None
     if draft and not _awaits_placeholders(state, ask, draft):
         lane.failed_searches = 0
-        _carry_out(state, ask, mandate.cause, draft, gather=mandate.cause is Cause.GUARANTEE)
+        _carry_out(state, ask, mandate.cause, draft)
         return True
     if search.unfinished:
         lane.search, pause = search, SEARCH_GAP
@@ -63,7 +63,8 @@ def follow_up(state: State, ask: Ask) -> list[Pod]:
     if state.now < plan.not_before and awaited and ask.lane:
         state.waitlist.wake_at(ask.lane, plan.not_before)
         return awaited
-    if plan.in_flight or (state.stale and awaited):
+    is_behind = plan.unproven or (plan.unsent and any(map(evictions.is_unseen, awaited)))
+    if plan.in_flight or ((state.stale or is_behind) and awaited):
         return [*plan.in_flight, *awaited]
     usable = all(state.layout.check_fixed(pod.facts, node) is None for pod, node in reservation.seats.items())
     if usable and awaited and not plan.unsent and all(pod.leaving for pod in awaited):
@@ -194,22 +195,27 @@ def _plan_again(state: State, ask: Ask, plan: Plan, seats: Seats, *, may_widen: 
         draft = planner.plan(state, ask, mandate, list(dict.fromkeys(seats.values())))
     # With nobody to wait for, only a plan that has changed is worth keeping the room for.
     if draft and (draft.victims or draft.leaving or plan.unsent):
-        _carry_out(state, ask, mandate.cause, draft)
+        _carry_out(state, ask, mandate.cause, draft, is_new=not plan.unsent)
 
 
-def _carry_out(state: State, ask: Ask, cause: Cause, draft: Draft, *, gather: bool = False) -> None:
-    eviction = _eviction(ask, cause)
+def _carry_out(state: State, ask: Ask, cause: Cause, draft: Draft, *, is_new: bool = True) -> None:
     bound = [pod for pod in draft.victims if not pod.has_hold]
     plan = Plan(cause, bound + draft.leaving, unsent=bound)
     reservations.reserve(state, ask, draft.seats, plan)
     evictions.condemn(state, plan.unsent)
     # A revoked gang frees more than was planned on, so holds are a wave of their own.
-    if evictions.take_holds(state, draft.victims) or not plan.unsent:
-        return
-    if gather:
-        plan.not_before = state.now + GATHER
-    else:
-        evictions.send_wave(state, ask, plan, eviction)
+    took_holds = evictions.take_holds(state, draft.victims)
+    if plan.unsent and is_new:
+        plan.unproven = True
+        plan.not_before = state.now + (GATHER if cause is Cause.GUARANTEE else 0)
+        evictions.once_caught_up(state, _proven, state, ask, plan)
+    elif plan.unsent and not took_holds:
+        evictions.send_wave(state, ask, plan, _eviction(ask, cause))
+
+
+def _proven(state: State, ask: Ask, plan: Plan) -> None:
+    plan.unproven = False
+    state.waitlist.wake(ask.lane)
 
 
 def _guaranteed_queue(ask: Ask) -> Queue | None:

@@ -37,7 +37,7 @@ def watch(state: State, queue: Queue) -> None:
         queue.shrink_from = state.now
     if _is_due(state, queue) and state.now >= queue.next_shrink:
         queue.next_shrink = float("inf")
-        state.timers.at(state.now, _run_slice, state, queue, _shrink_subtree(state, queue))
+        evictions.once_caught_up(state, _run_slice, state, queue, _shrink_subtree(state, queue))
     wait = queue.shrink_from + delay - state.now
     alarm = state.now + (wait if 0 < wait < CHECK_EVERY else CHECK_EVERY)
     if queue.shrink_alarm is None or alarm < queue.shrink_alarm:

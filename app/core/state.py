@@ -43,9 +43,11 @@ class State:
         self.ready = False
         self.leading = False
         self.stale = False
+        self.caught_up_to = float("-inf")
 
         self.outbox: list[Instruction] = []
         self.timers = Timers()
+        self.catch_ups = Timers()  # these run by `caught_up_to`
         self.journal = Journal()
         self.chores: deque[Iterator[None]] = deque()  # long jobs, done in slices before anything is granted
         self.serials = count()

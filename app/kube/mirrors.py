@@ -94,6 +94,6 @@ class FactsMirror:
 
 
 def cluster_watches(lane: Lane, inbox: Inbox, pods: PodMirror) -> list[Watch[Any]]:
-    """The watch on pods comes first."""
+    """The watch on pods comes first, and then the one on nodes."""
     others = [Watch(lane, kind.resource, kind.path, FactsMirror(inbox, kind.decode)) for kind in KINDS]
     return [Watch(lane, "pods", "/api/v1/pods", pods), *others]

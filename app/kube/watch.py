@@ -73,7 +73,7 @@ class Watch(Generic[Key]):
         self._query = query or {}
         self._version = ""  # where to resume; empty when a list is due
         self._failures = 0
-        self._hurried = False
+        self._hurried = 0  # callers of `catch_up`
         self._patience: asyncio.Timeout | None = None  # of the watch that is open, to end it early
         self._quiet_at = float("-inf")  # when the last watch began that had nothing to tell
 
@@ -83,7 +83,8 @@ class Watch(Generic[Key]):
         A busy collection soon reaches the server's version. A quiet one never does, since versions count
         changes to other kinds too. There the proof is a fresh, short watch that ends with no news.
         """
-        asked_at, self._hurried = time.monotonic(), True
+        asked_at = time.monotonic()
+        self._hurried += 1
         try:
             if self._patience and not self._patience.expired():
                 self._patience.reschedule(0)
@@ -92,7 +93,7 @@ class Watch(Generic[Key]):
             while int(self._version or 0) < target and self._quiet_at < asked_at:  # noqa: ASYNC110
                 await asyncio.sleep(0.02)
         finally:
-            self._hurried = False
+            self._hurried -= 1
 
     async def run(self) -> None:
         while True:

@@ -64,6 +64,13 @@ class Evict:
 
 
 @dataclass(frozen=True, slots=True)
+class CatchUp:
+    """Prove that the watches have shown every change to pods and nodes up to `at`. Outcome: `caught_up`."""
+
+    at: float
+
+
+@dataclass(frozen=True, slots=True)
 class CreatePlaceholder:
     """Create the pod that `pod` describes, whose UID is a stand-in until the watch shows the real one.
 
@@ -108,6 +115,7 @@ Instruction = (
     | Fence
     | Annotate
     | Evict
+    | CatchUp
     | CreatePlaceholder
     | DeletePlaceholder
     | FailPod

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from app.kube.inbox import Arguments
 from app.kube.writer import Write
-from app.model.instructions import AnswerBind
+from app.model.instructions import AnswerBind, CatchUp
 from app.model.pod import PodFacts
 from app.model.refusals import BindFailed, Refusal
 from app.web.status import Status
@@ -25,10 +25,12 @@ _STOPPING = BindFailed("Usher is stopping")
 
 
 class Driver:
-    def __init__(self, status: Status, perform: Callable[[Write], None]) -> None:
+    def __init__(
+        self, status: Status, perform: Callable[[Write], None], prove: Callable[[CatchUp], None]
+    ) -> None:
         self.engine = status.engine
         self._status = status
-        self._perform = perform
+        self._perform, self._prove = perform, prove
         self._stirred = asyncio.Event()
         self._binds: dict[str, list[asyncio.Future[Refusal | None]]] = {}
         self._closed = False
@@ -117,10 +119,10 @@ class Driver:
         for instruction in self.engine.take_instructions():
             if isinstance(instruction, AnswerBind):
                 self._answer(instruction)
+            elif isinstance(instruction, CatchUp):
+                self._prove(instruction)
             else:
                 self._perform(instruction)
-            for observe in self._status.instruction_observers:
-                observe(instruction)
 
     def _answer(self, instruction: AnswerBind) -> None:
         for answer in self._binds.get(instruction.uid, ()):

@@ -13,6 +13,7 @@ from starlette.types import ASGIApp
 from app.config.loading import Configuration
 from app.core.engine import Engine
 from app.kube.access import Gatekeeper
+from app.kube.catching_up import Prover
 from app.kube.client import Client
 from app.kube.credentials import load_credentials
 from app.kube.events import Subject
@@ -105,8 +106,8 @@ class Service:
         status = Status(engine, configuration, dead_tasks=self._tasks.dead)
         lease = options.lease and LeaseFollower(client.lane(1), *options.lease, options.identity)
 
-        # Instructions go to the writer and outcomes come back, so these three refer to each other.
-        driver: Driver = Driver(status, lambda write: writer.perform(write))
+        # Instructions go to the writer and outcomes come back, so these refer to each other.
+        driver: Driver = Driver(status, lambda write: writer.perform(write), lambda ask: prover.ask(ask))
         standing: Standing = Standing(
             status, driver, lease.leads if lease else lambda: True, lambda: writer.abandon()
         )
@@ -120,18 +121,20 @@ class Service:
         )
         pods = PodMirror(driver)
         watches = cluster_watches(client.lane(_UNLIMITED), driver, pods)
+        prover: Prover = Prover(driver, watches[:2])
         status.watches = [watch.health for watch in (*watches, *source.watches)]
 
         api: ASGIApp = create_api(status)
         if options.api_auth:
             api = RequireToken(api, Gatekeeper(client.lane(4)).judge)
 
-        extender = after_taking_over(Extender(driver, pods.decode, status.observe_webhook), status)
+        extender = after_taking_over(Extender(driver, pods.decode, status.tallies.observe_webhook), status)
         start("the extender", self._extender.serve(extender))
         start("the API listener", self._api.serve(api))
         start("allocation", driver.run())
         start("the check of standing", standing.run())
         start("the writer", writer.run())
+        start("the proof of the watches", prover.run())
         start("the pod editor", writer.editor.run())
         start("the event recorder", writer.recorder.run())
         start("reloading", follow_configuration(source, status, driver, writer.recorder.record))

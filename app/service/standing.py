@@ -5,6 +5,7 @@ Both can change by time alone, so they are checked at the moment of a write as w
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
 
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -64,6 +65,8 @@ def after_taking_over(extender: ASGIApp, status: Status) -> ASGIApp:
             if status.engine.acting or not scope["path"].endswith("/filter"):
                 break
             await asyncio.sleep(_POLL_SECONDS)
+        else:
+            status.turned_scheduler_away = time.monotonic()
         await extender(scope, receive, send)
 
     return wait_then_answer

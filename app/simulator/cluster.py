@@ -87,6 +87,9 @@ class Cluster:
         if isinstance(instruction, do.CreatePlaceholder):
             self._create_placeholder(instruction)
             return
+        if isinstance(instruction, do.CatchUp):
+            self.engine.caught_up(instruction.at, self.now)
+            return
         if isinstance(instruction, do.AnswerBind | do.Announce | do.Wake):
             return
         uid = instruction.pod.uid

@@ -53,6 +53,11 @@ def create_api(status: Status) -> FastAPI:
         """Fails only when a restart would help: a background task has died."""
         return _probe(dead_tasks(status))
 
+    @api.get("/healthz/scheduler", **_PROBE)
+    async def scheduler_healthz() -> PlainTextResponse:
+        """For the scheduler beside this replica: fails when it should give up its Lease."""
+        return _probe(dead_tasks(status) or status.why_scheduler_should_yield())
+
     @api.get("/readyz", **_PROBE)
     async def readyz() -> PlainTextResponse:
         """Passes while the view of the cluster is complete and current."""

@@ -9,7 +9,7 @@ from app.web.plumbing import header, send_json
 
 Judge = Callable[[str, str, str], Awaitable[HTTPStatus]]  # of a token, a verb and a path
 
-OPEN_PATHS = frozenset({"/healthz", "/readyz"})
+OPEN_PATHS = frozenset({"/healthz", "/healthz/scheduler", "/readyz"})
 MAX_TOKEN_BYTES = 64 * 1024
 
 _PROBLEMS = {

@@ -1,7 +1,7 @@
 """What the API listener can see of the running service. The service writes it; routes only read."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
@@ -17,6 +17,9 @@ from app.web.yunikorn.events import EventRing
 
 if TYPE_CHECKING:
     from app.core.engine import Engine
+
+
+_CALLING_SECONDS = 6  # between two refusals of a scheduler that keeps trying: our wait, and its backoff
 
 
 class WatchStatus(Protocol):
@@ -48,14 +51,11 @@ class Status:
     refused_reloads: int = 0
     watches: Sequence[WatchStatus] = ()
     leading: bool = False
+    turned_scheduler_away: float = float("-inf")  # when it last called in vain, by the monotonic clock
     drift_count: int = 0  # since the start
     last_audit: Audit | None = None
     core_errors: int = 0  # events and work slices that raised
     dead_tasks: dict[str, str] = field(default_factory=dict)  # name -> cause
-
-    # Called with each webhook's verb and seconds, and with each instruction that the core issues.
-    webhook_observers: list[Callable[[str, float], None]] = field(default_factory=list)
-    instruction_observers: list[Callable[[object], None]] = field(default_factory=list)
 
     started: float = field(default_factory=time.time)
     stopping: bool = False
@@ -75,7 +75,6 @@ class Status:
         for queue in state.tree.queues.values():  # the engine made these before anyone could listen
             self.events.note(Entry(state.now, Kind.QUEUE_ADDED, queue.path, detail=queue.dynamic))
         state.journal.listeners += [self.tallies.note, self.consumption.note, self.events.note]
-        self.webhook_observers.append(self.tallies.observe_webhook)
 
     @property
     def stale(self) -> bool:
@@ -89,6 +88,9 @@ class Status:
             return f"the view of {', '.join(stale)} is stale"
         return "" if self.engine.ready else "still rebuilding the queues"
 
-    def observe_webhook(self, verb: str, seconds: float) -> None:
-        for observe in self.webhook_observers:
-            observe(verb, seconds)
+    def why_scheduler_should_yield(self) -> str:
+        """A scheduler that calls holds the Lease, and keeps it from a replica that could act."""
+        if time.monotonic() - self.turned_scheduler_away > _CALLING_SECONDS:
+            return ""
+        cause = self.why_unready() or "it cannot confirm the Lease"
+        return f"the scheduler calls, and this replica cannot act: {cause}"

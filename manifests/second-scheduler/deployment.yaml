@@ -92,7 +92,7 @@ spec:
             - --secure-port=0
           # This probes Usher. A scheduler whose Usher is dead must give up the Lease to the other pair.
           livenessProbe:
-            httpGet: {path: /healthz, port: 9080}
+            httpGet: {path: /healthz/scheduler, port: 9080}
             initialDelaySeconds: 10
             periodSeconds: 3
             timeoutSeconds: 3

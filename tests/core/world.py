@@ -239,6 +239,8 @@ class World:
             return self._bind_answered(instruction)
         if isinstance(instruction, do.CreatePlaceholder):
             return self._create_placeholder(instruction)
+        if isinstance(instruction, do.CatchUp):
+            return engine.caught_up(instruction.at, now)
         name = instruction.pod.name
         pod = self.pods.get(name)
         if isinstance(instruction, do.Announce):

@@ -6,7 +6,7 @@ from datetime import datetime
 
 import pytest
 
-from app.sandbox.proxy import BINDINGS, LEASES, POD_WATCH, WRITES, Trouble
+from app.sandbox.proxy import BINDINGS, EVERYTHING, LEASES, POD_WATCH, WRITES, Trouble
 from tests.e2e.harness.faults import used
 from tests.e2e.harness.pair import LEASE, Pair, lease_holder
 from tests.e2e.harness.usher import queue, queues_file
@@ -115,3 +115,18 @@ def test_a_leader_that_cannot_read_the_lease_stops_by_itself(cluster, pairs):
         ]
         cluster.stays_pending(pods, seconds=1)
     cluster.wait_bound(pods, timeout=10)
+
+
+def test_a_scheduler_whose_usher_alone_is_cut_off_is_told_to_give_up_the_lease(cluster, pairs):
+    def probe(pair, path):
+        return pair.usher.http.get(path).status_code
+
+    leader, standby = pairs
+    with leader.proxy.fault(Trouble.REFUSE, EVERYTHING):
+        leader.proxy.cut_watches()
+        pod = cluster.add_pod("new", queue="root.open")
+        eventually(lambda: probe(leader, "/healthz/scheduler") == 503)
+        assert (probe(leader, "/healthz"), probe(standby, "/healthz/scheduler")) == (200, 200)
+        leader.scheduler.stop()  # as the kubelet would
+        cluster.wait_bound(pod)
+        eventually(lambda: probe(leader, "/healthz/scheduler") == 200)

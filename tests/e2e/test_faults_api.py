@@ -118,6 +118,26 @@ def test_a_silently_stalled_watch_makes_it_unready_and_stops_evictions(cluster, 
     assert len(cluster.bound("borrower")) == 3
 
 
+@pytest.mark.parametrize("watch", [POD_WATCH, NODE_WATCH])
+def test_room_that_a_stall_hides_costs_no_eviction_even_before_it_is_noticed(cluster, proxy, watch):
+    cluster.add_node("n", cpu=4)
+    patient = queues_file(queue("a", guaranteed=4, properties={"preemption.delay": "4s"}), queue("b"))
+    usher = cluster.start_usher(patient, kubeconfig=proxy.kubeconfig)
+    borrowers = cluster.add_pods("borrower", 4, queue="root.b")
+    cluster.wait_running(borrowers)
+    owner = cluster.add_pod("owner", queue="root.a", app="owner")
+    eventually(lambda: usher.get("queue/root.a").get("pendingResource"))
+    with proxy.fault(Trouble.STALL, watch), proxy.fault(Trouble.SLOW, EVICTIONS) as evictions:
+        if watch == POD_WATCH:
+            cluster.finish(borrowers.pop(0))
+        else:
+            cluster.add_node("new", cpu=4)
+        cluster.stays_untouched(borrowers, seconds=6.5)
+    cluster.wait_bound(owner)
+    assert not evictions.struck
+    cluster.stays_untouched(borrowers, seconds=0.5)
+
+
 def test_an_eviction_that_fails_and_lands_late_costs_no_second_victim(cluster, proxy):
     cluster.add_node("n", cpu=4)
     cluster.start_usher(GUARANTEES, kubeconfig=proxy.kubeconfig)

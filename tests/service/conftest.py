@@ -18,4 +18,4 @@ def writes():
 
 @pytest.fixture
 def driver(status, writes):
-    return Driver(status, writes.append)
+    return Driver(status, writes.append, writes.append)

@@ -72,7 +72,7 @@ class Watch:
 
 
 def test_the_series_tell_what_happened(world):
-    world.status.observe_webhook("filter", 0.002)
+    world.status.tallies.observe_webhook("filter", 0.002)
     expected = {
         'yunikorn_queue_resource{queue="root.org.ml",resource="vcore",state="allocated"}': 2000,
         'yunikorn_queue_resource{queue="root.org.ml",resource="vcore",state="guaranteed"}': 1000,

@@ -67,7 +67,7 @@ spec:
         - --authorization-kubeconfig=/etc/kubernetes/scheduler.conf
       # This probes Usher. A scheduler whose Usher is dead must give up the Lease to another pair.
       livenessProbe:
-        httpGet: {host: 127.0.0.1, path: /healthz, port: 9080}
+        httpGet: {host: 127.0.0.1, path: /healthz/scheduler, port: 9080}
         initialDelaySeconds: 10
         periodSeconds: 3
         timeoutSeconds: 3
