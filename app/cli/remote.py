@@ -67,7 +67,8 @@ def fetch(url: str, route: str, missing: str = "", **query: str | int) -> Any:
         cause = error.reason if isinstance(error, URLError) else error
         fail(
             f"cannot reach Usher at {base}: {getattr(cause, 'strerror', None) or cause}. "
-            "Give its address with --url, or run `kubectl -n usher port-forward svc/usher 9080`."
+            "Give its address with --url, or forward port 9080 of the leader with `kubectl port-forward`. "
+            "`kubectl -n usher get lease yunikorn` names that pod, up to the underscore."
         )
     return _as_object(content) or fail(f"{base} does not answer like Usher's API listener")
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from app.core.accounts import Account
 from app.core.application import Application
+from app.core.lineup import line_up
 from app.core.pod import Pod, Stage
 from app.core.queue import Queue
 from app.core.state import State
@@ -19,7 +20,7 @@ Findings = Iterator[str | None]
 def audit(state: State, *, repair: bool) -> Findings:
     """Yields a sentence for each drift, and None between pieces."""
     pieces = [
-        (_audit_pod(state, pod) for pod in list(state.pods.values())),
+        (_audit_pod(state, pod, repair) for pod in list(state.pods.values())),
         (_audit_node(state, node, repair) for node in list({**state.on_node, **state.layout.nodes})),
         (_audit_app(state, app, repair) for app in state.all_apps()),
         (_audit_queue(queue, repair) for queue in reversed(list(state.tree.queues.values()))),
@@ -33,7 +34,7 @@ def audit(state: State, *, repair: bool) -> Findings:
     yield from state.layout.audit()
 
 
-def _audit_pod(state: State, pod: Pod) -> Iterator[str]:
+def _audit_pod(state: State, pod: Pod, repair: bool) -> Iterator[str]:
     if pod.gone:
         return
     facts, ask = pod.facts, pod.ask
@@ -52,6 +53,9 @@ def _audit_pod(state: State, pod: Pod) -> Iterator[str]:
         "has room and waits too": pod.has_hold and ask and ask.lane,
         "is in no lane": _is_lost(pod),
     }
+    if repair and faults["is in no lane"]:
+        pod.ask = None
+        line_up(state, pod)
     yield from (f"pod {facts.full_name} {fault}" for fault, found in faults.items() if found)
 
 
@@ -97,9 +101,7 @@ def _audit_queue(queue: Queue, repair: bool) -> Iterator[str]:
     pending = [*(app.pending for app in queue.apps), *(child.pending for child in queue.children.values())]
     yield from _compare(f"queue {queue.path} pending", queue.pending, pending, repair)
     charged: dict[Account, list[Application | Account]] = {a: [] for a in queue.limit_accounts.values()}
-    below = [queue] if charged else []
-    for each in below:
-        below.extend(each.children.values())
+    for each in queue.subtree() if charged else ():
         for app in each.apps:
             for account in charged.keys() & app.accounts:
                 charged[account].append(app)

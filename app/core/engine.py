@@ -13,6 +13,7 @@ from app.core import (
     lifecycle,
     loop,
     placeholders,
+    reconciling,
     surroundings,
     webhooks,
 )
@@ -22,7 +23,7 @@ from app.core.pod import Pod, Stage
 from app.core.state import State
 from app.core.waitlist import Change
 from app.core.webhooks import Verdict
-from app.model.cluster import ClusterFacts
+from app.model.cluster import ClusterFacts, NodeFacts
 from app.model.instructions import AnswerBind, Instruction
 from app.model.pod import PodFacts
 from app.model.refusals import NotActing, PodNotFound
@@ -218,6 +219,15 @@ class Engine:
 
     def audit(self, repair: bool) -> Iterator[str | None]:
         return audit(self.state, repair=repair)
+
+    def pod_drift(self, uid: str, watched: PodFacts | None) -> str:
+        return reconciling.pod_drift(self.state, uid, watched)
+
+    def repair_pod(self, uid: str, watched: PodFacts | None, now: float) -> None:
+        reconciling.repair_pod(self._at(now), uid, watched)
+
+    def node_drift(self, watched: Sequence[ClusterFacts]) -> tuple[list[NodeFacts], list[NodeFacts]]:
+        return reconciling.node_drift(self.state, watched)
 
     def validate_state(self) -> None:
         if findings := [finding for finding in self.audit(repair=False) if finding]:

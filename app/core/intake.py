@@ -1,15 +1,25 @@
 """Pods as the watch and the webhooks show them: new, changed and gone."""
 
-from collections.abc import Iterator
-
-from app.core import books, evictions, gangs, holds, lifecycle, outsiders, placeholders, reservations
+from app.core import (
+    books,
+    evictions,
+    gangs,
+    holds,
+    lifecycle,
+    outsiders,
+    placeholders,
+    receipts,
+    reservations,
+    selected_labels,
+)
 from app.core.application import application_id
 from app.core.journal import Ending, Kind
 from app.core.lineup import line_up, stand_down
 from app.core.pod import Pod, Stage
 from app.core.state import State
+from app.core.timers import HORIZON
 from app.core.waitlist import Change
-from app.model.gang import GangFault
+from app.model.gang import GangFault, GangSpec
 from app.model.names import GANG_DEADLINE, GANG_OUTCOME, YUNIKORN_SCHEDULER
 from app.model.pod import PodFacts
 from app.model.refusals import OtherNode, PodNotFound
@@ -17,15 +27,19 @@ from app.model.refusals import OtherNode, PodNotFound
 STUCK_AFTER = 120.0  # past its grace period, a terminating pod's room no longer counts as being freed
 
 
+def is_over(facts: PodFacts) -> bool:
+    return facts.finished or (facts.deleted_at is not None and not facts.node_name)
+
+
 def pod_seen(state: State, facts: PodFacts) -> None:
-    if facts.finished or (facts.deleted_at is not None and not facts.node_name):
+    if is_over(facts):
         pod_gone(state, facts.uid)
         if facts.gang.placeholder and is_managed(state, facts):
             placeholders.ended(state, facts)
     elif pod := state.pods.get(facts.uid):
         _update(state, pod, facts)
     elif facts.gang.placeholder and (pod := placeholders.materialise(state, facts)):
-        _note_selectors(state, facts)
+        selected_labels.learn(state, facts.constraints)
         state.note(Kind.POD_ARRIVED, pod)
         _update(state, pod, facts)
     else:
@@ -40,14 +54,30 @@ def pod_gone(state: State, uid: str) -> None:
         _remove(state, pod)
 
 
-def daemon_set_seen(state: State, uid: str) -> None:
-    for pod in list(state.unverified.pop(uid, ())):
-        if pod.stage is Stage.BOUND:
-            books.strike(state, pod)
-            pod.lasting, pod.required_node = _daemon_traits(state, pod.facts)
-            books.enter(state, pod)
-        elif pod.stage is not Stage.BINDING:
-            _start_over(state, pod, pod.facts)
+def daemon_set_changed(state: State, uid: str) -> None:
+    for pod in list(state.daemon_pods.get(uid, ())):
+        _recheck_daemon(state, pod)
+
+
+def _recheck_daemon(state: State, pod: Pod) -> None:
+    traits = _daemon_traits(state, pod.facts)
+    if traits == (pod.lasting, pod.required_node):
+        return
+    if pod.stage is Stage.BOUND:
+        books.strike(state, pod)
+        pod.lasting, pod.required_node = traits
+        books.enter(state, pod)
+    elif pod.stage is not Stage.BINDING:
+        _start_over(state, pod, pod.facts)
+
+
+def _list_as_daemon(state: State, pod: Pod, owner: str, listed: bool) -> None:
+    if owner and listed:
+        state.daemon_pods.setdefault(owner, {})[pod] = None
+    elif pods := state.daemon_pods.get(owner):
+        pods.pop(pod, None)
+        if not pods:
+            del state.daemon_pods[owner]
 
 
 def is_managed(state: State, facts: PodFacts) -> bool:
@@ -76,9 +106,8 @@ def _add(state: State, facts: PodFacts, since: float | None = None) -> None:
     # Creation times are whole seconds, so the pod may be up to one younger than it says.
     pod = state.pods[facts.uid] = Pod(facts, since or min(state.now, facts.created + 1))
     pod.lasting, pod.required_node = _daemon_traits(state, facts)
-    if facts.daemon_set and facts.daemon_set not in state.daemon_sets:
-        state.unverified.setdefault(facts.daemon_set, {})[pod] = None
-    _note_selectors(state, facts)
+    _list_as_daemon(state, pod, facts.daemon_set, True)
+    selected_labels.learn(state, facts.constraints)
     if is_managed(state, facts):
         _enrol(state, pod)
     state.unbound[pod] = None
@@ -135,6 +164,10 @@ def _update(state: State, pod: Pod, facts: PodFacts) -> None:
         state.waitlist.relane(pod.ask)
     if facts.deleted_at != old.deleted_at:
         _note_deletion(state, pod)
+    if facts.daemon_set or old.daemon_set:
+        _list_as_daemon(state, pod, old.daemon_set, False)
+        _list_as_daemon(state, pod, facts.daemon_set, True)
+        _recheck_daemon(state, pod)
 
 
 def _matters_changed(state: State, old: PodFacts, new: PodFacts) -> bool:
@@ -143,7 +176,6 @@ def _matters_changed(state: State, old: PodFacts, new: PodFacts) -> bool:
         old.submission != new.submission
         or old.other_gates != new.other_gates
         or any(old.labels.get(key) != new.labels.get(key) for key in state.waitlist.selected_labels)
-        or (bool(old.daemon_set) and old.labels != new.labels)
         or old.constraints != new.constraints
         or old.request != new.request
         or old.gang.spec != new.gang.spec
@@ -185,6 +217,7 @@ def mark_bound(state: State, pod: Pod, node: str, waited: float | None) -> None:
         books.set_leaving(state, pod, True)
     if not expected:
         _settle_growth(state, pod)
+        receipts.owe(state, pod)
     if app:
         if pod.is_placeholder:
             state.apps_to_review[app] = None
@@ -206,13 +239,18 @@ def _note_deletion(state: State, pod: Pod) -> None:
     if pod.facts.deleted_at is not None and pod.stage is Stage.BOUND:
         books.set_leaving(state, pod, True)
         state.waitlist.signal(pod)
-        state.timers.at(pod.facts.deleted_at + STUCK_AFTER, _note_stuck, state, pod.facts.uid)
+        _check_stuck(state, pod.facts.uid)
         if pod.app and pod.is_placeholder:
             state.apps_to_review[pod.app] = None
 
 
-def _note_stuck(state: State, uid: str) -> None:
-    if pod := state.pods.get(uid):
+def _check_stuck(state: State, uid: str) -> None:
+    pod = state.pods.get(uid)
+    if pod is None or pod.facts.deleted_at is None:
+        return
+    if state.now < (stuck_at := pod.facts.deleted_at + STUCK_AFTER):
+        state.timers.at(min(stuck_at, state.now + HORIZON), _check_stuck, state, uid)
+    else:
         books.set_leaving(state, pod, False)
         pod.spared_until = float("inf")
 
@@ -234,10 +272,7 @@ def _remove(state: State, pod: Pod) -> None:
     del state.pods[facts.uid]
     state.unbound.pop(pod, None)
     state.to_explain.pop(pod, None)
-    if unverified := state.unverified.get(facts.daemon_set):
-        unverified.pop(pod, None)
-        if not unverified:
-            del state.unverified[facts.daemon_set]
+    _list_as_daemon(state, pod, facts.daemon_set, False)
     if app:
         del (app.placeholders if pod.is_placeholder else app.pods)[pod]
         if app.gang and app.gang.outcome is None:
@@ -251,25 +286,6 @@ def _remove(state: State, pod: Pod) -> None:
         lifecycle.update_state(state, app)
 
 
-def _note_selectors(state: State, facts: PodFacts) -> None:
-    """Only labels that a selector reads tell pods apart, or an indexed Job would need a lane per pod."""
-    constraints = facts.constraints
-    selectors = [term.selector for term in (*constraints.affinity, *constraints.anti_affinity)]
-    selectors += [spread.selector for spread in constraints.spread]
-    if selectors:
-        keys = {"", *(r.key for selector in selectors if selector for r in selector.requirements)}
-        if not keys <= state.waitlist.selected_labels:
-            state.waitlist.selected_labels |= keys
-            state.chores.append(_relane_all(state))
-
-
-def _relane_all(state: State) -> Iterator[None]:
-    for pod in list(state.unbound):
-        if pod.ask and pod.ask.pods[0] is pod:
-            state.waitlist.relane(pod.ask)
-        yield
-
-
 def warn_of_faults(state: State, pod: Pod) -> None:
     facts = pod.facts
     if facts.submission.conflict:
@@ -278,7 +294,12 @@ def warn_of_faults(state: State, pod: Pod) -> None:
         result = "the pod is refused" if fault.past_limit else "the pod is scheduled as an ordinary one"
         message = f"the task-groups annotation is faulty, so {result}: {fault.problem}"
         state.announce(pod, "TaskGroupsError", message, warning=True)
-    namespace = state.namespaces.get(facts.namespace)
-    if namespace and pod.app and pod.app.originator == facts.uid:
+    if pod.app is None or pod.app.originator != facts.uid:
+        return
+    if isinstance(spec := facts.gang.spec, GangSpec) and spec.ignored and state.gangs_enabled:
+        known = "placeholderTimeoutInSeconds=<seconds> and gangSchedulingStyle=Soft or Hard"
+        message = f"ignored {spec.ignored!r} in schedulingPolicyParameters, which takes {known}"
+        state.announce(pod, "TaskGroupsError", message, warning=True)
+    if namespace := state.namespaces.get(facts.namespace):
         for problem in namespace.faults:
             state.announce(pod, "NamespaceAnnotationIgnored", problem, warning=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from app.core import binding, gangs, holds, intake, reservations
+from app.core import binding, gangs, holds, intake, receipts, reservations
 from app.core.lineup import line_up
 from app.core.pod import Stage
 from app.core.state import State
@@ -32,6 +32,9 @@ def take_over(state: State) -> Iterator[None]:
     for app in state.all_apps():
         if app.gang or app.placeholders:
             gangs.resume(state, app)
+        for pod in app.pods:
+            if pod.stage is Stage.BOUND:
+                receipts.owe(state, pod)
         yield
     for pod in list(state.unbound):
         if not pod.gone and pod.stage is Stage.WAITING:

@@ -235,7 +235,8 @@ def _leave_queue(state: State, app: Application) -> None:
 
 
 def remove_queue(state: State, queue: Queue) -> None:
-    """Once a draining queue has gone, a rule may make it anew for those that it refused."""
+    """A queue may have kept others from being made: by draining under their name, or by the limit."""
+    was_in_the_way = queue.draining or state.tree.dynamic_count >= MAX_DYNAMIC_QUEUES
     state.tree.remove_if_unused(queue)
-    if queue.draining and queue.path not in state.tree.queues:
+    if was_in_the_way and queue.path not in state.tree.queues:
         state.chores.append(place_again(state, [app for app in state.all_apps() if app.unplaced]))

@@ -41,7 +41,9 @@ def for_guarantee(ask: Ask, leaf: Queue, guarantor: Queue) -> Mandate:
         return bool(pod.app and pod.app.queue and pod.facts.priority <= ceiling(pod.app.queue))
 
     def leaves() -> list[Queue]:
-        return [queue for queue in subtree(scope) if queue.used and queue.apps and ceiling(queue) > -math.inf]
+        return [
+            queue for queue in scope.subtree() if queue.used and queue.apps and ceiling(queue) > -math.inf
+        ]
 
     return Mandate(Cause.GUARANTEE, covers, cache(lambda other: branches(leaf, other)[1]), leaves)
 
@@ -69,13 +71,6 @@ def for_priority(ask: Ask, proposed: Collection[str]) -> Mandate:
 def for_quota(queue: Queue) -> Mandate:
     above = len(queue.lineage) - 1
     return Mandate(Cause.QUOTA, lambda _: True, lambda other: other.lineage[: len(other.lineage) - above])
-
-
-def subtree(queue: Queue) -> list[Queue]:
-    queues = [queue]
-    for each in queues:
-        queues.extend(each.children.values())
-    return queues
 
 
 def _is_fence(queue: Queue) -> bool:

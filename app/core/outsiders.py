@@ -16,8 +16,9 @@ def passable(state: State, pod: Pod, nodes: Sequence[str]) -> Sequence[str]:
     passed = [node for node in nodes if _takes_nothing(state, pod, node)]
     # Room that pods were evicted for is given up only if there is no other.
     unplanned = [node for node in passed if not any(r.plan for r in state.reserved.get(node, {}).values())]
-    if not passed:
-        _turn_away(state, pod)
+    if not (passed or pod.turned_away):
+        pod.turned_away = True
+        state.timers.at(state.now + WAKE_CHECK, _wake_if_changed, state, pod, state.releases)
     return unplanned or passed
 
 
@@ -62,12 +63,6 @@ def _kept_from(state: State, pod: Pod, node: str) -> list[PodFacts]:
         for other, reservation in state.reserved.get(node, {}).items()
         if other.facts.priority >= pod.facts.priority or reservation.ask.swapped
     ]
-
-
-def _turn_away(state: State, pod: Pod) -> None:
-    if not pod.turned_away:
-        pod.turned_away = True
-        state.timers.at(state.now + WAKE_CHECK, _wake_if_changed, state, pod, state.releases)
 
 
 def _wake_if_changed(state: State, pod: Pod, releases: int) -> None:

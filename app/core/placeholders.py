@@ -14,6 +14,7 @@ from app.core.application import Application, Gang
 from app.core.journal import Ending
 from app.core.pod import Pod
 from app.core.state import State
+from app.core.timers import HORIZON
 from app.model import names
 from app.model.gang import TaskGroup
 from app.model.instructions import CreatePlaceholder, DeletePlaceholder
@@ -162,7 +163,7 @@ def is_orphan(pod: Pod) -> bool:
 
 
 def review_at(state: State, app: Application, when: float) -> None:
-    gang = app.gang
+    gang, when = app.gang, min(when, state.now + HORIZON)
     if gang and (gang.alarm is None or when < gang.alarm):
         gang.alarm = when
         state.timers.at(when, _ring, state, app, when)

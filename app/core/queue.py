@@ -59,6 +59,13 @@ class Queue(Account):
     def guaranteed(self) -> Resources:
         return self.allowance.guaranteed
 
+    def subtree(self) -> list[Queue]:
+        """Itself and its descendants, parents first."""
+        queues = [self]
+        for each in queues:
+            queues.extend(each.children.values())
+        return queues
+
     def admits(self, user: User) -> bool:
         return any(q.config.submit_acl.admits(user) or q.config.admin_acl.admits(user) for q in self.lineage)
 

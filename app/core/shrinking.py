@@ -77,7 +77,7 @@ def _excess(queue: Queue, freed: Resources | None = None) -> list[str]:
 
 def _shrink_subtree(state: State, top: Queue) -> Iterator[None]:
     """Children first, since what they must give up counts for their parent too."""
-    for queue in reversed(mandates.subtree(top)):
+    for queue in reversed(top.subtree()):
         if _is_due(state, queue):
             yield from _revoke_holds(state, queue)
         if _is_due(state, queue):

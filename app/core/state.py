@@ -69,7 +69,8 @@ class State:
         self.on_node: dict[str, dict[Pod, None]] = {}  # bound or held
         self.held_on: dict[str, int] = {}  # how many of them are not bound
         self.leaving: dict[Pod, None] = {}
-        self.unverified: dict[str, dict[Pod, None]] = {}  # by the UID of a DaemonSet not seen yet
+        self.daemon_pods: dict[str, dict[Pod, None]] = {}  # by the UID of the DaemonSet that they name
+        self.receipts_owed: dict[str, None] = {}  # UIDs
         self.tombstones: FIFOCache[str, None] = FIFOCache(TOMBSTONES)
 
         self.reservations: dict[Reservation, None] = {}
@@ -77,6 +78,7 @@ class State:
         self.reserved: dict[str, dict[Pod, Reservation]] = {}  # by node
         self.evicting: dict[str, tuple[Pod, Ask | None, Eviction]] = {}  # by the victim's UID
         self.last_uptake = 0.0  # when the scheduler last came for a hold
+        self.selected_labels_in_use = 0  # when they were last counted
         self.releases = 0  # counts holds and reservations that ended
 
         # Work that is put off until just before the next grant, so that a burst of events shares it.

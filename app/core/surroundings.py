@@ -42,7 +42,7 @@ def seen(state: State, facts: ClusterFacts) -> None:
             state.priority_classes[facts.name] = facts
         case DaemonSetFacts():
             state.daemon_sets[facts.uid] = facts
-            intake.daemon_set_seen(state, facts.uid)
+            intake.daemon_set_changed(state, facts.uid)
         case BudgetFacts():
             state.budgets.set(facts)
         case ClaimFacts():
@@ -65,6 +65,7 @@ def gone(state: State, facts: ClusterFacts) -> None:
             state.priority_classes.pop(facts.name, None)
         case DaemonSetFacts():
             state.daemon_sets.pop(facts.uid, None)
+            intake.daemon_set_changed(state, facts.uid)
         case BudgetFacts():
             state.budgets.remove(facts)
         case ClaimFacts():

@@ -7,6 +7,9 @@ from typing import Any, TypeVarTuple
 
 Arguments = TypeVarTuple("Arguments")
 
+# A time that a tenant chooses is approached in steps of this, or timers would long outlive their pods.
+HORIZON = 3600.0
+
 
 class Timers:
     def __init__(self) -> None:

@@ -77,6 +77,7 @@ class Waitlist:
             self._unpark(lane)
             self._set_ready(lane, False)
             del self.lanes[lane.key]
+            self.no_room.pop(ask.shape, None)
             if lane.owner:
                 del lane.owner.lanes[lane]
         elif was_first:

@@ -10,15 +10,16 @@ import uuid
 from dataclasses import dataclass, field
 
 from app.kube.client import ApiError, Json, Lane, NotLeading, backoff, parse
+from app.kube.encode import receipt_annotations
 from app.kube.inbox import Inbox
 from app.kube.pods import decode_reply, pod_path, read_again
 from app.model import names
-from app.model.instructions import Annotate, DeletePlaceholder, FailPod, Fence, Ungate, Wake
+from app.model.instructions import Annotate, DeletePlaceholder, FailPod, Fence, Ungate, Wake, WriteReceipt
 from app.model.pod import PodFacts
 
 log = logging.getLogger(__name__)
 
-Edit = Wake | Ungate | Fence | Annotate | FailPod | DeletePlaceholder
+Edit = Wake | Ungate | Fence | Annotate | WriteReceipt | FailPod | DeletePlaceholder
 
 WORKERS = 16
 
@@ -129,6 +130,8 @@ class Editor:
                 self._inbox.tell(self._inbox.engine.fenced, decode_reply(parse(reply)))
             case Annotate(annotations=annotations):
                 await self._patch(pod, "", {"annotations": dict(annotations)})
+            case WriteReceipt(receipt=receipt):
+                await self._patch(pod, "", {"annotations": receipt_annotations(receipt)})
             case FailPod(reason=reason, message=message):  # the version proves that it still has no node
                 status = {"phase": "Failed", "reason": reason, "message": message}
                 await self._patch(pod, "/status", {"resourceVersion": pod.version}, status=status)

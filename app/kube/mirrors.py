@@ -79,6 +79,9 @@ class FactsMirror:
     def held(self) -> set[str]:
         return set(self._known)
 
+    def facts(self) -> list[ClusterFacts]:
+        return [facts for _, facts in self._known.values()]
+
     def put(self, item: Json) -> None:
         key, uid = self.key(item), item["metadata"]["uid"]
         if key in self._known and self._known[key][0] != uid:  # deleted and made again during a gap
@@ -93,7 +96,8 @@ class FactsMirror:
             self._inbox.tell(self._inbox.engine.gone, known[1])
 
 
-def cluster_watches(lane: Lane, inbox: Inbox, pods: PodMirror) -> list[Watch[Any]]:
+def cluster_watches(lane: Lane, inbox: Inbox, pods: PodMirror, nodes: FactsMirror) -> list[Watch[Any]]:
     """The watch on pods comes first, and then the one on nodes."""
-    others = [Watch(lane, kind.resource, kind.path, FactsMirror(inbox, kind.decode)) for kind in KINDS]
+    mirrors = [nodes, *(FactsMirror(inbox, kind.decode) for kind in KINDS[1:])]
+    others = [Watch(lane, kind.resource, kind.path, each) for kind, each in zip(KINDS, mirrors, strict=True)]
     return [Watch(lane, "pods", "/api/v1/pods", pods), *others]

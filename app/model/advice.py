@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from app.model import names
 from app.model import refusals as r
 from app.model.resources import format_resources
 from app.model.wording import describe_owner, list_names
@@ -56,7 +57,7 @@ def remedies(refusal: r.Refusal) -> list[str]:
             return [f"Create the persistent volume claim {claim}."]
         case r.Unplaced(_, user):
             return [
-                f"Recreate the pod with a `queue` label that names a leaf which user {user} may submit to.",
+                f"Set the label {names.QUEUE} to a leaf that user {user} may submit to.",
                 "Add the queue, a placement rule or a submitacl: the pod is placed again on each reload.",
             ]
         case r.AwaitingGang(members, present, with_room) if with_room < members and present < members:

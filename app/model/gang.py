@@ -38,6 +38,7 @@ class GangSpec:
     # The declaring pod's own words, which placeholders carry too.
     annotations: Mapping[str, str] = field(default_factory=dict)
     image_pull_secrets: tuple[str, ...] = ()
+    ignored: str = ""  # the parameters that are not understood, as written
 
 
 @dataclass(frozen=True, slots=True)

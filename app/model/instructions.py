@@ -57,6 +57,14 @@ class Annotate:
 
 
 @dataclass(frozen=True, slots=True)
+class WriteReceipt:
+    """Annotate a bound pod as its Binding would have."""
+
+    pod: PodFacts
+    receipt: Receipt
+
+
+@dataclass(frozen=True, slots=True)
 class Evict:
     """Outcomes: `eviction_accepted`, `eviction_refused` (any other failure too), `pod_gone`."""
 
@@ -114,6 +122,7 @@ Instruction = (
     | Ungate
     | Fence
     | Annotate
+    | WriteReceipt
     | Evict
     | CatchUp
     | CreatePlaceholder

@@ -125,7 +125,8 @@ class Client:
 
         Without a `resourceVersion`, it starts with an ADDED for every object that exists.
         """
-        query = {"watch": "true", **query}
+        # With no version at all, 1.32 can time out for ever on a collection that changes less than others.
+        query = {"watch": "true", "resourceVersion": "0", **query}
         response = self._send("GET", path_of(kind, "", namespace), query, preload_content=False, timeout=None)
         try:
             for line in response:

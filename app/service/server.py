@@ -16,9 +16,10 @@ from app.kube.access import Gatekeeper
 from app.kube.catching_up import Prover
 from app.kube.client import Client
 from app.kube.credentials import load_credentials
+from app.kube.decode import decode_node
 from app.kube.events import Subject
 from app.kube.lease import LeaseFollower
-from app.kube.mirrors import PodMirror, cluster_watches
+from app.kube.mirrors import FactsMirror, PodMirror, cluster_watches
 from app.kube.writer import Writer
 from app.service.admission import AdmissionService
 from app.service.driver import Driver
@@ -120,7 +121,8 @@ class Service:
             standing.stale,
         )
         pods = PodMirror(driver)
-        watches = cluster_watches(client.lane(_UNLIMITED), driver, pods)
+        nodes = FactsMirror(driver, decode_node)
+        watches = cluster_watches(client.lane(_UNLIMITED), driver, pods, nodes)
         prover: Prover = Prover(driver, watches[:2])
         status.watches = [watch.health for watch in (*watches, *source.watches)]
 
@@ -129,7 +131,7 @@ class Service:
             api = RequireToken(api, Gatekeeper(client.lane(4)).judge)
 
         extender = after_taking_over(Extender(driver, pods.decode, status.tallies.observe_webhook), status)
-        start("the extender", self._extender.serve(extender))
+        start("the extender", self._extender.serve(extender, trusted=True))
         start("the API listener", self._api.serve(api))
         start("allocation", driver.run())
         start("the check of standing", standing.run())
@@ -138,7 +140,7 @@ class Service:
         start("the pod editor", writer.editor.run())
         start("the event recorder", writer.recorder.run())
         start("reloading", follow_configuration(source, status, driver, writer.recorder.record))
-        start("self-repair", Repairer(status, driver, pods.pods).run())
+        start("self-repair", Repairer(status, driver, pods.pods, nodes.facts).run())
         start("the renewal of credentials", client.keep_credentials_fresh())
         start("garbage collection", collect_garbage())
         start("history", sample_history(status))

@@ -90,7 +90,7 @@ class Cluster:
         if isinstance(instruction, do.CatchUp):
             self.engine.caught_up(instruction.at, self.now)
             return
-        if isinstance(instruction, do.AnswerBind | do.Announce | do.Wake):
+        if isinstance(instruction, do.AnswerBind | do.Announce | do.Wake | do.WriteReceipt):
             return
         uid = instruction.pod.uid
         pod = self.pods.get(uid)

@@ -5,7 +5,8 @@ from http import HTTPStatus
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from app.web.plumbing import header, send_json
+from app.web.plumbing import header
+from app.web.replies import error_reply
 
 Judge = Callable[[str, str, str], Awaitable[HTTPStatus]]  # of a token, a verb and a path
 
@@ -29,8 +30,10 @@ class RequireToken:
         if verdict is HTTPStatus.OK:
             await self._app(scope, receive, send)
         else:
-            challenge = [(b"www-authenticate", b"Bearer")] if verdict is HTTPStatus.UNAUTHORIZED else []
-            await send_json(send, verdict, {"message": _PROBLEMS[verdict]}, challenge)
+            reply = error_reply(verdict, _PROBLEMS[verdict])
+            if verdict is HTTPStatus.UNAUTHORIZED:
+                reply.headers["WWW-Authenticate"] = "Bearer"
+            await reply(scope, receive, send)
 
     async def _verdict(self, scope: Scope) -> HTTPStatus:
         if scope["path"] in OPEN_PATHS:

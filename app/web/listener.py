@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 TLS_RELOAD_SECONDS = 60
 # Longer than the 90 s for which Go keeps an idle connection, so that the client is the one to close it.
 KEEP_ALIVE_SECONDS = 600
+MAX_HEAD_BYTES = 128 * 1024  # of a request's line and headers
 
 
 class ListenError(Exception):
@@ -100,12 +101,13 @@ class Listener:
         self.address = Address(address.host, self._socket.getsockname()[1])
         self._tls = tls
 
-    async def serve(self, app: ASGIApp) -> None:
-        """Answer requests until cancelled."""
+    async def serve(self, app: ASGIApp, *, trusted: bool = False) -> None:
+        """Answer requests until cancelled. For `trusted` callers, a quicker parser with no limits."""
         tls = self._tls
         config = uvicorn.Config(
             app,
-            http="httptools",
+            http="httptools" if trusted else "h11",
+            h11_max_incomplete_event_size=MAX_HEAD_BYTES,
             ws="none",
             lifespan="off",
             interface="asgi3",

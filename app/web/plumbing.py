@@ -1,7 +1,5 @@
 """Reading and answering a request at the ASGI level."""
 
-from collections.abc import Iterable
-
 import orjson
 from starlette.types import Receive, Scope, Send
 
@@ -31,10 +29,8 @@ async def read_body(scope: Scope, receive: Receive, limit: int) -> bytes:
     raise Rejected(f"the request is larger than the limit of {limit:,} bytes", 413)
 
 
-async def send_json(
-    send: Send, status: int, document: object, headers: Iterable[tuple[bytes, bytes]] = ()
-) -> None:
+async def send_json(send: Send, status: int, document: object) -> None:
     body = orjson.dumps(document)
-    described = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body)), *headers]
+    described = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
     await send({"type": "http.response.start", "status": status, "headers": described})
     await send({"type": "http.response.body", "body": body})

@@ -7,6 +7,7 @@ import time
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
+from types import MappingProxyType
 
 from app.sandbox.client import path_of
 from app.sandbox.plane import ControlPlane
@@ -68,6 +69,8 @@ class Rig(ExitStack):
 
 
 class ProbedUsher(Usher):
+    settings = MappingProxyType({})  # as shipped
+
     def __init__(self, plane, queues, kubeconfig, profile):
         env = {"PYTHONPATH": str(CHECKOUT), "BENCH_PROFILE": str(profile or "")}
         super().__init__(plane, queues, kubeconfig=kubeconfig, env=env)

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from app.sandbox import build
 from app.sandbox.errors import SandboxError
 from tests.chaos.world import ENDED_BY_OWNER, IN_FORCE, QUEUES_MAP, TASK_GROUPS
-from tests.e2e.harness.usher import queue, queues_file
+from tests.e2e.harness.usher import FREQUENT_CHECKS, queue, queues_file
 
 NODES = [f"node-{index}" for index in range(4)]
 NODE_CPU = 6
@@ -89,7 +89,9 @@ class Churn:
     def _write_map(self, text, annotations):
         metadata = {"annotations": annotations}
         self._client.apply(
-            build.manifest("ConfigMap", QUEUES_MAP, "default", metadata, data={"queues.yaml": text})
+            build.manifest(
+                "ConfigMap", QUEUES_MAP, "default", metadata, data={"queues.yaml": text, **FREQUENT_CHECKS}
+            )
         )
 
     def _run(self):

@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -484,3 +485,12 @@ def test_a_faulty_annotation_is_named_and_makes_nothing(past_limit):
     assert "task-groups" in event and "the fault" in event
     assert world.why("driver") == (refusals.GangRefused("the fault") if past_limit else None)
     assert (bool(world.bound()), world.created) == (not past_limit, [])
+
+
+def test_the_first_pod_is_warned_of_ignored_parameters():
+    world = World(queue("a")).node("n")
+    spec = replace(gang_of(workers=(2, 1)), ignored="gangSchedulingStyle=hard")
+    world.pods_of("p", 2, 1, "a", "job", gang=spec, group="workers")
+    assert len(world.run(1).bound()) == 2
+    [warning] = world.events("p0", "TaskGroupsError") + world.events("p1", "TaskGroupsError")
+    assert warning.startswith("ignored 'gangSchedulingStyle=hard' in schedulingPolicyParameters")

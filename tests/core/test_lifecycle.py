@@ -142,6 +142,8 @@ def test_dynamic_queues_are_bounded(monkeypatch):
     for name in "abc":
         world.pod(name, 1, name)
     assert world.settle().why("c").causes == ("queue root.c would pass the limit of 2 dynamic queues",)
+    world.delete("a")
+    assert "c" in world.run(lifecycle.COMPLETING_TIME + lifecycle.EMPTY_QUEUE_TIME + 1).bound()
 
 
 def test_a_pod_is_ignored_while_another_controller_gates_it():
@@ -159,3 +161,15 @@ def test_a_node_that_registers_again_keeps_its_pods():
     world.settle().remove_node("n")
     world.pods_of("new", 2, 1, "q")
     assert list(world.settle().node("n", 2).settle().bound()) == ["p", "new0"]
+
+
+def test_a_pod_that_something_else_bound_gets_a_receipt_so_that_relabelling_moves_no_charge():
+    world = World(queue("a"), queue("b")).node("n", 200)
+    names = world.pods_of("p", 100, 1, "a", node_name="n")
+    assert sum(bool(pod.receipt) for pod in world.run(1).pods.values()) == 50
+    world.restart()
+    world.run(2)
+    for name in names:
+        world.change(name, submission=world.pods[name].submission._replace(queue="root.b"))
+    world.restart()
+    assert (world.settle().used("a"), world.used("b")) == (100, 0)

@@ -263,6 +263,8 @@ class World:
                 engine.fenced(self.change(name), now)
             case do.Annotate(_, annotations):
                 self.change(name, gang=_annotated(pod.gang, annotations))
+            case do.WriteReceipt(_, receipt):
+                self.change(name, receipt=receipt)
             case do.Evict():
                 self.evicted.append(name)
                 engine.eviction_accepted(pod.uid, now)

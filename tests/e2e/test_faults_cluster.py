@@ -7,7 +7,7 @@ import pytest
 from app.sandbox import build
 from app.sandbox.client import path_of
 from app.sandbox.proxy import BINDINGS, FaultProxy, Trouble
-from tests.e2e.harness.faults import cores, used
+from tests.e2e.harness.faults import GUARANTEES, cores, used
 from tests.e2e.harness.usher import queue, queues_file
 from tests.e2e.harness.waiting import eventually
 
@@ -116,6 +116,31 @@ def test_a_pod_replaced_by_a_namesake_at_any_stage_leaves_no_charge(cluster, pro
 
     cluster.wait_bound("held", "binding", "running", "waiting")
     eventually(lambda: (used(usher, "root.a"), used(usher, "root.b"), available(usher, "n")) == (0, 4, 4))
+
+
+def test_a_namesake_inherits_no_reservation_and_no_plan(cluster):
+    cluster.add_node("n", cpu=4)
+    cluster.add_node("elsewhere", cpu=64, labels={"for": "nobody"})  # reservations may keep only a share
+    usher = cluster.start_usher(GUARANTEES)
+    here = {"nodeSelector": {build.HOSTNAME: "n"}}
+    victim = cluster.add_pod("victim", cpu=3, queue="root.b", **here)
+    cluster.wait_running(victim)
+
+    def replace_with_one_that_fits_elsewhere(name):
+        eventually(lambda: nodes(usher)["n"]["isReserved"])
+        cluster.delete(name, gracePeriodSeconds=0)
+        cluster.wait_bound(cluster.add_pod(name, queue="root.b", nodeSelector={"for": "nobody"}))
+        eventually(lambda: not nodes(usher)["n"]["isReserved"])
+
+    cluster.add_pod("reserver", cpu=4, queue="root.b", **here)
+    replace_with_one_that_fits_elsewhere("reserver")
+
+    cluster.plane.kubelet.linger("victim")
+    cluster.add_pod("preemptor", cpu=4, queue="root.a", app="preemptor", **here)
+    eventually(lambda: not cluster.is_untouched(victim))
+    replace_with_one_that_fits_elsewhere("preemptor")
+    cluster.plane.kubelet.release("victim")
+    eventually(lambda: (used(usher, "root.a"), used(usher, "root.b"), available(usher, "n")) == (0, 2, 4))
 
 
 def test_a_deleted_namespace_gives_its_quota_back(cluster):

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from app.model import names
 from app.sandbox.proxy import BINDINGS, FaultProxy, Trouble
 from tests.e2e.harness.faults import gang, used
 from tests.e2e.harness.usher import queue, queues_file
@@ -51,6 +52,20 @@ def test_it_rebuilds_the_same_books_order_and_limits_and_wakes_whoever_should_ru
     cluster.finish(running[1])
     cluster.wait_bound("y")
     assert used(usher, "root.a") == 2
+
+
+def test_relabelling_a_running_pod_moves_no_charge_whoever_bound_it(cluster):
+    cluster.add_node("n", cpu=8)
+    inherited = cluster.add_pod("inherited", queue="root.a", app="inherited", node="n")
+    usher = cluster.start_usher(queues_file(queue("a"), queue("b")))
+    cluster.wait_running(inherited, cluster.add_pod("own", queue="root.a", app="own"))
+    eventually(lambda: names.CHARGED_QUEUE in cluster.pod(inherited)["metadata"].get("annotations", {}))
+    for name in ("inherited", "own"):
+        cluster.client.patch(
+            "Pod", name, {"metadata": {"labels": {names.QUEUE: "root.b", names.APP_ID: "x"}}}
+        )
+    usher.restart()
+    assert (used(usher, "root.a"), used(usher, "root.b")) == (2, 0)
 
 
 def test_a_gang_keeps_its_placeholders_and_their_room(cluster):

@@ -1,5 +1,7 @@
 """The wire protocol, over a real listener, with the core's answers scripted."""
 
+import json
+from itertools import product
 from types import SimpleNamespace
 
 import httpx
@@ -12,6 +14,7 @@ from app.web import extender
 from app.web.extender import Extender
 from app.web.listener import Address, Listener
 from tests.fakes import pod_object, running
+from tests.kube.decode.test_fuzz import ODD_VALUES, paths, replaced
 
 pytestmark = pytest.mark.anyio
 
@@ -60,7 +63,7 @@ async def http(core):
     client = httpx.AsyncClient(
         base_url=f"http://{listener.address}", trust_env=False, verify=False, timeout=30
     )
-    async with running(listener.serve(app)), client:
+    async with running(listener.serve(app, trusted=True)), client:
         yield client
 
 
@@ -145,3 +148,22 @@ async def test_a_standby_answers_with_an_error_which_the_scheduler_retries_unwok
     core.filter = lambda *_: SimpleNamespace(passed=[], refusal=NotActing(standby=True))
     reply = (await http.post("/filter", json={"Pod": POD, "NodeNames": ["good"]})).json()
     assert reply == {"NodeNames": [], "Error": "Usher: " + describe(NotActing(standby=True))}
+
+
+VICTIMS = {"good": {"Pods": [{"UID": "uid-p", **POD}], "NumPDBViolations": 1}}
+REQUESTS = [
+    ("filter", {"Pod": POD, "NodeNames": ["good"]}),
+    ("prioritize", {"Pod": POD, "Nodes": nodes("good")}),
+    ("bind", {"PodUID": "uid-p", "Node": "good"}),
+    ("preempt", {"Pod": POD, "NodeNameToMetaVictims": VICTIMS}),
+    ("preempt", {"Pod": POD, "NodeNameToVictims": VICTIMS}),
+]
+
+
+@pytest.mark.parametrize(("verb", "good"), REQUESTS)
+async def test_whatever_stands_in_any_field_is_answered_or_refused_unheard(http, core, verb, good):
+    for path, odd in product(paths(good), ODD_VALUES):
+        asked = core.asked
+        response = await http.post(f"/{verb}", content=json.dumps(replaced(good, path, odd)))
+        assert response.status_code in (200, 400), (path, odd)
+        assert response.status_code == 200 or (response.json()["Error"] and core.asked == asked)

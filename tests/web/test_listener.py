@@ -1,3 +1,4 @@
+import asyncio
 import ssl
 
 import httpx
@@ -63,3 +64,13 @@ async def test_renewed_certificates_are_used_and_broken_ones_are_not(tmp_path, m
         assert not await gets_in(ssl.create_default_context(cafile=server[0]))
         server[1].write_text("half written")
         assert await gets_in(new)
+
+
+@pytest.mark.anyio
+async def test_a_head_that_never_ends_is_refused():
+    listener = Listener(Address("127.0.0.1", 0))
+    async with running(listener.serve(Response())):
+        reader, writer = await asyncio.open_connection(*listener.address)
+        writer.write(b"GET / HTTP/1.1\r\nHost: x\r\nLong: " + b"x" * listening.MAX_HEAD_BYTES)
+        assert (await asyncio.wait_for(reader.readline(), 20)).startswith(b"HTTP/1.1 400")
+        writer.close()

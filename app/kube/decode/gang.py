@@ -17,7 +17,7 @@ _FIELDS = {
     field.lower(): field
     for field in ("name", "minMember", "minResource", "labels", "annotations", *CONSTRAINT_FIELDS)
 }
-_SECONDS = re.compile(r"\+?[0-9]{1,18}")
+_PARAMETER = re.compile(r"placeholderTimeoutInSeconds=\+?[0-9]{1,18}|gangSchedulingStyle=(Soft|Hard)")
 
 
 @shared
@@ -47,15 +47,16 @@ def decode_gang(
     if fault := _too_large(list(groups.values())):
         return fault
 
-    options = dict(item.split("=") for item in parameters.split() if item.count("=") == 1)
-    seconds = options.get("placeholderTimeoutInSeconds", "")
+    options = dict(item.split("=") for item in parameters.split() if _PARAMETER.fullmatch(item))
+    ignored = [item for item in parameters.split() if not _PARAMETER.fullmatch(item)]
     own_words = {names.TASK_GROUPS: task_groups, names.GANG_PARAMETERS: parameters}
     return GangSpec(
         groups=tuple(groups.values()),
-        timeout=(_SECONDS.fullmatch(seconds) and float(seconds)) or DEFAULT_TIMEOUT,
+        timeout=float(options.get("placeholderTimeoutInSeconds", 0)) or DEFAULT_TIMEOUT,
         hard=options.get("gangSchedulingStyle") == "Hard",
         annotations={key: value for key, value in own_words.items() if value},
         image_pull_secrets=tuple(pull_secrets),
+        ignored=" ".join(ignored)[:200],
     )
 
 

@@ -49,6 +49,8 @@ def _service(status: Status) -> Iterator[Family]:
     yield gauge("usher_leading", "1 on the replica that acts.", status.engine.state.leading)
     yield gauge("usher_dead_tasks", "Background tasks that have died.", len(status.dead_tasks))
     yield counter("usher_drift_repairs", "Differences that self-repair has found.", status.drift_count)
+    checked = status.last_audit.finished if status.last_audit else 0
+    yield gauge("usher_self_check_timestamp_seconds", "When self-repair last finished a check.", checked)
     yield counter("usher_core_errors", "Events and allocation slices that raised.", status.core_errors)
     yield gauge(
         "usher_configuration_valid", "0 while the latest one is refused.", not status.configuration_error

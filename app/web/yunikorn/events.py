@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 from app.config.settings import Settings
 from app.core.application import AppState
 from app.core.journal import Ending, Entry, Kind
+from app.model.pod import PodFacts
 from app.model.resources import Resources
 from app.web.narration import narrate
 from app.web.yunikorn.units import amounts, nanoseconds, sparse
@@ -94,7 +95,10 @@ class EventRing:
 
     def note(self, entry: Entry) -> None:
         settings = self._settings()
-        for code in _codes(entry) if settings.event_tracking else ():
+        codes = _codes(entry) if settings.event_tracking else ()
+        if codes and (pod := entry.pod):  # the rest of a pod that has ended may be large
+            entry = entry._replace(pod=PodFacts(pod.uid, pod.namespace, pod.name, pod.created, pod.request))
+        for code in codes:
             if _object_id(code, entry):
                 self._kept[self.next] = (code, entry)
                 self.next += 1

@@ -2,16 +2,20 @@
 
 import functools
 import json
+import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import httpx
 
+from app.sandbox import build
 from app.sandbox.process import LOOPBACK, free_port
 from tests.e2e.harness.waiting import eventually
 
 USHER = Path(sys.executable).with_name("usher")
+FREQUENT_CHECKS = {"health.checkInterval": "200ms"}  # so that a short test can meet drift
 
 
 @functools.cache
@@ -39,6 +43,8 @@ def queue(name, *children, max=None, guaranteed=None, **fields):
 
 class Usher:
     """One `usher serve`. Its addresses and its queues file stay the same across restarts."""
+
+    settings = FREQUENT_CHECKS
 
     def __init__(self, plane, queues=None, args=(), kubeconfig=None, extender_port=None, env=None):
         self.extender_port = extender_port or free_port()
@@ -89,9 +95,12 @@ class Usher:
             return False
 
     def write_queues(self, queues):
-        """Replace the file at a stroke, with text or with a dict as JSON."""
+        """Replace the file at a stroke: with text, or with a ConfigMap that holds a dict as JSON."""
+        if not isinstance(queues, str):
+            data = {"queues.yaml": json.dumps(queues), **self.settings}
+            queues = json.dumps(build.manifest("ConfigMap", "yunikorn-configs", data=data))
         draft = self.queues_path.with_suffix(".new")
-        draft.write_text(queues if isinstance(queues, str) else json.dumps(queues))
+        draft.write_text(queues)
         draft.replace(self.queues_path)
 
     def get(self, path, **params):
@@ -113,7 +122,13 @@ class Usher:
     def assert_sound(self):
         assert "Traceback (most recent call last)" not in self.log(), "Usher logged a traceback"
         if self.check_health and self.process.running:
+            asked_at = time.time()
+            if "health.checkInterval: 200ms" in self.http.get("/ws/v1/config").text:
+                eventually(lambda: self._checked_at() > asked_at, what="a fresh self-check")
             eventually(self._assert_healthy, timeout=10)
+
+    def _checked_at(self):
+        return float(re.search(r"^usher_self_check_\S+ (.*)", self.http.get("/metrics").text, re.M)[1])
 
     def _assert_healthy(self):
         response = self.http.get("/ws/v1/scheduler/healthcheck")

@@ -86,3 +86,9 @@ def test_parameters(parameters, timeout, hard):
 def test_a_placeholder_needs_the_mark_and_a_group(mark, group, expected):
     pod = a_pod(annotations={names.PLACEHOLDER: mark, names.TASK_GROUP_NAME: group})
     assert decode_pod(pod).gang.placeholder is expected
+
+
+def test_parameters_that_are_not_understood_are_kept_for_a_warning():
+    assert declared([a_group()], "gangSchedulingStyle=Hard placeholderTimeoutInSeconds=5").ignored == ""
+    written = "gangSchedulingStyle=hard placeholderTimeoutInSeconds=5m"
+    assert declared([a_group()], written).ignored == written
