@@ -1,6 +1,5 @@
 """Quota. A queue has an account, and so has each user or group that it limits."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from app.model.refusals import LimitOwner, OverQuota, TooLargeForQuota, TooManyApplications
@@ -20,7 +19,7 @@ class Account:
         self.promised = Tally()  # to pods that wait for their victims
         self.running = 0  # applications that count against `max_applications`
         self.exposed = Tally()  # waiting pods that have no gate, so that autoscalers see them
-        self.exposed_apps: Counter[object] = Counter()  # the applications of those pods
+        self.exposed_apps: dict[object, int] = {}  # how many of those asks each application has
         self.doubts = 0  # waiting pods that an earlier process may still be binding
 
     @property
@@ -31,13 +30,12 @@ class Account:
         """Usage once every plan is carried out."""
         return self.used.get(name, 0) - self.leaving.get(name, 0) + self.promised.get(name, 0)
 
-    def exceeded_by(self, request: Resources, *besides: Resources) -> list[str]:
-        return [
-            name
-            for name, limit in self.max.items()
-            if name in request
-            and self.used.get(name, 0) + request[name] + sum(other.get(name, 0) for other in besides) > limit
-        ]
+    def exceeded_by(self, request: Resources, besides: Resources) -> list[str]:
+        exceeded = []
+        for name, limit in self.max.items():
+            if name in request and self.used.get(name, 0) + request[name] + besides.get(name, 0) > limit:
+                exceeded.append(name)
+        return exceeded
 
 
 def check_size(accounts: Sequence[Account], request: Resources, members: int) -> TooLargeForQuota | None:

@@ -46,7 +46,7 @@ class Crowds:
             self._wake(lane)
 
     def send_scouts(self) -> None:
-        for trigger, crowd in list(self._scouting.items()):
+        for trigger, crowd in list(self._scouting.items()) if self._scouting else ():
             lanes = self._parked.get(trigger)
             if not lanes or len(crowd.scouts) >= MAX_SCOUTS:
                 self.wake_all(trigger)

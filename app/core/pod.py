@@ -28,6 +28,9 @@ class Stage(StrEnum):
     BOUND = "bound"
 
 
+_HOLDING = (Stage.HELD, Stage.OFFERED)
+
+
 @dataclass(slots=True, eq=False)
 class Pod:
     facts: PodFacts
@@ -64,7 +67,7 @@ class Pod:
 
     @property
     def has_hold(self) -> bool:
-        return self.stage is Stage.HELD or self.stage is Stage.OFFERED
+        return self.stage in _HOLDING
 
     @property
     def is_gated(self) -> bool:

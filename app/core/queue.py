@@ -48,7 +48,7 @@ class Queue(Account):
         self.waiting_gangs: dict[Ask, None] = {}
 
         self._capacity = capacity
-        self._priorities: Counter[int] = Counter()  # of its waiting pods and its children
+        self._priorities: dict[int, int] = {}  # of its waiting pods and its children
         self._rank: Rank | None = None
 
     @property
@@ -101,14 +101,15 @@ class Queue(Account):
         self._rank = None
 
     def count_priority(self, priority: int, change: int) -> None:
+        kinds = len(self._priorities)
         self._count(priority, change)
-        self._show_priority()
+        if len(self._priorities) != kinds:
+            self._show_priority()
 
     def _count(self, priority: int | None, change: int) -> None:
         if priority is not None:
-            self._priorities[priority] += change
-            if not self._priorities[priority]:
-                del self._priorities[priority]
+            if count := self._priorities.pop(priority, 0) + change:
+                self._priorities[priority] = count
 
     def _show_priority(self) -> None:
         properties = self.allowance.properties

@@ -12,13 +12,13 @@ _tickets = count()
 
 
 class Ranking(Generic[T]):
-    """A heap whose outdated entries are skipped when they surface."""
+    """A heap whose outdated entries are skipped when they surface. Entries are flat, which compares quicker."""
 
     __slots__ = ("_current", "_heap")
 
     def __init__(self) -> None:
-        self._current: dict[T, tuple[Rank, int, T]] = {}
-        self._heap: list[tuple[Rank, int, T]] = []
+        self._current: dict[T, Rank] = {}
+        self._heap: list[Rank] = []  # the rank's parts, a ticket and the item
 
     def __len__(self) -> int:
         return len(self._current)
@@ -31,9 +31,13 @@ class Ranking(Generic[T]):
         return iter(self._current)
 
     def put(self, item: T, rank: Rank) -> None:
-        entry = self._current.get(item)
-        if entry is None or entry[0] != rank:
-            entry = self._current[item] = (rank, next(_tickets), item)
+        old = self._current.get(item)
+        if old is not None and old[:-2] == rank:
+            return
+        entry = self._current[item] = (*rank, next(_tickets), item)
+        if old is not None and self._heap[0] is old:  # mostly so: the first was served
+            heapq.heapreplace(self._heap, entry)
+        else:
             heapq.heappush(self._heap, entry)
             self._compact()
 
@@ -42,9 +46,11 @@ class Ranking(Generic[T]):
             self._compact()
 
     def first(self) -> T:
-        while self._current.get(self._heap[0][2]) is not self._heap[0]:
-            heapq.heappop(self._heap)
-        return self._heap[0][2]
+        heap = self._heap
+        while self._current.get(heap[0][-1]) is not heap[0]:
+            heapq.heappop(heap)
+        item: T = heap[0][-1]
+        return item
 
     def _compact(self) -> None:
         if len(self._heap) > 2 * len(self._current) + 8 or not self._current:

@@ -1,7 +1,7 @@
 """Finding free room for an ask: a node for each of its pods, or for none."""
 
 from collections.abc import Collection, Hashable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
 
 from app.core import books
@@ -22,11 +22,11 @@ def find_seats(state: State, ask: Ask) -> Seats | NoRoom | RequiredNodeBlocked:
         return {pod: node} if fits(state, ask, pod, node) else RequiredNodeBlocked(node, RoomKept())
     if known := state.waitlist.no_room.get(ask.shape):
         return known
-    result = _seat_gang(state, ask) if ask.is_gang else _seat_in_order(state, ask, ask.pods)[0]
+    result = _seat_gang(state, ask) if ask.is_gang else _seat_one(state, ask, ask.pods[0])
+    if not isinstance(result, NoRoom):
+        return result
     depends_on_others = any(state.layout.minds_neighbours(pod.facts) for pod in ask.pods)
-    if isinstance(result, NoRoom) and not (
-        result.kept or depends_on_others or (ask.is_gang and state.reserved)
-    ):
+    if not (result.kept or depends_on_others or (ask.is_gang and state.reserved)):
         state.waitlist.no_room[ask.shape] = result
     return result
 
@@ -64,7 +64,10 @@ def find_node(state: State, ask: Ask, pod: Pod, among: Sequence[str] | None = No
 
 def find_offered_node(state: State, ask: Ask, pod: Pod, offered: Sequence[str]) -> str | None:
     """Another node for a hold whose own is not in the scheduler's sample. The caller must move it there."""
-    with lifted(state, pod) if state.layout.minds_neighbours(pod.facts) else nullcontext():
+    if state.layout.minds_neighbours(pod.facts):
+        with lifted(state, pod):
+            node, _ = find_node(state, ask, pod, offered)
+    else:
         node, _ = find_node(state, ask, pod, offered)
     if node or ask.is_gang or ask.swapped or ask.has_evicted:
         return node
@@ -115,6 +118,16 @@ def _may_trade(pod: Pod) -> bool:
     return pod.stage is Stage.HELD and not settled
 
 
+def _seat_one(state: State, ask: Ask, pod: Pod) -> Seats | NoRoom:
+    node, kept = find_node(state, ask, pod)
+    return {pod: node} if node else _no_room(state, pod, kept, 1, 0)
+
+
+def _no_room(state: State, pod: Pod, kept: int, members: int, with_room: int) -> NoRoom:
+    layout = state.layout
+    return NoRoom(pod.facts.request, len(layout.nodes), layout.survey(pod.facts), kept, members, with_room)
+
+
 def _seat_gang(state: State, ask: Ask) -> Seats | NoRoom:
     members = hardest_first(state, ask.pods)
     result, stuck = _seat_in_order(state, ask, members)
@@ -139,11 +152,7 @@ def _seat_in_order(state: State, ask: Ask, pods: list[Pod]) -> tuple[Seats | NoR
         for pod in pods:
             node, kept = find_node(state, ask, pod)
             if node is None:
-                layout, facts = state.layout, pod.facts
-                refusal = NoRoom(
-                    facts.request, len(layout.nodes), layout.survey(facts), kept, len(pods), len(seats)
-                )
-                return refusal, state.waitlist.pod_shape(facts)
+                return _no_room(state, pod, kept, len(pods), len(seats)), state.waitlist.pod_shape(pod.facts)
             if pod is pods[-1]:
                 return {**seats, pod: node}, None
             try_seat(state, seats, pod, node)

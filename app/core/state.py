@@ -117,7 +117,7 @@ class State:
         app_id = app.id if app else ""
         entry = Entry(self.now, kind, queue, pod.facts.namespace, app_id, pod.facts, node or pod.node, detail)
         if pod.stage is not Stage.BOUND:
-            pod.story = [*(pod.story or ())[1 - STORY_LENGTH :], entry._replace(pod=None)]
+            pod.story = [*pod.story[1 - STORY_LENGTH :], entry] if pod.story else [entry]
         self.journal.note(entry)
 
     def note_queue(self, kind: Kind, queue: Queue, detail: object) -> None:

@@ -31,6 +31,9 @@ class Change(Enum):
     EVERYTHING = "the configuration"
 
 
+_MAY_GIVE_ROOM = (Change.EVERYTHING, Change.VOLUMES)
+
+
 class RoomFor(NamedTuple):
     """A trigger: a node that had room freed can now take this much."""
 
@@ -56,7 +59,7 @@ class Waitlist:
     def add(self, ask: Ask) -> None:
         first = ask.pods[0].facts
         ask.request = total(pod.facts.request for pod in ask.pods) if ask.is_gang else first.request
-        ask.priority = min(pod.facts.priority for pod in ask.pods)
+        ask.priority = min(pod.facts.priority for pod in ask.pods) if ask.is_gang else first.priority
         ask.shape = self.shape_of(ask)
         lane = ask.lane = self._lane_for(ask)
         lane.asks.put(ask, order(ask))
@@ -102,8 +105,9 @@ class Waitlist:
 
     def pod_shape(self, pod: PodFacts) -> Hashable:
         """Equal for pods on which every predicate gives the same answer."""
-        labels = frozenset(item for item in pod.labels.items() if item[0] in self.selected_labels)
-        namespace = pod.namespace if self.selected_labels or pod.claims else ""
+        selected = self.selected_labels
+        labels = frozenset(item for item in pod.labels.items() if item[0] in selected) if selected else None
+        namespace = pod.namespace if selected or pod.claims else ""
         return (frozenset(pod.request.items()), pod.constraints, pod.claims, namespace, labels)
 
     def next_lane(self) -> Lane | None:
@@ -144,7 +148,7 @@ class Waitlist:
             self._timers.at(when, self._ring, lane, when)
 
     def signal(self, trigger: Hashable) -> None:
-        if trigger is Change.EVERYTHING or trigger is Change.VOLUMES:
+        if trigger in _MAY_GIVE_ROOM:
             self.no_room.clear()
         if trigger in self._parked:
             self._fired[trigger] = None
@@ -154,11 +158,14 @@ class Waitlist:
         self.exposure_due = True
         if self._room_triggers:
             self._freed.add(node)
-        for trigger in (node, Change.NEIGHBOURS):
-            self.signal(trigger)
+        if self._parked:
+            self.signal(node)
+            self.signal(Change.NEIGHBOURS)
 
     def wake_signalled(self, now: float, is_kept_from: Callable[[Lane, Collection[str]], bool]) -> bool:
         """Returns whether any trigger fired. Room that is kept from a lane does not wake it."""
+        if not (self._freed or self._fired):
+            return False
         freed, self._freed = self._freed, set()
         if freed:
             most = _most(self._layout.free(node) for node in freed)
@@ -227,9 +234,8 @@ class Waitlist:
         if not lane.gated:
             for account in app.accounts:
                 account.exposed.add(ask.request, sign)
-                account.exposed_apps[app] += sign
-                if not account.exposed_apps[app]:
-                    del account.exposed_apps[app]
+                if asks := account.exposed_apps.pop(app, 0) + sign:
+                    account.exposed_apps[app] = asks
 
     def _set_ready(self, lane: Lane, ready: bool) -> None:
         ranking = self._urgent if lane.queue is None else lane.queue.ready_lanes

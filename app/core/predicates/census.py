@@ -78,7 +78,7 @@ class Census:
             self.pods.add(pod, node.name)
         else:
             self.pods.remove(pod, node.name)
-        for count in self._index.candidates(pod):
+        for count in self._index.candidates(pod) if self._counts else ():
             if self._is_counted(count.question, pod, node):
                 count.add(node.labels[count.question.key], change)
 

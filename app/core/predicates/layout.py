@@ -74,7 +74,13 @@ class Layout:
 
     def seat(self, pod: PodFacts, node: str, lasting: bool = False) -> None:
         """Lasting pods (DaemonSet, static) never leave. Seating a pod there again replaces its facts."""
-        if pod.uid in self._room.load(node).pods:
+        load = self._room.load(node)
+        if old := load.pods.get(pod.uid):
+            if _weighs_the_same(old, pod) and lasting == (pod.uid in load.lasting_uids):
+                load.pods[pod.uid] = pod
+                if node in self.nodes:
+                    self._census.pods.add(pod, node)
+                return
             self.unseat(pod, node)
         self._room.seat(pod, node, lasting)
         if facts := self.nodes.get(node):
@@ -185,8 +191,9 @@ class Layout:
 
     def has_soft_preferences(self, pod: PodFacts) -> bool:
         tolerations = pod.constraints.node_rules.tolerations
-        return pod.constraints.has_preferences or not all(
-            node_rules.tolerates(tolerations, taint) for taint in self._soft_taints
+        return pod.constraints.has_preferences or bool(
+            self._soft_taints
+            and not all(node_rules.tolerates(tolerations, taint) for taint in self._soft_taints)
         )
 
     def minds_neighbours(self, pod: PodFacts) -> bool:
@@ -273,6 +280,14 @@ class Layout:
             for pod in self.seated(name).values():
                 self._count(pod, new, 1)
             self._soft_taints.update(_soft_taints(new))
+
+
+def _weighs_the_same(old: PodFacts, new: PodFacts) -> bool:
+    """Most changes to a pod are to its status. Its parts are shared, so identity nearly always tells."""
+    same_parts = (
+        old.request is new.request and old.labels is new.labels and old.constraints is new.constraints
+    )
+    return same_parts and old.deleted_at == new.deleted_at and old.namespace == new.namespace
 
 
 def _soft_taints(node: NodeFacts) -> list[Taint]:

@@ -61,6 +61,7 @@ class Room:
         self.sorting = NodeSorting()
         self._columns: dict[str, _Amounts] = {}
         self._standing = np.zeros(0, dtype=np.int64)
+        self._merit: NDArray[np.int64] | None = None  # dropped whenever the names' ranks may shift
         self._dirty: set[str] = set()
         self._resized: set[str] = set()  # dirty in capacity or lasting pods too
 
@@ -72,6 +73,8 @@ class Room:
             self._standing = np.pad(self._standing, (0, extra))
             for name, amounts in self._columns.items():
                 self._columns[name] = _Amounts(*(np.pad(column, (0, extra)) for column in amounts))
+        if not (old and new):
+            self._merit = None
         if old:
             self.capacity.subtract(old.capacity)
             self._dirty.discard(old.name)
@@ -108,7 +111,7 @@ class Room:
         self._touch(node, lasting)
 
     def utilisation(self, node: NodeFacts) -> float:
-        used = self.load(node.name).used
+        used = self.loads.get(node.name, _EMPTY).used
         weighted = weights = 0.0
         for name, weight in self.sorting.weights.items():
             if capacity := node.capacity.get(name):
@@ -120,7 +123,7 @@ class Room:
         self, request: Resources, node: NodeFacts, without: Sequence[PodFacts], beside: Sequence[PodFacts]
     ) -> PredicateFailure | None:
         """Names a resource that the node could never cover if there is one, else any that is short."""
-        used = self.load(node.name).used
+        used = self.loads.get(node.name, _EMPTY).used
         short = []
         for name, amount in request.items():
             taken = used.get(name, 0)
@@ -159,21 +162,17 @@ class Room:
 
     def best(self, among: Sequence[str] | None) -> str | None:
         """The first node by the sort policy, whether or not it has room."""
-        table = self._table
-        self._flush()
+        table, merit = self._table, self._merits()
         if among is None:
-            return table.name_at(int((self._standing - table.name_rank).argmax())) if table.nodes else None
+            return table.name_at(merit.argmax()) if table.nodes else None
         rows = table.rows_of(among)
-        merit = self._standing[rows] - table.name_rank[rows]
-        return table.name_at(int(rows[merit.argmax()])) if len(rows) else None
+        return table.name_at(rows[merit.take(rows).argmax()]) if len(rows) else None
 
     def in_order(self, names: Iterable[str]) -> list[str]:
         return sorted(names, key=lambda name: (-self._standing_of(self._table.nodes[name]), name))
 
     def best_first(self, mask: Mask) -> Iterator[str]:
-        self._flush()
-        merit = self._standing - self._table.name_rank
-        merit *= mask
+        merit = self._merits() * mask
         if not len(merit) or not mask[best := int(merit.argmax())]:
             return
         yield self._table.name_at(best)
@@ -189,7 +188,7 @@ class Room:
         least = shortfall == shortfall.min()
         yield from self.best_first(least)
         rows = np.flatnonzero(mask & ~least)
-        order = np.lexsort((self._table.name_rank[rows] - self._standing[rows], shortfall[rows]))
+        order = np.lexsort((-self._merits()[rows], shortfall[rows]))
         yield from map(self._table.name_at, rows[order].tolist())
 
     def audit(self, name: str) -> Iterator[str]:
@@ -199,9 +198,9 @@ class Room:
         if load.lasting != total(pod.request for pod in load.pods.values() if pod.uid in load.lasting_uids):
             yield f"what lasts on node {name} is not the sum of its lasting pods"
         if node := self._table.nodes.get(name):
-            self._flush()
             row = self._table.row_of[name]
-            if self._standing[row] != self._standing_of(node):
+            standings = {self._merits()[row] + self._table.name_rank[row], self._standing[row]}
+            if standings != {self._standing_of(node)}:
                 yield f"node {name} is out of place in the sort order"
             for resource, amounts in self._columns.items():
                 if [column[row] for column in amounts] != list(map(float, self._figures(node, resource))):
@@ -241,13 +240,21 @@ class Room:
         steps = round(min(_MAX_UTILISATION, self.utilisation(node)) * _STEPS)
         return ((steps if self.sorting.binpacking else _MAX_UTILISATION * _STEPS - steps) + 1) * _RANKS
 
+    def _merits(self) -> NDArray[np.int64]:
+        self._flush()
+        if self._merit is None:
+            self._merit = self._standing - self._table.name_rank
+        return self._merit
+
     def _flush(self) -> None:
         if not self._dirty:
             return
         table = self._table
         for name in self._dirty:
             node, row, used = table.nodes[name], table.row_of[name], self.load(name).used
-            self._standing[row] = self._standing_of(node)
+            self._standing[row] = standing = self._standing_of(node)
+            if self._merit is not None:
+                self._merit[row] = standing - table.name_rank.item(row)
             for resource, amounts in self._columns.items():
                 amounts.free[row] = node.capacity.get(resource, 0) - used.get(resource, 0)
         for name in self._resized:

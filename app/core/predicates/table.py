@@ -2,8 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from itertools import repeat
-from typing import Any, TypeAlias
+from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 from cachetools import LRUCache
@@ -77,11 +76,13 @@ class NodeTable:
 
     def rows_of(self, names: Sequence[str]) -> NDArray[np.intp]:
         """Unknown names are left out."""
-        rows = np.fromiter(map(self.row_of.get, names, repeat(-1)), np.intp, len(names))
-        return rows[rows >= 0]
+        try:
+            return np.fromiter(map(self.row_of.__getitem__, names), np.intp, len(names))
+        except KeyError:
+            return self.rows_of([name for name in names if name in self.row_of])
 
-    def name_at(self, row: int) -> str:
-        return self._sorted_names[int(self.name_rank[row])]
+    def name_at(self, row: SupportsIndex) -> str:
+        return self._sorted_names[self.name_rank.item(row)]
 
     def label(self, key: str) -> Column:
         if key not in self._labels:
