@@ -10,6 +10,7 @@ import random
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
+from functools import cache
 from typing import Any
 
 import aiohttp
@@ -149,13 +150,7 @@ class Lane:
 
         It waits up to `queue_seconds` for a connection, and then `seconds` for the server.
         """
-        limits = aiohttp.ClientTimeout(
-            total=queue_seconds + seconds,
-            connect=queue_seconds,
-            sock_connect=CONNECT_SECONDS,
-            sock_read=seconds,
-        )
-        async with self.open(method, path, body, query, limits) as reply:
+        async with self.open(method, path, body, query, _limits(queue_seconds, seconds)) as reply:
             return await reply.read()
 
     @asynccontextmanager
@@ -209,6 +204,13 @@ class Lane:
             server_hostname=credentials.tls_server_name,
             proxy=credentials.proxy,
         )
+
+
+@cache
+def _limits(queue_seconds: float, seconds: float) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(
+        total=queue_seconds + seconds, connect=queue_seconds, sock_connect=CONNECT_SECONDS, sock_read=seconds
+    )
 
 
 def parse(body: bytes) -> Json:

@@ -33,6 +33,7 @@ class Driver:
         self._perform, self._prove = perform, prove
         self._stirred = asyncio.Event()
         self._binds: dict[str, list[asyncio.Future[Refusal | None]]] = {}
+        self._alarm: asyncio.TimerHandle | None = None
         self._closed = False
 
     def close(self) -> None:
@@ -109,11 +110,18 @@ class Driver:
                 await self._rest()
 
     async def _rest(self) -> None:
-        deadline = self.engine.next_deadline()
+        """Events come far more often than deadlines, so an alarm that is early enough is left standing."""
+        deadline, loop = self.engine.next_deadline(), asyncio.get_running_loop()
         delay = _MAX_SLEEP if deadline is None else min(max(deadline - time.time(), 0.001), _MAX_SLEEP)
-        timer = asyncio.get_running_loop().call_later(delay, self._stirred.set)
+        if self._alarm is None or loop.time() + delay < self._alarm.when() - 0.001:
+            if self._alarm:
+                self._alarm.cancel()
+            self._alarm = loop.call_later(delay, self._ring)
         await self._stirred.wait()
-        timer.cancel()
+
+    def _ring(self) -> None:
+        self._alarm = None
+        self._stirred.set()
 
     def _dispatch(self) -> None:
         for instruction in self.engine.take_instructions():

@@ -8,9 +8,8 @@ import logging
 import time
 from collections.abc import Callable
 
-from starlette.types import ASGIApp, Receive, Scope, Send
-
 from app.kube.inbox import Inbox
+from app.web.calls import Answer, Call, Reply
 from app.web.status import Status
 
 log = logging.getLogger(__name__)
@@ -57,16 +56,16 @@ class Standing:
             await asyncio.sleep(_TICK_SECONDS)
 
 
-def after_taking_over(extender: ASGIApp, status: Status) -> ASGIApp:
+def after_taking_over(answer: Answer, status: Status) -> Answer:
     """A scheduler that calls has the Lease, so this replica is about to act. A refusal costs a backoff."""
 
-    async def wait_then_answer(scope: Scope, receive: Receive, send: Send) -> None:
+    async def wait_then_answer(call: Call) -> Reply:
         for _ in range(_TAKE_OVER_POLLS):
-            if status.engine.acting or not scope["path"].endswith("/filter"):
+            if status.engine.acting or not call.path.endswith(b"/filter"):
                 break
             await asyncio.sleep(_POLL_SECONDS)
         else:
             status.turned_scheduler_away = time.monotonic()
-        await extender(scope, receive, send)
+        return await answer(call)
 
     return wait_then_answer

@@ -1,7 +1,7 @@
 """The four webhooks of kube-scheduler's extender protocol.
 
 The scheduler calls filter for one pod at a time and waits, so every microsecond here comes off the whole
-cluster's throughput. That is why this is a bare ASGI application and not FastAPI.
+cluster's throughput. That is why no web framework stands in between.
 
 A request is checked whole before the core hears of it, so a malformed one changes nothing.
 """
@@ -12,20 +12,19 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 import orjson
-from starlette.types import Receive, Scope, Send
 
 from app.model import names
 from app.model.pod import PodFacts
 from app.model.refusals import NotActing, Refusal
 from app.model.wording import describe
-from app.web.plumbing import Rejected, read_body, send_json
+from app.web.calls import Call, Reply, error_reply
+from app.web.plumbing import Rejected
 
 if TYPE_CHECKING:
     from app.core.webhooks import Verdict
 
 log = logging.getLogger(__name__)
 
-MAX_REQUEST_BYTES = 256 * 2**20  # 5,000 whole Node objects of 50 KiB each
 
 Json = dict[str, Any]
 
@@ -55,25 +54,24 @@ class Extender:
             "preempt": self._preempt,
         }
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def answer(self, call: Call) -> Reply:
         started = time.perf_counter()
-        verb = scope["path"].strip("/")
+        verb = call.path.strip(b"/").decode("latin-1")
         try:
             if verb not in self._verbs:
                 raise Rejected("the webhooks are /filter, /prioritize, /bind and /preempt", 404)
-            if scope["method"] != "POST":
+            if call.method != b"POST":
                 raise Rejected("the webhooks take POST only", 405)
-            request = _parse(await read_body(scope, receive, MAX_REQUEST_BYTES))
-            status, reply = 200, await self._verbs[verb](request)
+            return Reply(200, await self._verbs[verb](_parse(call.body)))
         except Rejected as error:
             log.warning("refused a webhook request", extra={"verb": verb[:40], "problem": str(error)})
-            status, reply = error.status, {"Error": names.REFUSAL_PREFIX + str(error)}
+            return error_reply(error.status, str(error))
         except Exception:
             log.exception("a webhook failed", extra={"verb": verb})
-            status, reply = 500, {"Error": names.REFUSAL_PREFIX + "internal error; see its log"}
-        await send_json(send, status, reply)
-        if verb in self._verbs:
-            self._observe(verb, time.perf_counter() - started)
+            return error_reply(500, "internal error; see its log")
+        finally:
+            if verb in self._verbs:
+                self._observe(verb, time.perf_counter() - started)
 
     async def _filter(self, request: Json) -> Json:
         offered, objects = _offered(request)

@@ -1,5 +1,6 @@
 """One HTTP listener. It takes its port when made, so that a busy one is reported before anything starts."""
 
+import asyncio
 import ipaddress
 import logging
 import socket
@@ -7,18 +8,22 @@ import ssl
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import uvicorn
 from starlette.types import ASGIApp
 
+from app.web.calls import MAX_HEAD_BYTES, Answer, Connection
+
 log = logging.getLogger(__name__)
 
 TLS_RELOAD_SECONDS = 60
 # Longer than the 90 s for which Go keeps an idle connection, so that the client is the one to close it.
 KEEP_ALIVE_SECONDS = 600
-MAX_HEAD_BYTES = 128 * 1024  # of a request's line and headers
+_BACKLOG = 4096  # a gang's binds all come at once
+_PARTING_SECONDS = 1  # for replies that are on their way at a shutdown
 
 
 class ListenError(Exception):
@@ -101,12 +106,27 @@ class Listener:
         self.address = Address(address.host, self._socket.getsockname()[1])
         self._tls = tls
 
-    async def serve(self, app: ASGIApp, *, trusted: bool = False) -> None:
-        """Answer requests until cancelled. For `trusted` callers, a quicker parser with no limits."""
+    async def serve_calls(self, answer: Answer) -> None:
+        """Answer the scheduler until cancelled."""
+        connections: set[Connection] = set()
+        server = await asyncio.get_running_loop().create_server(
+            partial(Connection, answer, connections), sock=self._socket, ssl=self._tls, backlog=_BACKLOG
+        )
+        try:
+            await asyncio.Future()
+        finally:
+            server.close()
+            if answering := [each.answering for each in connections if each.answering]:
+                await asyncio.wait(answering, timeout=_PARTING_SECONDS)
+            for connection in list(connections):
+                connection.transport.close()
+
+    async def serve(self, app: ASGIApp) -> None:
+        """Answer requests until cancelled."""
         tls = self._tls
         config = uvicorn.Config(
             app,
-            http="httptools" if trusted else "h11",
+            http="h11",  # with httptools, uvicorn sets no limit on headers
             h11_max_incomplete_event_size=MAX_HEAD_BYTES,
             ws="none",
             lifespan="off",
@@ -117,7 +137,7 @@ class Listener:
             server_header=False,
             date_header=False,
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=1,
+            timeout_graceful_shutdown=_PARTING_SECONDS,
             ssl_context_factory=(lambda *_: tls) if tls else None,
         )
         server = _Server(config)

@@ -8,6 +8,7 @@ from app.kube.watch import SILENCE_SECONDS, WatchHealth
 from app.service.standing import Standing, after_taking_over
 from app.service.supervisor import Supervisor
 from app.web.api import create_api
+from app.web.calls import Call
 from tests.fakes import until
 
 
@@ -56,11 +57,11 @@ async def test_a_filter_call_waits_for_a_take_over_but_not_for_ever(status, monk
 
     patient, status.engine.acting = after_taking_over(extender, status), False
     asyncio.get_running_loop().call_later(0.05, setattr, status.engine, "acting", True)
-    await patient({"path": "/filter"}, None, None)
+    await patient(Call(b"POST", b"/filter", b""))
     assert status.why_scheduler_should_yield() == ""
     status.engine.acting = False
     monkeypatch.setattr("app.service.standing._TAKE_OVER_POLLS", 2)
-    await patient({"path": "/filter"}, None, None)
+    await patient(Call(b"POST", b"/filter", b""))
     assert answered == [True, False]
     assert status.why_scheduler_should_yield().endswith("cannot act: it cannot confirm the Lease")
     status.turned_scheduler_away -= 10

@@ -10,7 +10,7 @@ import pytest
 from app.kube.decode import decode_pod
 from app.model.refusals import BindFailed, NotActing, RoomKept
 from app.model.wording import describe
-from app.web import extender
+from app.web import calls
 from app.web.extender import Extender
 from app.web.listener import Address, Listener
 from tests.fakes import pod_object, running
@@ -63,7 +63,7 @@ async def http(core):
     client = httpx.AsyncClient(
         base_url=f"http://{listener.address}", trust_env=False, verify=False, timeout=30
     )
-    async with running(listener.serve(app, trusted=True)), client:
+    async with running(listener.serve_calls(app.answer)), client:
         yield client
 
 
@@ -124,7 +124,7 @@ async def test_the_size_limit_holds_whether_or_not_the_length_is_declared(http, 
         for _ in range(3):
             yield b" " * 50
 
-    monkeypatch.setattr(extender, "MAX_REQUEST_BYTES", 100)
+    monkeypatch.setattr(calls, "MAX_BODY_BYTES", 100)
     for content in (b" " * 101, chunks()):
         response = await http.post("/filter", content=content)
         assert response.status_code == 413
