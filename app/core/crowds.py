@@ -5,10 +5,11 @@ So a crowd is woken in fair order, a lane before each try, until one of these sc
 follow after a pause that grows with their number, or at once if it turns out that there is more to be had.
 """
 
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from app.core.asks import Lane, order
+from app.core.queue import Queue
 from app.core.timers import Timers
 
 CROWD = 32  # so many lanes or fewer are simply all woken
@@ -22,6 +23,36 @@ class _Crowd:
     refused: bool = False
 
 
+class _Branches:
+    """A crowd's lanes by their place in the queue tree, so that finding the first reads few of them."""
+
+    def __init__(self, lanes: Iterable[Lane]) -> None:
+        self._lanes: dict[Queue | None, dict[Lane, None]] = {}
+        self._children: dict[Queue | None, dict[Queue, None]] = {}  # root is the child of None
+        for lane in lanes:
+            self.add(lane)
+
+    def add(self, lane: Lane) -> None:
+        self._lanes.setdefault(lane.queue, {})[lane] = None
+        for queue in lane.queue.lineage if lane.queue else ():
+            self._children.setdefault(queue.parent, {})[queue] = None
+
+    def remove(self, lane: Lane) -> None:
+        del self._lanes[lane.queue][lane]
+        for queue in lane.queue.lineage if lane.queue else ():
+            if not (self._lanes.get(queue) or self._children.get(queue)):
+                del self._children[queue.parent][queue]
+
+    def first(self) -> Lane:
+        """The one that fair order would try first."""
+        queue = None
+        while not self._lanes.get(queue):
+            queue = min(self._children[queue], key=lambda child: child.rank)
+        if queue is None:
+            return next(iter(self._lanes[None]))
+        return min(self._lanes[queue], key=lambda lane: order(lane.asks.first(), with_usage=True))
+
+
 class Crowds:
     def __init__(
         self, parked: Mapping[Hashable, Collection[Lane]], wake: Callable[[Lane], None], timers: Timers
@@ -29,6 +60,7 @@ class Crowds:
         self._parked, self._wake, self._timers = parked, wake, timers
         self._stirred: set[Hashable] = set()  # triggers that have a timer to wake all their lanes
         self._scouting: dict[Hashable, _Crowd] = {}
+        self._branches: dict[Hashable, _Branches] = {}  # from the first scout until all are woken
 
     def stir(self, trigger: Hashable, now: float) -> None:
         waiting = len(self._parked.get(trigger, ()))
@@ -42,6 +74,7 @@ class Crowds:
 
     def wake_all(self, trigger: Hashable) -> None:
         self._scouting.pop(trigger, None)
+        self._branches.pop(trigger, None)
         for lane in list(self._parked.get(trigger, ())):
             self._wake(lane)
 
@@ -51,14 +84,22 @@ class Crowds:
             if not lanes or len(crowd.scouts) >= MAX_SCOUTS:
                 self.wake_all(trigger)
             elif not crowd.refused:
-                crowd.scouts.append(_first(lanes))
+                if trigger not in self._branches:
+                    self._branches[trigger] = _Branches(lanes)
+                crowd.scouts.append(self._branches[trigger].first())
                 self._wake(crowd.scouts[-1])
             elif all(scout.triggers or not scout.asks for scout in crowd.scouts):
                 del self._scouting[trigger]
 
-    def refused(self, lane: Lane) -> None:
+    def parked(self, lane: Lane) -> None:
+        for trigger in self._branches.keys() & lane.triggers:
+            self._branches[trigger].add(lane)
         for crowd in self._scouting.values():
             crowd.refused = crowd.refused or lane in crowd.scouts
+
+    def unparked(self, lane: Lane) -> None:
+        for trigger in self._branches.keys() & lane.triggers:
+            self._branches[trigger].remove(lane)
 
     def advanced(self, lane: Lane) -> None:
         """A scout that gets on after another was refused must not go on ahead of those still asleep."""
@@ -69,20 +110,3 @@ class Crowds:
     def _end_pause(self, trigger: Hashable) -> None:
         self._stirred.remove(trigger)
         self.wake_all(trigger)
-
-
-def _first(lanes: Collection[Lane]) -> Lane:
-    """The one that fair order would try first, found by going down the tree."""
-    queues = {lane.queue for lane in lanes}
-    if None in queues:
-        return next(lane for lane in lanes if lane.queue is None)
-    lineages, depth = [queue.lineage for queue in queues if queue], 1
-    while min(map(len, lineages)) > depth:
-        depth += 1
-        best = min({lineage[-depth] for lineage in lineages}, key=lambda queue: queue.rank)
-        lineages = [lineage for lineage in lineages if lineage[-depth] is best]
-    leaf = min(lineages, key=len)[0]
-    return min(
-        (lane for lane in lanes if lane.queue is leaf),
-        key=lambda lane: order(lane.asks.first(), with_usage=True),
-    )

@@ -107,9 +107,8 @@ class Queue(Account):
             self._show_priority()
 
     def _count(self, priority: int | None, change: int) -> None:
-        if priority is not None:
-            if count := self._priorities.pop(priority, 0) + change:
-                self._priorities[priority] = count
+        if priority is not None and (count := self._priorities.pop(priority, 0) + change):
+            self._priorities[priority] = count
 
     def _show_priority(self) -> None:
         properties = self.allowance.properties

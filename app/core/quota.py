@@ -25,8 +25,13 @@ def check_held(app: Application, request: Resources) -> QuotaRefusal | None:
 
 def guarantor(ask: Ask) -> Queue | None:
     """The closest queue that guarantees something the ask wants, if the ask fits what is left of that."""
-    for queue in ask.queue.lineage if ask.queue else ():
-        if names := queue.guaranteed.keys() & ask.request.keys():
-            fits = all(queue.settled(name) + ask.request[name] <= queue.guaranteed[name] for name in names)
-            return queue if fits else None
-    return None
+    leaf, request, found = ask.queue, ask.request, None
+    for queue in leaf.lineage if leaf else ():
+        for name, amount in queue.allowance.guaranteed.items():
+            if name in request:
+                if queue.settled(name) + request[name] > amount:
+                    return None
+                found = queue
+        if found:
+            break
+    return found

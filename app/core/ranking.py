@@ -12,7 +12,7 @@ _tickets = count()
 
 
 class Ranking(Generic[T]):
-    """A heap whose outdated entries are skipped when they surface. Entries are flat, which compares quicker."""
+    """A heap whose outdated entries are skipped when they surface. Flat entries compare quicker."""
 
     __slots__ = ("_current", "_heap")
 

@@ -75,25 +75,27 @@ def _still_possible(state: State, reservation: Reservation) -> bool:
 def _make_way(state: State, ask: Ask) -> list[Reservation] | None:
     """The reservations that must end to keep within the bound, or None if they would not yield."""
     standing = list(state.ordinary_reservations)
-    reserved = total([ask.request, *(other.request for other in standing)])
     displaced: list[Reservation] = []
 
     def is_within_bound() -> bool:
         others = len(standing) - len(displaced)
+        if not 0 < others < MAX_RESERVATIONS:
+            return others == 0  # one alone may be of any size
+        reserved = total([ask.request, *(other.request for other in standing if other not in displaced)])
         capacity = state.layout.capacity
-        small = all(reserved[name] <= MAX_RESERVED_SHARE * capacity.get(name, 0) for name in ask.request)
-        return others == 0 or (others < MAX_RESERVATIONS and small)  # one alone may be of any size
+        return all(reserved[name] <= MAX_RESERVED_SHARE * capacity.get(name, 0) for name in ask.request)
 
+    if is_within_bound():
+        return displaced
     for other in reversed(standing):
-        if is_within_bound():
-            break
         if len(standing) >= MAX_RESERVATIONS and state.now < other.made_at + RESERVE_AFTER:
             continue  # every grant turns the fair order, and the places would change hands each time
         # Mutual yielding would pass the place back and forth.
         if reservations.yields(state, other, ask) and not reservations.outranks(state, other.ask, ask):
             displaced.append(other)
-            reserved.subtract(other.request)
-    return displaced if is_within_bound() else None
+            if is_within_bound():
+                return displaced
+    return None
 
 
 def _choose_seats(state: State, ask: Ask) -> Seats | None:

@@ -1,14 +1,12 @@
 """Who fills each place of a gang that has not started: a real member, a placeholder or a stand-in."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from itertools import islice
 
-from app.core import books, placeholders
+from app.core import placeholders
 from app.core.application import Application, Gang
-from app.core.asks import Ask
 from app.core.journal import Ending
-from app.core.pod import Pod, Stage
+from app.core.pod import Pod
 from app.core.state import State
 
 SETTLING_TIME = 1.0  # without a new member, before the missing ones get placeholders
@@ -49,20 +47,3 @@ def is_intact(state: State, gang: Gang) -> bool:
         not pod.gone and (pod.ask is gang.ask or pod.node) and placeholders.is_usable(state, pod)
         for pod in gang.roster
     )
-
-
-def trade_nodes(state: State, ask: Ask, pod: Pod, offered: Sequence[str]) -> None:
-    """Give a member the node of a like one that the scheduler has not come for, if that one is offered.
-
-    The scheduler takes members in its own order, spreads them as it goes, and offers a sample of the
-    nodes. Which of two like members sits where changes nothing for the gang.
-    """
-    shape_of = state.waitlist.pod_shape
-    shape, own = shape_of(pod.facts), pod.node
-    for node in offered:
-        for other in state.on_node[node] if node in state.held_on else ():
-            free_to_move = other.ask is ask and other.stage is Stage.HELD and not other.nominated
-            if free_to_move and shape_of(other.facts) == shape:
-                books.move(state, other, Stage.HELD, own)
-                books.move(state, pod, pod.stage, node)
-                return

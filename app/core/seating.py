@@ -72,12 +72,21 @@ def find_offered_node(state: State, ask: Ask, pod: Pod, offered: Sequence[str]) 
     if node or ask.is_gang or ask.swapped or ask.has_evicted:
         return node
     # A burst can hold every offered node. Trading with a like pod saves a refusal and a nomination.
-    for name in offered:
-        for other in state.on_node[name] if name in state.held_on else ():
-            if _may_trade(other) and other.ask and other.ask.shape == ask.shape:
-                books.move(state, other, Stage.HELD, pod.node)
-                return name
-    return None
+    others = _pods_on(state, offered)
+    like = (other for other in others if _may_trade(other) and other.ask and other.ask.shape == ask.shape)
+    return pod.node if _trade(state, pod, like) else None
+
+
+def trade_within_gang(state: State, ask: Ask, pod: Pod, offered: Sequence[str]) -> None:
+    """Give a member the node of a like one that the scheduler has not come for, if that one is offered.
+
+    The scheduler takes members in its own order, spreads them as it goes, and offers a sample of the
+    nodes. Which of two like members sits where changes nothing for the gang.
+    """
+    shape_of, nodes = state.waitlist.pod_shape, set(offered)
+    others = ask.pods if len(ask.pods) <= len(offered) else _pods_on(state, offered)
+    members = (other for other in others if other.ask is ask and other.node in nodes and not other.nominated)
+    _trade(state, pod, (other for other in members if shape_of(other.facts) == shape_of(pod.facts)))
 
 
 def hardest_first(state: State, pods: list[Pod]) -> list[Pod]:
@@ -111,6 +120,20 @@ def lifted(state: State, pod: Pod) -> Iterator[None]:
         yield
     finally:
         state.layout.seat(pod.facts, pod.node, pod.lasting)
+
+
+def _pods_on(state: State, nodes: Sequence[str]) -> Iterator[Pod]:
+    """On those of them that have a hold."""
+    return (pod for node in nodes if node in state.held_on for pod in state.on_node[node])
+
+
+def _trade(state: State, pod: Pod, others: Iterator[Pod]) -> bool:
+    other = next((other for other in others if other.stage is Stage.HELD), None)
+    if other:
+        node = other.node
+        books.move(state, other, Stage.HELD, pod.node)
+        books.move(state, pod, pod.stage, node)
+    return other is not None
 
 
 def _may_trade(pod: Pod) -> bool:

@@ -30,6 +30,8 @@ class Change(Enum):
     VOLUMES = "a claim or a volume changed"
     EVERYTHING = "the configuration"
 
+    __hash__ = object.__hash__  # Enum's own is Python code, and triggers are hashed all the time
+
 
 _MAY_GIVE_ROOM = (Change.EVERYTHING, Change.VOLUMES)
 
@@ -126,13 +128,13 @@ class Waitlist:
     def park(self, lane: Lane, refusal: Refusal, triggers: Iterable[Hashable]) -> None:
         self._unpark(lane)
         self._set_ready(lane, False)
-        self._crowds.refused(lane)
         lane.refusal = refusal
         lane.triggers = tuple(dict.fromkeys((Change.EVERYTHING, *triggers)))
         for trigger in lane.triggers:
             self._parked.setdefault(trigger, {})[lane] = None
             if type(trigger) is RoomFor:
                 self._room_triggers[trigger] = None
+        self._crowds.parked(lane)
         if lane.gated and isinstance(refusal, NoRoom):
             self.veiled[lane] = None
             self.exposure_due = True
@@ -257,6 +259,9 @@ class Waitlist:
                 queue.parent.ready_children.discard(queue)
 
     def _unpark(self, lane: Lane) -> None:
+        if not lane.triggers:
+            return
+        self._crowds.unparked(lane)
         for trigger in lane.triggers:
             lanes = self._parked[trigger]
             del lanes[lane]

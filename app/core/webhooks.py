@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from app.core import binding, books, holds, outsiders, preemption, roster
+from app.core import binding, books, holds, outsiders, preemption
 from app.core.asks import Ask
 from app.core.explain import why_waiting
 from app.core.pod import Pod, Stage
 from app.core.quota import check_quota
 from app.core.reservations import standing_in_the_way
-from app.core.seating import find_offered_node, fits, lifted
+from app.core.seating import find_offered_node, fits, lifted, trade_within_gang
 from app.core.state import State
 from app.model.instructions import AnswerBind
 from app.model.refusals import AwaitingTurn, BindFailed, Lapse, NodeNotFound, OtherNode, Refusal, RoomKept
@@ -120,7 +120,7 @@ def _preempt_despite_hold(
 
 def _offer(state: State, ask: Ask, pod: Pod, nodes: Sequence[str]) -> Sequence[str]:
     if ask.is_gang and pod.node not in nodes:
-        roster.trade_nodes(state, ask, pod, nodes)
+        trade_within_gang(state, ask, pod, nodes)
     # A swapped member stays where its placeholder was: the rest of its gang was placed around that.
     stays = pod.required_node or ask.swapped or not state.layout.has_soft_preferences(pod.facts)
     if pod.node in nodes and stays:

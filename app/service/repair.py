@@ -83,8 +83,10 @@ class Repairer:
     def _compare_pods(self) -> Iterator[str | None]:
         """A webhook or a write's reply can be ahead of the watch, so only a lasting difference counts."""
         engine, earlier = self._driver.engine, self._suspects
-        self._suspects = {}
-        for index, uid in enumerate(engine.pod_uids().union(self._pods)):
+        self._suspects, uids = {}, engine.pod_uids()
+        yield None
+        uids.update(self._pods)
+        for index, uid in enumerate(uids):
             if index % _PIECE == 0:
                 yield None
                 if self._status.stale:

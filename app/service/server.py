@@ -130,7 +130,9 @@ class Service:
         if options.api_auth:
             api = RequireToken(api, Gatekeeper(client.lane(4)).judge)
 
-        extender = after_taking_over(Extender(driver, pods.decode, status.tallies.observe_webhook).answer, status)
+        extender = after_taking_over(
+            Extender(driver, pods.decode, status.tallies.observe_webhook).answer, status
+        )
         start("the extender", self._extender.serve_calls(extender))
         start("the API listener", self._api.serve(api))
         start("allocation", driver.run())

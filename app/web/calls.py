@@ -67,7 +67,9 @@ class Connection(asyncio.Protocol):
         if self._head_bytes is not None:
             self._head_bytes += len(data)
             if self._head_bytes > MAX_HEAD_BYTES:
-                self._refuse(HTTPStatus.BAD_REQUEST, f"the headers pass the limit of {MAX_HEAD_BYTES:,} bytes")
+                self._refuse(
+                    HTTPStatus.BAD_REQUEST, f"the headers pass the limit of {MAX_HEAD_BYTES:,} bytes"
+                )
         if self._refusal:
             self._send(self._refusal, keep_alive=False)
 
