@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.25
 CONFIRMED_SECONDS = 3.0  # how long one look is trusted
+YIELD_SECONDS = 25.0  # so brief that an outage of the API server cannot put schedulers in a crash loop
 _SAFE_PART = 0.8  # of the Lease's duration: no other scheduler takes over before all of it has passed
 
 
@@ -27,12 +28,16 @@ class LeaseFollower:
         self._path = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{name}"
         self._identity = identity
         self._leads_until = float("-inf")
+        self._failing = False
 
     def leads(self) -> bool:
         return time.monotonic() < self._leads_until
 
+    def has_lost_sight(self) -> bool:
+        """Whether it has just stopped leading only because it cannot read the Lease."""
+        return self._failing and self._is_own and 0 < time.monotonic() - self._leads_until < YIELD_SECONDS
+
     async def run(self, catch_up: Callable[[], Awaitable[None]], looked: Callable[[], object]) -> None:
-        failing = False
         while True:
             asked_at, pause = time.monotonic(), POLL_SECONDS
             try:
@@ -40,22 +45,26 @@ class LeaseFollower:
                 until = asked_at + self._seconds_left(lease.get("spec") or {})
                 if until > time.monotonic() and not self.leads():
                     await asyncio.wait_for(catch_up(), until - time.monotonic())
-                self._leads_until, failing = until, False
+                self._leads_until, self._failing = until, False
             except TimeoutError:
                 log.warning("waiting to lead until the watch on pods has caught up")
             except ApiError as error:
                 if error.status == 404:
                     self.holder, self._leads_until = "", asked_at
-                if not failing:
+                if not self._failing:
                     log.warning("cannot read the scheduler's Lease", extra={"problem": str(error)})
-                failing, pause = True, max(pause, error.retry_after)
+                self._failing, pause = True, max(pause, error.retry_after)
             looked()
             await asyncio.sleep(asked_at + pause - time.monotonic())
 
+    @property
+    def _is_own(self) -> bool:
+        """kube-scheduler calls itself `<host name>_<random id>`."""
+        return self._identity in (self.holder, self.holder.rpartition("_")[0])
+
     def _seconds_left(self, spec: Json) -> float:
         self.holder = spec.get("holderIdentity") or ""
-        # kube-scheduler calls itself `<host name>_<random id>`.
-        if self._identity not in (self.holder, self.holder.rpartition("_")[0]) or not spec.get("renewTime"):
+        if not self._is_own or not spec.get("renewTime"):
             return 0
         # The holder shares this host, so its renewal time is by this host's clock.
         age = time.time() - datetime.fromisoformat(spec["renewTime"]).timestamp()

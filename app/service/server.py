@@ -150,6 +150,7 @@ class Service:
             for name, job in self._admission.jobs(client, status, source).items():
                 start(name, job)
         if lease:
+            status.lost_sight_of_lease = lease.has_lost_sight
             start("the Lease follower", lease.run(watches[0].catch_up, standing.leads))
         for watch in watches:
             start(f"the watch on {watch.health.name}", watch.run())

@@ -1,7 +1,7 @@
 """What the API listener can see of the running service. The service writes it; routes only read."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
@@ -52,6 +52,7 @@ class Status:
     watches: Sequence[WatchStatus] = ()
     leading: bool = False
     turned_scheduler_away: float = float("-inf")  # when it last called in vain, by the monotonic clock
+    lost_sight_of_lease: Callable[[], bool] = lambda: False
     drift_count: int = 0  # since the start
     last_audit: Audit | None = None
     core_errors: int = 0  # events and work slices that raised
@@ -89,7 +90,9 @@ class Status:
         return "" if self.engine.ready else "still rebuilding the queues"
 
     def why_scheduler_should_yield(self) -> str:
-        """A scheduler that calls holds the Lease, and keeps it from a replica that could act."""
+        """It may be keeping the Lease from a replica that could act. One that calls surely holds it."""
+        if self.lost_sight_of_lease():
+            return "this replica was leading, and cannot read the Lease"
         if time.monotonic() - self.turned_scheduler_away > _CALLING_SECONDS:
             return ""
         cause = self.why_unready() or "it cannot confirm the Lease"

@@ -4,7 +4,10 @@ import queue as queues
 import statistics
 import threading
 import time
-from contextlib import ExitStack, contextmanager
+from collections import deque
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
+from typing import NamedTuple
 
 from app.config.scheduler import scheduler_configuration
 from app.model import names
@@ -12,9 +15,16 @@ from app.sandbox import build
 from app.sandbox.client import path_of
 from tests.bench import workloads
 from tests.e2e.harness.usher import queue
+from tests.e2e.harness.waiting import eventually
 
 QUEUES = 50
 PATIENCE = 40  # seconds without a bind
+AT_ONCE = 10  # pods that are being replaced
+
+
+class Bound(NamedTuple):
+    name: str
+    at: float
 
 
 def small_cluster(rig):
@@ -36,6 +46,19 @@ def hard_shapes(rig):
     return _race(rig, "hard-shapes", 500, 2000, dict.fromkeys(("stock", "usher"), mixed))
 
 
+def churn(rig):
+    running = rig.scaled(1000, AT_ONCE)
+    return _turn_over(rig, "churn", workloads.plain, running, backlog=0, steps=running)
+
+
+def full_cluster(rig):
+    """Each pod takes a whole node."""
+    shape, running = partial(workloads.plain, cpu=workloads.NODE_CORES), rig.scaled(500, workloads.GROUP_SIZE)
+    return _turn_over(
+        rig, "full-cluster", shape, running, backlog=rig.scaled(2000), steps=rig.scaled(200, AT_ONCE)
+    )
+
+
 def large_gang(rig):
     size = _whole_applications(rig, 1000)
     arms = dict.fromkeys(("stock", "usher"), lambda index, queues: workloads.gang(index, queues, size))
@@ -51,7 +74,7 @@ def backlog(rig):
     for arm, waiting in [("idle", 0), ("gated", rig.scaled(10_000))]:
         client.create_all(build.pod(f"gated-{i}", app=f"gated-{i // 100}", **full) for i in range(waiting))
         for _ in range(rig.runs):
-            with rig.usher(tree, f"backlog-{arm}") as usher, _scheduler(rig, usher), usher.profiled():
+            with rig.usher(tree, f"backlog-{arm}") as usher, scheduler_for(rig, usher), usher.profiled():
                 yield f"backlog.{arm}.p99_ms", _fresh_pods_p99(rig) * 1000
             rig.delete_pods(labelSelector="fresh")
     rig.delete_pods()
@@ -69,10 +92,10 @@ def _race(rig, name, nodes, pods, arms):
                     usher = running.enter_context(rig.usher(workloads.tree(QUEUES), f"{name}-{arm}"))
                     running.enter_context(usher.profiled())
                     cpu = usher.cpu_seconds()
-                binds = _watch_binds(rig, count)
+                binds = watch_binds(rig, count)
                 started = time.monotonic()
-                running.enter_context(_scheduler(rig, usher))
-                times = [binds.get(timeout=PATIENCE) for _ in range(count)]
+                running.enter_context(scheduler_for(rig, usher))
+                times = [binds.get(timeout=PATIENCE).at for _ in range(count)]
                 if usher:
                     yield f"{name}.{arm}.cpu_ms", (usher.cpu_seconds() - cpu) / count * 1000
             yield f"{name}.{arm}.rate", (count - 1) / (times[-1] - times[0])
@@ -80,19 +103,44 @@ def _race(rig, name, nodes, pods, arms):
             rig.delete_pods()
 
 
+def _turn_over(rig, name, shape, running, backlog, steps):
+    """For each pod that is bound, the oldest ends and another arrives."""
+    rig.have_nodes(rig.scaled(500, workloads.GROUP_SIZE))
+    client, present = rig.plane.client, running + backlog
+    for arm in ("stock", "usher") * rig.runs:
+        client.create_all(shape(index, QUEUES) for index in range(present))
+        binds = watch_binds(rig, running + steps)
+        with (
+            nullcontext() if arm == "stock" else rig.usher(workloads.tree(QUEUES), name) as usher,
+            scheduler_for(rig, usher),
+        ):
+            bound = deque(binds.get(timeout=PATIENCE).name for _ in range(running))
+            eventually(lambda: all("conditions" in pod["status"] for pod in client.items("Pod")), 120)
+            with usher.profiled() if usher else nullcontext():
+                started = time.monotonic()
+                for step in range(steps + AT_ONCE):
+                    if step >= AT_ONCE:
+                        bound.append(binds.get(timeout=PATIENCE).name)
+                    if step < steps:
+                        client.delete("Pod", bound.popleft(), gracePeriodSeconds=0)
+                        client.create(shape(present + step, QUEUES))
+                yield f"{name}.{arm}.rate", steps / (time.monotonic() - started)
+        rig.delete_pods()
+
+
 def _fresh_pods_p99(rig):
     """One pod at a time, from the request that creates it until a watch shows it bound."""
     count, warm_up = rig.scaled(300, 10), 5
-    binds, waits = _watch_binds(rig, warm_up + count), []
+    binds, waits = watch_binds(rig, warm_up + count), []
     for index in range(warm_up + count):
         started = time.monotonic()
         rig.plane.client.create(workloads.plain(index, QUEUES, labels={"fresh": "true"}))
-        waits.append(binds.get(timeout=PATIENCE) - started)
+        waits.append(binds.get(timeout=PATIENCE).at - started)
     return statistics.quantiles(waits[warm_up:], n=100, method="inclusive")[-1]
 
 
 @contextmanager
-def _scheduler(rig, usher):
+def scheduler_for(rig, usher):
     """As shipped or, with no Usher, the defaults with the same client QPS."""
     config = scheduler_configuration(usher.extender_url if usher else "", lease=None)
     if not usher:
@@ -105,9 +153,9 @@ def _scheduler(rig, usher):
         process.kill()
 
 
-def _watch_binds(rig, count):
-    """A queue that gets the time of each of the next `count` binds."""
-    client, times = rig.plane.client, queues.SimpleQueue()
+def watch_binds(rig, count):
+    """A queue that gets each of the next `count` binds."""
+    client, binds = rig.plane.client, queues.SimpleQueue()
     version = client.request("GET", path_of("Pod"), limit=1)["metadata"]["resourceVersion"]
 
     def follow(version, left):
@@ -115,12 +163,12 @@ def _watch_binds(rig, count):
             for change, pod in client.watch("Pod", fieldSelector="spec.nodeName!=", resourceVersion=version):
                 version = pod["metadata"]["resourceVersion"]
                 if change == "ADDED" and names.PLACEHOLDER not in pod["metadata"].get("annotations", {}):
-                    times.put(time.monotonic())
+                    binds.put(Bound(pod["metadata"]["name"], time.monotonic()))
                     if not (left := left - 1):
                         return
 
     threading.Thread(target=follow, args=(version, count), daemon=True).start()
-    return times
+    return binds
 
 
 def _whole_applications(rig, pods):

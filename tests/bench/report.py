@@ -38,6 +38,10 @@ ROWS = [
         "Gangs of 8, against plain pods", "pods/s", "500-nodes.gangs.rate", "500-nodes.usher.rate", least=0.8
     ),
     _against_stock("Hard shapes on 500 nodes", "hard-shapes"),
+    _against_stock("Steady churn", "churn"),
+    _against_stock("A full cluster with 2,000 pods waiting", "full-cluster"),
+    Row("From ready after a restart to a bind", "s", "recovery.restart_seconds", most=5),
+    Row("From the Lease moving to a bind", "s", "recovery.failover_seconds", most=2),
     Row(
         "A gang of 1,000, against stock with no gang",
         "s",

@@ -122,11 +122,13 @@ def test_a_scheduler_whose_usher_alone_is_cut_off_is_told_to_give_up_the_lease(c
         return pair.usher.http.get(path).status_code
 
     leader, standby = pairs
+    cluster.wait_running(cluster.add_pod("running", queue="root.a"))
+    cluster.wait_explained(pod := cluster.add_pod("waiting", queue="root.a"), "root.a")
     with leader.proxy.fault(Trouble.REFUSE, EVERYTHING):
         leader.proxy.cut_watches()
-        pod = cluster.add_pod("new", queue="root.open")
+        cluster.finish("running")
         eventually(lambda: probe(leader, "/healthz/scheduler") == 503)
         assert (probe(leader, "/healthz"), probe(standby, "/healthz/scheduler")) == (200, 200)
         leader.scheduler.stop()  # as the kubelet would
         cluster.wait_bound(pod)
-        eventually(lambda: probe(leader, "/healthz/scheduler") == 200)
+    eventually(lambda: probe(leader, "/healthz/scheduler") == 200)

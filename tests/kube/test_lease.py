@@ -67,3 +67,20 @@ async def test_it_leads_only_once_the_watch_has_caught_up(api, follower):
         assert not follower.leads()
         current.set()
         await until(follower.leads)
+
+
+@pytest.mark.parametrize(("holder", "lost"), [("usher-1_abc", [0, 1, 0]), ("other_abc", [0, 0, 0])])
+async def test_only_a_leader_loses_sight_of_the_lease_and_not_for_long(
+    api, follower, monkeypatch, holder, lost
+):
+    api.script("GET", PATH, held_by(holder), failure(500), hang)
+    looks = []
+    async with running(follower.run(caught_up, lambda: looks.append(time.monotonic()))):
+        await until(lambda: len(looks) == 2)
+
+    def has_lost_sight_after(seconds):
+        with monkeypatch.context() as later:
+            later.setattr(time, "monotonic", lambda: looks[0] + seconds)
+            return follower.has_lost_sight()
+
+    assert list(map(has_lost_sight_after, (0, 5, 60))) == lost

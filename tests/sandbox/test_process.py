@@ -11,7 +11,8 @@ from tests.e2e.harness.waiting import eventually
 PARENT = """
 import pathlib, sys, time
 from app.sandbox.process import Process
-child = Process(["sleep", "600"], pathlib.Path(sys.argv[1]))
+child = Process(["sh", "-c", "echo started; exec sleep 600"], pathlib.Path(sys.argv[1]))
+child.wait_until(child.log)
 child.freeze() if sys.argv[2] == "frozen" else None
 print(child.pid, flush=True)
 time.sleep(600)

@@ -6,6 +6,7 @@ import time
 
 from app.simulator.inputs.loading import load_scenario
 from app.simulator.simulation import Simulation
+from app.web.status import Status
 
 
 def main(directory, nodes):
@@ -22,7 +23,9 @@ def main(directory, nodes):
             )
             print(f"{marks.pop():,} pods completed: {figures}", flush=True)
 
-    cluster = Simulation(scenario).run(on_progress=sample).queues[0]
+    simulation = Simulation(scenario)
+    Status(simulation.engine, scenario.configuration)  # subscribes the histories that `usher serve` keeps
+    cluster = simulation.run(on_progress=sample).queues[0]
     print(f"{cluster.evicted:,} evictions, longest wait {cluster.wait.max:.0f} s")
 
 

@@ -4,6 +4,7 @@ import gc
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -12,6 +13,8 @@ from app.core.preemption import GATHER
 from app.simulator import simulation
 from app.simulator.inputs.loading import load_scenario
 from app.simulator.simulation import Simulation
+from app.web import consumption, tallies
+from app.web.status import Status
 from tests.simulator import traces
 from tests.simulator.builders import queue, queues, trace
 
@@ -163,6 +166,8 @@ def test_memory_is_flat(tmp_path, monkeypatch):
     """The histories are made short, so that they fill early. Anything kept for each pod would then show."""
     monkeypatch.setattr(state, "TOMBSTONES", 20)
     monkeypatch.setattr(state, "FINISHED_APPLICATIONS", 5)
+    monkeypatch.setattr(consumption, "FINISHED_APPLICATIONS", 5)
+    monkeypatch.setattr(tallies, "RECENT_PREEMPTIONS", 5)
     rows = []
     for start in range(0, 120_000, 1000):
         rows += [
@@ -181,6 +186,8 @@ def test_memory_is_flat(tmp_path, monkeypatch):
             blocks[progress.completed] = sys.getallocatedblocks()
 
     run = Simulation(scenario)
+    settings = replace(scenario.configuration.settings, event_capacity=100)
+    Status(run.engine, replace(scenario.configuration, settings=settings))
     assert run.run(on_progress=sample).queues[0].evicted >= 120
     run.engine.validate_state()
     first, last = blocks.values()
