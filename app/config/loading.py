@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from app.config.config_maps import (
@@ -99,6 +99,7 @@ def _load_values(
         )
     text = _as_text(written.text, report)
     partition = read_document(parse_documents(text, report), report)
+    partition = replace(partition, max_ungated=settings.max_ungated)
     extra = {name: value.text for name, value in values.items() if name != key}
     return Configuration(partition, settings, text, _checksum(text), extra, report.warnings)
 

@@ -98,3 +98,4 @@ class Partition:
     node_sorting: NodeSorting = NodeSorting()
     preemption_enabled: bool = True
     quota_preemption_enabled: bool = False
+    max_ungated: int = 0  # waiting pods that the scheduler and autoscalers see; zero is no limit

@@ -48,6 +48,7 @@ class Settings:
     max_streams_per_host: int = 15
     health_interval: float = 30.0  # zero stops the periodic checks
     unique_app_ids: bool = False
+    max_ungated: int = 0  # zero is no limit
     admission: AdmissionSettings = AdmissionSettings()
 
 
@@ -93,6 +94,7 @@ _GENERAL: _Fields = {
     "event.maxStreamsPerHost": ("max_streams_per_host", parse_integer),
     "health.checkInterval": ("health_interval", parse_duration),
     "admissionController.filtering.generateUniqueAppId": ("unique_app_ids", parse_boolean),
+    "admissionController.gates.maxUngatedPods": ("max_ungated", parse_integer),  # Usher's own
 }
 _ADMISSION: _Fields = {
     "admissionController.filtering.processNamespaces": ("process_namespaces", _patterns),

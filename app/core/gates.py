@@ -12,11 +12,11 @@ from app.core.queue import Queue
 from app.core.ranking import Rank
 from app.core.state import State
 from app.model.pod import PodFacts
-from app.model.resources import Resources, total
+from app.model.resources import PODS, Resources, total
 
 
 def would_wait(state: State, facts: PodFacts) -> bool:
-    """Whether a pod about to be created would wait for quota, behind those that wait already."""
+    """Whether a pod about to be created would wait in a crowd, or for quota behind those that wait."""
     if (
         not state.ready
         or facts.node_name
@@ -34,7 +34,7 @@ def would_wait(state: State, facts: PodFacts) -> bool:
         if not isinstance(path, str):
             return False
         accounts = state.tree.accounts_for(state.tree.preview(path, facts.namespace), facts.submission.user)
-    return any(
+    return _is_crowded(state) or any(
         not _has_room(
             account, app, facts.request, account.pending if isinstance(account, Queue) else account.exposed
         )
@@ -48,10 +48,13 @@ def expose(state: State, most: int) -> bool:
     Returns whether there may be more to do.
     """
     waitlist, tickets = state.waitlist, count()
+    if _is_crowded(state):
+        waitlist.exposure_due = False
+        return False
     heap = [(_rank(lane), next(tickets), lane) for lane in waitlist.veiled if _fits(lane.asks.first())]
     heapq.heapify(heap)
     found = bool(heap)
-    while heap and most:
+    while heap and most and not _is_crowded(state):
         rank, _, lane = heapq.heappop(heap)
         if not lane.asks or not _fits(ask := lane.asks.first()):
             continue
@@ -64,6 +67,11 @@ def expose(state: State, most: int) -> bool:
             heapq.heappush(heap, (_rank(lane), next(tickets), lane))
     waitlist.exposure_due = bool(heap)
     return found
+
+
+def _is_crowded(state: State) -> bool:
+    """Each ungated pod lengthens the scheduler's line, in which a pod with a hold must wait too."""
+    return 0 < state.partition.max_ungated <= state.tree.root.exposed.get(PODS, 0)
 
 
 def _fits(ask: Ask) -> bool:

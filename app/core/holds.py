@@ -173,7 +173,11 @@ def _backoff_over(state: State, ask: Ask, backoff: BackingOff) -> None:
 
 
 def _check_refused(state: State, pod: Pod, due_at: float) -> None:
-    if pod.due_at == due_at and pod.has_hold and pod.ask and pod.bind_called_at is None:
+    if pod.due_at != due_at or not pod.has_hold or pod.ask is None or pod.bind_called_at is not None:
+        return
+    if state.scheduler_queue.is_short_of(due_at - RETRY_LIMIT, state.now):
+        state.timers.at(state.now + 1, _check_refused, state, pod, due_at)
+    else:
         lapse(state, pod.ask, Lapse.REFUSED, pod)
 
 
@@ -201,6 +205,8 @@ def _is_overdue(state: State, ask: Ask, pod: Pod) -> bool:
     now = state.now - len(ask.pods) // MEMBERS_PER_SECOND
     if pod.stage is Stage.OFFERED:
         return now >= pod.touched_at + (PROVISIONING_LIMIT if pod.facts.claims else OFFER_LIMIT)
+    if state.scheduler_queue.is_short_of(pod.touched_at, state.now):
+        return False
     # A busy scheduler excuses the delay, but not for a pod that has let a hold lapse before.
     suspect = pod is ask.culprit and pod.facts.rebuff
     start = pod.touched_at if suspect else max(pod.touched_at, state.last_uptake)

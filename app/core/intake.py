@@ -150,6 +150,8 @@ def _update(state: State, pod: Pod, facts: PodFacts) -> None:
     if facts.gang.placeholder != old.gang.placeholder:  # what a pod is was settled when it was first seen
         facts = facts._replace(gang=old.gang)
     books.restate(state, pod, facts)
+    if facts.rebuff and facts.rebuff != old.rebuff and not (facts.rebuff.by_usher or pod.node):
+        state.scheduler_queue.tried(pod, state.now)
     if pod.app and not facts.node_name and facts.gang != old.gang:
         gangs.read_marks(state, pod.app, pod)
     if facts.node_name and pod.stage is not Stage.BOUND:

@@ -14,6 +14,7 @@ from app.core.journal import Entry, Eviction, Journal, Kind
 from app.core.pod import Pod, Stage
 from app.core.predicates.layout import Layout
 from app.core.queue import Queue
+from app.core.scheduler_queue import SchedulerQueue
 from app.core.timers import Timers
 from app.core.tree import QueueTree
 from app.core.waitlist import Waitlist
@@ -77,6 +78,7 @@ class State:
         self.ordinary_reservations: dict[Reservation, None] = {}  # neither required-node nor planned
         self.reserved: dict[str, dict[Pod, Reservation]] = {}  # by node
         self.evicting: dict[str, tuple[Pod, Ask | None, Eviction]] = {}  # by the victim's UID
+        self.scheduler_queue = SchedulerQueue()
         self.last_uptake = 0.0  # when the scheduler last came for a hold
         self.selected_labels_in_use = 0  # when they were last counted
         self.releases = 0  # counts holds and reservations that ended

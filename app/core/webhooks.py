@@ -24,6 +24,7 @@ class Verdict(NamedTuple):
 
 def note_offer(state: State, pod: Pod) -> None:
     """The stock filters have passed the pod, so what went wrong before may be over."""
+    state.scheduler_queue.tried(pod, state.now)
     ask = pod.ask
     if ask is None:
         return

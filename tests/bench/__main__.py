@@ -9,7 +9,7 @@ import time
 import traceback
 from pathlib import Path
 
-from tests.bench import core, plane, recovery, report, scale
+from tests.bench import core, plane, recovery, report, scale, turnover
 from tests.bench.rig import KUBERNETES, Rig
 
 # In an order that only ever adds nodes.
@@ -18,8 +18,8 @@ MEASURES = {
     "scale": scale.scale,
     "500-nodes": plane.small_cluster,
     "hard-shapes": plane.hard_shapes,
-    "churn": plane.churn,
-    "full-cluster": plane.full_cluster,
+    "churn": turnover.churn,
+    "full-cluster": turnover.full_cluster,
     "recovery": recovery.recovery,
     "large-gang": plane.large_gang,
     "backlog": plane.backlog,

@@ -4,9 +4,7 @@ import queue as queues
 import statistics
 import threading
 import time
-from collections import deque
-from contextlib import ExitStack, contextmanager, nullcontext
-from functools import partial
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 from app.config.scheduler import scheduler_configuration
@@ -15,15 +13,14 @@ from app.sandbox import build
 from app.sandbox.client import path_of
 from tests.bench import workloads
 from tests.e2e.harness.usher import queue
-from tests.e2e.harness.waiting import eventually
 
 QUEUES = 50
 PATIENCE = 40  # seconds without a bind
-AT_ONCE = 10  # pods that are being replaced
 
 
 class Bound(NamedTuple):
     name: str
+    node: str
     at: float
 
 
@@ -44,19 +41,6 @@ def hard_shapes(rig):
         return shapes[index // workloads.GROUP_SIZE % len(shapes)](index, queues)
 
     return _race(rig, "hard-shapes", 500, 2000, dict.fromkeys(("stock", "usher"), mixed))
-
-
-def churn(rig):
-    running = rig.scaled(1000, AT_ONCE)
-    return _turn_over(rig, "churn", workloads.plain, running, backlog=0, steps=running)
-
-
-def full_cluster(rig):
-    """Each pod takes a whole node."""
-    shape, running = partial(workloads.plain, cpu=workloads.NODE_CORES), rig.scaled(500, workloads.GROUP_SIZE)
-    return _turn_over(
-        rig, "full-cluster", shape, running, backlog=rig.scaled(2000), steps=rig.scaled(200, AT_ONCE)
-    )
 
 
 def large_gang(rig):
@@ -103,31 +87,6 @@ def _race(rig, name, nodes, pods, arms):
             rig.delete_pods()
 
 
-def _turn_over(rig, name, shape, running, backlog, steps):
-    """For each pod that is bound, the oldest ends and another arrives."""
-    rig.have_nodes(rig.scaled(500, workloads.GROUP_SIZE))
-    client, present = rig.plane.client, running + backlog
-    for arm in ("stock", "usher") * rig.runs:
-        client.create_all(shape(index, QUEUES) for index in range(present))
-        binds = watch_binds(rig, running + steps)
-        with (
-            nullcontext() if arm == "stock" else rig.usher(workloads.tree(QUEUES), name) as usher,
-            scheduler_for(rig, usher),
-        ):
-            bound = deque(binds.get(timeout=PATIENCE).name for _ in range(running))
-            eventually(lambda: all("conditions" in pod["status"] for pod in client.items("Pod")), 120)
-            with usher.profiled() if usher else nullcontext():
-                started = time.monotonic()
-                for step in range(steps + AT_ONCE):
-                    if step >= AT_ONCE:
-                        bound.append(binds.get(timeout=PATIENCE).name)
-                    if step < steps:
-                        client.delete("Pod", bound.popleft(), gracePeriodSeconds=0)
-                        client.create(shape(present + step, QUEUES))
-                yield f"{name}.{arm}.rate", steps / (time.monotonic() - started)
-        rig.delete_pods()
-
-
 def _fresh_pods_p99(rig):
     """One pod at a time, from the request that creates it until a watch shows it bound."""
     count, warm_up = rig.scaled(300, 10), 5
@@ -163,7 +122,7 @@ def watch_binds(rig, count):
             for change, pod in client.watch("Pod", fieldSelector="spec.nodeName!=", resourceVersion=version):
                 version = pod["metadata"]["resourceVersion"]
                 if change == "ADDED" and names.PLACEHOLDER not in pod["metadata"].get("annotations", {}):
-                    binds.put(Bound(pod["metadata"]["name"], time.monotonic()))
+                    binds.put(Bound(pod["metadata"]["name"], pod["spec"]["nodeName"], time.monotonic()))
                     if not (left := left - 1):
                         return
 

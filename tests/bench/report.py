@@ -39,7 +39,15 @@ ROWS = [
     ),
     _against_stock("Hard shapes on 500 nodes", "hard-shapes"),
     _against_stock("Steady churn", "churn"),
-    _against_stock("A full cluster with 2,000 pods waiting", "full-cluster"),
+    *(
+        Row(
+            f"A freed node's idle time, {backlog}, against stock",
+            "ms",
+            f"full-cluster.{arm}.idle_ms",
+            "full-cluster.stock.idle_ms",
+        )
+        for arm, backlog in [("usher", "1,000 pods waiting"), ("gated", "only 50 of them ungated")]
+    ),
     Row("From ready after a restart to a bind", "s", "recovery.restart_seconds", most=5),
     Row("From the Lease moving to a bind", "s", "recovery.failover_seconds", most=2),
     Row(

@@ -84,8 +84,8 @@ async def _schedule(playback, url, count):
 
 
 def _reload(usher, playback, call):
-    """Every queue's max changes."""
-    usher.write_queues(workloads.tree(playback.queues, STARVED, max=90_000))
+    """Every leaf's max changes."""
+    usher.write_queues(workloads.tree(playback.queues, STARVED, leaf_max=90_000))
     eventually(lambda: usher.log().count("loaded the configuration") == 2, 120, "the reload")
     time.sleep(2)  # for the work that it leaves to be done in slices
 

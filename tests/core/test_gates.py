@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from tests.core.world import World, cores, queue
 
 BY_NAMESPACE = [{"name": "tag", "value": "namespace", "create": True}]
@@ -43,6 +45,20 @@ def test_pods_that_lack_only_room_are_ungated_in_fair_order_up_to_the_quota():
     assert ungated(world.settle()) == ["a0", "b0", "b1", "b2"]
     world.delete("b0")
     assert ungated(world.settle()) == ["a0", "b1", "b2", "b3"]
+
+
+def test_a_limit_keeps_the_rest_of_a_backlog_gated_until_their_turn():
+    world = World(queue("a", guaranteed=1), queue("b", guaranteed=1))
+    world.engine.configure(replace(world.partition, max_ungated=2), world.now)
+    assert not would_wait(world.settle(), 1, "a")
+    for name in "ab":
+        world.pods_of(name, 3, 1, name, gated=True)
+    assert ungated(world.settle()) == ["a0", "b0"]
+    assert would_wait(world, 1, "a")
+    world.node("n", 2)
+    assert (list(world.settle().bound()), ungated(world)) == (["a0", "b0"], ["a0", "a1", "b0", "b1"])
+    world.node("more", 4)
+    assert len(world.settle().bound()) == 6
 
 
 def test_only_as_many_applications_are_ungated_as_may_run():

@@ -197,3 +197,26 @@ def test_a_fault_on_one_pod_keeps_no_other_from_its_turn(monkeypatch):
     with pytest.raises(ZeroDivisionError):
         world.settle()
     assert list(world.settle().bound()) == ["sound"]
+
+
+def slow_pass(world, names, seconds_each):
+    """The scheduler tries these pods one after the other, and Usher refuses each."""
+    for name in names:
+        assert not world.engine.filter(world.pods[name], ["n"], world.now).passed
+        world.run(seconds_each)
+
+
+@pytest.mark.parametrize("refused_meanwhile", [False, True])
+def test_a_hold_outlasts_one_pass_through_a_backlog_and_not_two(refused_meanwhile):
+    world = World(queue("q")).node("n", 1)
+    world.pod("running", 1, "q")
+    first, *backlog = world.pods_of("p", 31, 1, "q")
+    world.run(1).scheduler_runs = False
+    world.delete("running")
+    world.run(0.1)
+    if refused_meanwhile:
+        world.change(first, rebuff=Rebuff(1, by_usher=False))
+    slow_pass(world, backlog, 1)
+    assert world.record(first).has_hold
+    slow_pass(world, backlog[-6:], 1)
+    assert not world.record(first).has_hold

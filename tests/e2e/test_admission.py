@@ -18,7 +18,7 @@ from app.sandbox import build
 from app.sandbox.client import path_of
 from app.sandbox.errors import ApiError
 from app.sandbox.process import LOOPBACK, free_port
-from tests.e2e.harness.usher import USHER, queue, queues_file
+from tests.e2e.harness.usher import USHER, as_config_map, queue, queues_file
 from tests.e2e.harness.waiting import consistently, eventually
 from tests.e2e.test_manifests import overlay, render, the
 
@@ -271,6 +271,19 @@ def test_pods_that_lack_only_room_are_ungated_in_fair_order_within_the_quota(clu
 
     cluster.add_node("grown", cpu=8)
     assert set(cluster.wait_bound_count(4)) == shown
+
+
+def test_a_limit_on_ungated_pods_gates_those_that_lack_only_room(cluster):
+    limit = {"admissionController.gates.maxUngatedPods": "2"}
+    admitting(cluster, as_config_map(queues_file(queue("a"), queue("default")), limit))
+    for index in range(2):
+        cluster.wait_explained(cluster.add_pod(f"shown-{index}", queue="root.a"), "root.a")
+    hidden = [cluster.add_pod(f"unseen-{index}", queue="root.a") for index in range(3)]
+    assert all(map(gates_of, hidden))
+    cluster.add_node("small", cpu=1)
+    eventually(lambda: gated(cluster) == {"unseen-1", "unseen-2"})
+    cluster.add_node("large", cpu=4)
+    cluster.wait_bound_count(5)
 
 
 def test_placeholders_pass_the_webhook_the_policy_and_restricted_pod_security(cluster):

@@ -1,5 +1,6 @@
 """Quotas and holds, beside a real kube-scheduler that tries pods in its own order or not at all."""
 
+from app.config.scheduler import scheduler_configuration
 from app.model import names
 from app.sandbox import build
 from tests.e2e.harness.figures import expect_usage
@@ -127,3 +128,19 @@ def test_pods_are_explained_though_no_webhook_is_called(cluster):
     # The condition is the stock filters' own, so Usher was not asked.
     eventually(lambda: cluster.pod("over-quota")["status"].get("conditions"))
     assert "Usher" not in cluster.pod("over-quota")["status"]["conditions"][0]["message"]
+
+
+def test_a_hold_waits_for_a_scheduler_that_is_working_through_a_backlog(cluster):
+    """Throttled, the scheduler needs 8 s to reach the last pod in its line, whose turn it is."""
+    cluster.add_node("n", cpu=1)
+    queues = queues_file(queue("batch"), queue("first", properties={"priority.offset": "1"}))
+    usher = cluster.start_usher(queues, scheduler=False)
+    running = cluster.add_pod("running", queue="root.batch", node="n")
+    config = scheduler_configuration(usher.extender_url, lease=None)
+    cluster.start_scheduler(config | {"clientConnection": {"qps": 5, "burst": 20}})
+    cluster.add_pods("backlog", 45, queue="root.batch")
+    last = cluster.add_pod("last", queue="root.first", app="last")
+    eventually(lambda: "conditions" in cluster.pod(last)["status"])
+    cluster.finish(running)
+    cluster.wait_bound(last)
+    assert 'cause="ignored"} 0.0' in usher.http.get("/metrics").text

@@ -41,6 +41,11 @@ def queue(name, *children, max=None, guaranteed=None, **fields):
     return {"name": name, **{key: part for key, part in parts.items() if part}, **fields}
 
 
+def as_config_map(queues, settings):
+    data = {"queues.yaml": json.dumps(queues), **settings}
+    return json.dumps(build.manifest("ConfigMap", "yunikorn-configs", data=data))
+
+
 class Usher:
     """One `usher serve`. Its addresses and its queues file stay the same across restarts."""
 
@@ -96,11 +101,8 @@ class Usher:
 
     def write_queues(self, queues):
         """Replace the file at a stroke: with text, or with a ConfigMap that holds a dict as JSON."""
-        if not isinstance(queues, str):
-            data = {"queues.yaml": json.dumps(queues), **self.settings}
-            queues = json.dumps(build.manifest("ConfigMap", "yunikorn-configs", data=data))
         draft = self.queues_path.with_suffix(".new")
-        draft.write_text(queues)
+        draft.write_text(queues if isinstance(queues, str) else as_config_map(queues, self.settings))
         draft.replace(self.queues_path)
 
     def get(self, path, **params):
