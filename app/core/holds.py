@@ -202,11 +202,11 @@ def _check(state: State, ask: Ask, held_at: float) -> None:
 def _is_overdue(state: State, ask: Ask, pod: Pod) -> bool:
     if pod.stand_in or pod.bind_called_at is not None:
         return False
+    if state.scheduler_queue.is_short_of(pod.touched_at, state.now):
+        return False
     now = state.now - len(ask.pods) // MEMBERS_PER_SECOND
     if pod.stage is Stage.OFFERED:
         return now >= pod.touched_at + (PROVISIONING_LIMIT if pod.facts.claims else OFFER_LIMIT)
-    if state.scheduler_queue.is_short_of(pod.touched_at, state.now):
-        return False
     # A busy scheduler excuses the delay, but not for a pod that has let a hold lapse before.
     suspect = pod is ask.culprit and pod.facts.rebuff
     start = pod.touched_at if suspect else max(pod.touched_at, state.last_uptake)

@@ -7,7 +7,7 @@ from app.model.cluster import ClaimFacts
 from app.model.constraints import Constraints
 from app.model.pod import Rebuff
 from app.model.refusals import BackingOff, Lapse, MissingClaim, NotActing, OtherNode, PodNotFound, RoomKept
-from tests.core.world import World, queue
+from tests.core.world import World, gang_of, queue
 
 
 def held(*nodes, cpu=1, **facts):
@@ -220,3 +220,18 @@ def test_a_hold_outlasts_one_pass_through_a_backlog_and_not_two(refused_meanwhil
     assert world.record(first).has_hold
     slow_pass(world, backlog[-6:], 1)
     assert not world.record(first).has_hold
+
+
+def test_a_gang_whose_members_are_far_apart_in_the_schedulers_line_starts():
+    world = World(queue("q")).node("n", 2)
+    world.pod("running", 2, "q")
+    members = world.pods_of("m", 2, 1, "q", "gang", gang=gang_of(all=(2, 1)), group="all")
+    backlog = world.pods_of("p", 50, 1, "q")
+    world.run(1).scheduler_runs = False
+    world.delete("running")
+    first = world.run(0.1).pods[members[0]]
+    assert world.engine.filter(first, ["n"], world.now).passed
+    world.engine.bind(first.uid, "n", world.now)
+    slow_pass(world, backlog, 1)
+    assert world.app("gang").gang.ask.lapses == 0
+    assert all(world.record(name).has_hold for name in members)

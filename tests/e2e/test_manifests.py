@@ -13,8 +13,11 @@ from pathlib import Path
 import pytest
 import yaml
 
+from app.model import names
 from app.sandbox import build, programs
 from app.sandbox.errors import ApiError
+from tests.e2e.harness.faults import gang
+from tests.e2e.harness.usher import USHER
 from tests.e2e.harness.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
@@ -23,10 +26,13 @@ STATIC_POD = MANIFESTS / "default-scheduler/static-pod"
 LOCAL_FLAGS = ("--kubeconfig", "--extender-listen", "--api-listen")
 
 
+def kubectl():
+    return programs.install("kubectl", [f"kubernetes-client={programs.DEFAULT_VERSION}"]) / "kubectl"
+
+
 @functools.cache
 def render(directory):
-    tools = programs.install("kubectl", [f"kubernetes-client={programs.DEFAULT_VERSION}"])
-    result = subprocess.run([tools / "kubectl", "kustomize", directory], capture_output=True, text=True)
+    result = subprocess.run([kubectl(), "kustomize", directory], capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
     return list(yaml.safe_load_all(result.stdout))
 
@@ -66,7 +72,7 @@ def kubeconfig_of(cluster, account, namespace):
 def run_pod(cluster, pod, scheduler_config, usher_kubeconfig, scheduler_kubeconfig):
     """Start both of the pod's containers as processes. The queues are the shipped example."""
     queues = {"queues.yaml": (ROOT / "config/queues.yaml").read_text()}
-    cluster.create(build.manifest("ConfigMap", "yunikorn-configs", "usher", data=queues))
+    cluster.client.apply(build.manifest("ConfigMap", "yunikorn-configs", "usher", data=queues))
     command, *args = pod["containers"][0]["args"]
     assert command == "serve"
     usher = cluster.start_usher(
@@ -78,6 +84,9 @@ def run_pod(cluster, pod, scheduler_config, usher_kubeconfig, scheduler_kubeconf
     [shipped_address] = [arg.partition("=")[2] for arg in args if arg.startswith("--extender-listen=")]
     assert f"http://{shipped_address}\n" in scheduler_config
     local_config = scheduler_config.replace(f"http://{shipped_address}", usher.extender_url)
+    for container in pod["containers"]:
+        for probe in (probe for name, probe in container.items() if name.endswith("Probe")):
+            assert usher.http.get(probe["httpGet"]["path"]).status_code == 200
     return usher, cluster.start_scheduler(local_config, scheduler_kubeconfig)
 
 
@@ -114,6 +123,50 @@ def test_as_a_second_scheduler(cluster, tmp_path):
     assert_nothing_was_forbidden(*running)
     assert cluster.client.get("Lease", "yunikorn", "usher")["spec"]["holderIdentity"]
     assert cluster.client.find("Lease", "kube-scheduler", "kube-system") is None
+
+
+def test_the_manuals_steps_install_upgrade_and_uninstall(cluster, tmp_path):
+    def shell(script):
+        path = f"{kubectl().parent}:{USHER.parent}:{os.environ['PATH']}"
+        env = {"PATH": path, "HOME": tmp_path, "KUBECONFIG": cluster.plane.kubeconfig}
+        command = ["bash", "-euo", "pipefail", "-c", script]
+        result = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=120)
+        assert result.returncode == 0, result.stderr
+
+    def start_pair():
+        pod = cluster.client.get("Deployment", "usher", "usher")["spec"]["template"]["spec"]
+        account = kubeconfig_of(cluster, "usher", "usher")
+        config = the("ConfigMap", render(own))["data"]["scheduler.yaml"]
+        return pod["containers"][0]["image"], run_pod(cluster, pod, config, account, account)
+
+    def stop_pair(usher, scheduler):
+        scheduler.stop()
+        assert usher.stop() == 0
+
+    (own := tmp_path / "my-usher").mkdir()
+    overlay(own, "policy")
+    shell("kubectl apply -k my-usher")
+    _, old = start_pair()
+    cluster.add_node("n", cpu=8)
+    member = {"queue": "root.batch", "app": "job", "annotations": gang(3)}
+    cluster.wait_running(driver := cluster.add_pod("driver", **member))
+
+    shell("echo 'images: [{name: kube-usher, newTag: next}]' >> my-usher/kustomization.yaml")
+    shell("kubectl apply -k my-usher")
+    stop_pair(*old)
+    image, new = start_pair()
+    assert image == "kube-usher:next"
+    cluster.wait_bound(executor := cluster.add_pod("executor", **member))
+    assert len(cluster.bound("tg-")) == 1
+
+    stop_pair(*new)
+    gated = cluster.add_pod("gated", queue="root.batch", schedulingGates=build.gates(names.GATE))
+    cluster.start_controllers("namespace")
+    shell(re.search(r"## Uninstall\s+```sh(.*?)```", (ROOT / "docs/operations.md").read_text(), re.S)[1])
+    assert cluster.client.find("Namespace", "usher") is None
+    assert cluster.bound("tg-") == {}
+    assert "schedulingGates" not in cluster.pod(gated)["spec"]
+    assert cluster.is_untouched(driver) and cluster.is_untouched(executor)
 
 
 def test_beside_the_default_scheduler(cluster):
