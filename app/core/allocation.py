@@ -77,8 +77,6 @@ def _seek_room(state: State, lane: Lane, ask: Ask, refusal: Refusal) -> list[Has
         triggers.append(Change.RESERVATIONS)
     if refusal.kept and ask.queue:  # as its own queues' shares fall, a reservation may come to yield
         triggers.extend(queue.owner for queue in ask.queue.lineage[:-1])
-    if ask.reservation:
-        triggers.extend(ask.reservation.seats.values())
     return [*triggers, _room_for(ask), Change.NODES]
 
 

@@ -48,20 +48,23 @@ def expose(state: State, most: int) -> bool:
     Returns whether there may be more to do.
     """
     waitlist, tickets = state.waitlist, count()
-    if _is_crowded(state):
-        waitlist.exposure_due = False
-        return False
-    heap = [(_rank(lane), next(tickets), lane) for lane in waitlist.veiled if _fits(lane.asks.first())]
+    shown = _highest_shown(state) if state.partition.max_ungated else {}
+
+    def may_show(ask: Ask) -> bool:
+        return (not _is_crowded(state) or _cannot_wait(ask, shown)) and _fits(ask)
+
+    heap = [(_rank(lane), next(tickets), lane) for lane in waitlist.veiled if may_show(lane.asks.first())]
     heapq.heapify(heap)
     found = bool(heap)
-    while heap and most and not _is_crowded(state):
+    while heap and most:
         rank, _, lane = heapq.heappop(heap)
-        if not lane.asks or not _fits(ask := lane.asks.first()):
+        if not lane.asks or not may_show(ask := lane.asks.first()):
             continue
         if rank == _rank(lane):
             for pod in ask.pods:
                 holds.ungate(state, pod)
             waitlist.relane(ask)
+            shown[ask.queue] = max(ask.priority, shown.get(ask.queue, ask.priority))
             most -= 1
         if lane.asks:
             heapq.heappush(heap, (_rank(lane), next(tickets), lane))
@@ -72,6 +75,22 @@ def expose(state: State, most: int) -> bool:
 def _is_crowded(state: State) -> bool:
     """Each ungated pod lengthens the scheduler's line, in which a pod with a hold must wait too."""
     return 0 < state.partition.max_ungated <= state.tree.root.exposed.get(PODS, 0)
+
+
+def _highest_shown(state: State) -> dict[Queue | None, int]:
+    """The highest priority among each leaf's ungated pods that wait."""
+    highest: dict[Queue | None, int] = {}
+    for lane in state.waitlist.lanes.values():
+        if not lane.gated:
+            priority = lane.asks.first().priority
+            highest[lane.queue] = max(priority, highest.get(lane.queue, priority))
+    return highest
+
+
+def _cannot_wait(ask: Ask, shown: dict[Queue | None, int]) -> bool:
+    """A crowd of pods that never fit must not keep others from autoscalers and the scheduler's preemption."""
+    is_timed = ask.is_gang and ask.app and ask.app.gang and ask.app.gang.deadline is not None
+    return bool(is_timed) or ask.queue not in shown or ask.priority > shown[ask.queue]
 
 
 def _fits(ask: Ask) -> bool:

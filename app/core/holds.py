@@ -50,7 +50,7 @@ def wake(state: State, pod: Pod, nominate: str = "") -> None:
 
 def ungate(state: State, pod: Pod) -> None:
     if pod.is_gated and state.acting:
-        pod.ungated = True
+        pod.ungated, pod.in_line_since = True, state.now
         state.emit(Ungate(pod.facts))
         state.note(Kind.POD_UNGATED, pod)
 

@@ -211,6 +211,8 @@ def mark_bound(state: State, pod: Pod, node: str, waited: float | None) -> None:
     del state.unbound[pod]
     state.to_explain.pop(pod, None)
     state.waitlist.signal(node)
+    if pod.lasting and node in state.reserved:  # what could one day fit there has changed
+        state.waitlist.signal(Change.NODES)
     state.releases += 1
     pod.since, pod.story, pod.set_aside, pod.fencing = state.now, None, None, False
     if app or pod.required_node:
@@ -223,6 +225,8 @@ def mark_bound(state: State, pod: Pod, node: str, waited: float | None) -> None:
     if app:
         if pod.is_placeholder:
             state.apps_to_review[app] = None
+            if app.gang and app.gang.ask:  # if the rest of it waits, it must not keep this room
+                state.waitlist.wake(app.gang.ask.lane)
         else:
             books.set_has_run(state, app, True)
             if app.is_assembling:

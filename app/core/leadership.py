@@ -33,8 +33,7 @@ def take_over(state: State) -> Iterator[None]:
         if app.gang or app.placeholders:
             gangs.resume(state, app)
         for pod in app.pods:
-            if pod.stage is Stage.BOUND:
-                receipts.owe(state, pod)
+            receipts.owe(state, pod)
         yield
     for pod in list(state.unbound):
         if not pod.gone and pod.stage is Stage.WAITING:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from app.config.partition import MAX_QUEUE_DEPTH, QUEUE_NAME, RECOVERY_QUEUE, ROOT
-from app.core import books, gangs
+from app.core import books, gangs, receipts
 from app.core.application import Application, AppState
 from app.core.journal import Entry, Kind
 from app.core.lineup import line_up, stand_down
@@ -209,6 +209,7 @@ def _settle_in(state: State, app: Application, queue: Queue | None, unplaced: Un
         app.unplaced = unplaced
         for pod in members:
             line_up(state, pod)
+            receipts.owe(state, pod)
     elif terms != app.lane_terms:
         asks = list(app.asks)
         for ask in asks:

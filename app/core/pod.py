@@ -55,7 +55,7 @@ class Pod:
     nominated: str = ""  # the node that Usher nominated for it
     doubted: bool = False  # an earlier process may still be binding it
     touched_at: float = 0.0  # when it was last held or offered
-    tried_at: float = 0.0  # by the scheduler, as far as Usher has seen
+    in_line_since: float = 0.0  # the scheduler's last attempt that Usher knows of, or the gate's removal
     due_at: float | None = None  # the scheduler refused it, and must come back by then
     bind_called_at: float | None = None  # a bind call waits for an answer
     fencing: bool = False  # the outcome of its Binding is unknown

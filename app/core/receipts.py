@@ -6,7 +6,7 @@ API server, and the wakes that share their connections, alone.
 
 from itertools import islice
 
-from app.core.pod import Pod
+from app.core.pod import Pod, Stage
 from app.core.state import State
 from app.model.instructions import WriteReceipt
 
@@ -15,10 +15,13 @@ PER_TICK = 25
 
 
 def owe(state: State, pod: Pod) -> None:
-    if pod.app and pod.facts.receipt is None:
+    facts = pod.facts
+    # An unlabelled DaemonSet pod is in a queue only for as long as its DaemonSet is missing.
+    is_orphan = facts.daemon_set and not (facts.submission.app_id or facts.submission.queue)
+    if pod.app and pod.stage is Stage.BOUND and facts.receipt is None and not is_orphan:
         if not state.receipts_owed:
             state.timers.at(state.now + TICK, _write_some, state)
-        state.receipts_owed[pod.facts.uid] = None
+        state.receipts_owed[facts.uid] = None
 
 
 def _write_some(state: State) -> None:

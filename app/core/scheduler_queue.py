@@ -17,7 +17,8 @@ class SchedulerQueue:
         self._attempts: deque[tuple[float, float]] = deque()
 
     def tried(self, pod: Pod, now: float) -> None:
-        joined, pod.tried_at = pod.tried_at or pod.since, now
+        # One that Usher has just woken or ungated was in no line before.
+        joined, pod.in_line_since = max(pod.since, pod.in_line_since, pod.touched_at), now
         while self._attempts and self._attempts[-1][1] >= joined:
             self._attempts.pop()
         self._attempts.append((now, joined))

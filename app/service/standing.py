@@ -15,6 +15,7 @@ from app.web.status import Status
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.1
+_YIELD_WHILE_STARTING = 9.0  # once: if no replica is ready, more would only put the scheduler in a crash loop
 _TAKE_OVER_POLLS, _POLL_SECONDS = 150, 0.02
 
 
@@ -59,13 +60,18 @@ class Standing:
 def after_taking_over(answer: Answer, status: Status) -> Answer:
     """A scheduler that calls has the Lease, so this replica is about to act. A refusal costs a backoff."""
 
+    first_refusal = 0.0
+
     async def wait_then_answer(call: Call) -> Reply:
+        nonlocal first_refusal
         for _ in range(_TAKE_OVER_POLLS):
             if status.engine.acting or not call.path.endswith(b"/filter"):
                 break
             await asyncio.sleep(_POLL_SECONDS)
         else:
-            status.turned_scheduler_away = time.monotonic()
+            first_refusal = first_refusal or time.monotonic()
+            if status.engine.ready or time.monotonic() < first_refusal + _YIELD_WHILE_STARTING:
+                status.turned_scheduler_away = time.monotonic()
         return await answer(call)
 
     return wait_then_answer

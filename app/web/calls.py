@@ -23,19 +23,19 @@ _REPLY = b"HTTP/1.1 %d \r\ncontent-type: application/json\r\ncontent-length: %d\
 class Call(NamedTuple):
     method: bytes
     path: bytes
-    body: bytes
+    body: bytearray
 
 
 class Reply(NamedTuple):
     status: int
-    document: object
+    body: bytes  # JSON
 
 
 Answer = Callable[[Call], Coroutine[Any, Any, Reply]]
 
 
 def error_reply(status: int, problem: str) -> Reply:
-    return Reply(status, {"Error": names.REFUSAL_PREFIX + problem})
+    return Reply(status, orjson.dumps({"Error": names.REFUSAL_PREFIX + problem}))
 
 
 class Connection(asyncio.Protocol):
@@ -95,7 +95,8 @@ class Connection(asyncio.Protocol):
         self._check_size(len(self._body))
 
     def on_message_complete(self) -> None:
-        call, self._body = Call(self._parser.get_method(), self._path, bytes(self._body)), bytearray()
+        call = Call(self._parser.get_method(), self._path.partition(b"?")[0], self._body)
+        self._body = bytearray()
         if self._refusal is None:
             self.answering = asyncio.create_task(self._reply(call, self._parser.should_keep_alive()))
 
@@ -115,7 +116,7 @@ class Connection(asyncio.Protocol):
     def _send(self, reply: Reply, *, keep_alive: bool) -> None:
         if self.transport.is_closing():
             return
-        body, closing = orjson.dumps(reply.document), b"" if keep_alive else b"connection: close\r\n"
-        self.transport.write(_REPLY % (reply.status, len(body), closing, body))
+        closing = b"" if keep_alive else b"connection: close\r\n"
+        self.transport.write(_REPLY % (reply.status, len(reply.body), closing, reply.body))
         if not keep_alive:
             self.transport.close()

@@ -62,7 +62,7 @@ class Extender:
                 raise Rejected("the webhooks are /filter, /prioritize, /bind and /preempt", 404)
             if call.method != b"POST":
                 raise Rejected("the webhooks take POST only", 405)
-            return Reply(200, await self._verbs[verb](_parse(call.body)))
+            return Reply(200, orjson.dumps(await self._verbs[verb](_parse(call.body))))
         except Rejected as error:
             log.warning("refused a webhook request", extra={"verb": verb[:40], "problem": str(error)})
             return error_reply(error.status, str(error))
@@ -122,7 +122,7 @@ class Extender:
             raise Rejected(f"the Pod cannot be read: {error}") from error
 
 
-def _parse(body: bytes) -> Json:
+def _parse(body: bytearray) -> Json:
     try:
         request = orjson.loads(body)
     except orjson.JSONDecodeError as error:

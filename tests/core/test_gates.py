@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from tests.core.world import World, cores, queue
+from tests.core.world import World, cores, gang_of, queue
 
 BY_NAMESPACE = [{"name": "tag", "value": "namespace", "create": True}]
 
@@ -59,6 +59,16 @@ def test_a_limit_keeps_the_rest_of_a_backlog_gated_until_their_turn():
     assert (list(world.settle().bound()), ungated(world)) == (["a0", "b0"], ["a0", "a1", "b0", "b1"])
     world.node("more", 4)
     assert len(world.settle().bound()) == 6
+
+
+def test_a_crowd_hides_no_other_queue_no_higher_priority_and_no_gang_whose_time_runs():
+    world = World(queue("a"), queue("b"))
+    world.engine.configure(replace(world.partition, max_ungated=2), world.now)
+    world.pods_of("crowd", 2, 1000, "a")
+    world.pods_of("other", 2, 1, "b", gated=True)
+    world.pods_of("urgent", 2, 1, "a", gated=True, priority=9)
+    world.pods_of("gang", 2, 1, "a", "gang", gated=True, gang=gang_of(all=(2, 1)), group="all")
+    assert ungated(world.run(5))[2:] == ["other0", "urgent0", "gang0", "gang1"]
 
 
 def test_only_as_many_applications_are_ungated_as_may_run():

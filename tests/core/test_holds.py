@@ -235,3 +235,15 @@ def test_a_gang_whose_members_are_far_apart_in_the_schedulers_line_starts():
     slow_pass(world, backlog, 1)
     assert world.app("gang").gang.ask.lapses == 0
     assert all(world.record(name).has_hold for name in members)
+
+
+def test_old_pods_that_are_released_in_turn_are_no_backlog():
+    world = World(queue("q", max=1), queue("busy", max=1)).node("n")
+    world.pods_of("job", 20, 1, "busy", "job", gated=True)
+    world.run(10).unschedulable.add("broken")
+    world.pod("broken", 1, "q")
+    world.pod("good", 1, "q")
+    for _ in range(3):
+        world.delete(*world.bound("job"))
+        world.run(2)
+    assert world.bound("good")

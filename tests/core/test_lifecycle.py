@@ -173,3 +173,15 @@ def test_a_pod_that_something_else_bound_gets_a_receipt_so_that_relabelling_move
         world.change(name, submission=world.pods[name].submission._replace(queue="root.b"))
     world.restart()
     assert (world.settle().used("a"), world.used("b")) == (100, 0)
+
+
+def test_a_receipt_waits_for_a_queue_and_an_orphan_of_a_daemon_set_gets_none():
+    world = World(queue("default"), placementrules=[{"name": "provided"}]).node("n")
+    world.pod("orphan", node_name="n", scheduler_name="yunikorn", daemon_set="gone")
+    assert world.run(2).pods["orphan"].receipt is None
+
+    world = World(queue("other")).node("n")
+    world.pod("early", 1, "late", node_name="n")
+    assert world.run(2).pods["early"].receipt is None
+    world.reload(queue("late"))
+    assert world.run(2).pods["early"].receipt.queue == "root.late"

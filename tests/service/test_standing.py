@@ -66,3 +66,19 @@ async def test_a_filter_call_waits_for_a_take_over_but_not_for_ever(status, monk
     assert status.why_scheduler_should_yield().endswith("cannot act: it cannot confirm the Lease")
     status.turned_scheduler_away -= 10
     assert status.why_scheduler_should_yield() == ""
+
+
+@pytest.mark.anyio
+async def test_a_slow_start_costs_the_scheduler_its_lease_only_once(status, monkeypatch):
+    async def extender(_):
+        pass
+
+    monkeypatch.setattr("app.service.standing._TAKE_OVER_POLLS", 1)
+    status.engine.acting = status.engine.ready = False
+    patient, call = after_taking_over(extender, status), Call(b"POST", b"/filter", b"")
+    await patient(call)
+    assert status.why_scheduler_should_yield().endswith("still rebuilding the queues")
+    monkeypatch.setattr("app.service.standing._YIELD_WHILE_STARTING", 0)
+    status.turned_scheduler_away -= 10
+    await patient(call)
+    assert status.why_scheduler_should_yield() == ""

@@ -1,5 +1,6 @@
 """The wire protocol, over a real listener, with the core's answers scripted."""
 
+import asyncio
 import json
 from itertools import product
 from types import SimpleNamespace
@@ -167,3 +168,39 @@ async def test_whatever_stands_in_any_field_is_answered_or_refused_unheard(http,
         response = await http.post(f"/{verb}", content=json.dumps(replaced(good, path, odd)))
         assert response.status_code in (200, 400), (path, odd)
         assert response.status_code == 200 or (response.json()["Error"] and core.asked == asked)
+
+
+async def test_a_reply_that_cannot_be_written_is_an_error(http):
+    node = {"metadata": {"name": "good"}, "spec": json.loads("[" * 300 + "]" * 300)}
+    response = await http.post("/filter?ignored", json={"Pod": POD, "Nodes": {"items": [node]}})
+    assert response.status_code == 500
+
+
+BIND = b'POST /bind HTTP/1.1\r\ncontent-length: 28\r\n\r\n{"PodUID":"u","Node":"good"}'
+
+
+@pytest.mark.parametrize(
+    ("sent", "problem"),
+    [
+        (b"\x16\x03\x01 a TLS handshake", b"not a plain HTTP request"),
+        (b"POST /bind HTTP/1.1\r\nLong: " + b"x" * calls.MAX_HEAD_BYTES, b"the headers pass the limit"),
+        (BIND + BIND, b"not answered yet"),
+    ],
+    ids=["no-http", "endless-head", "pipelined"],
+)
+async def test_what_no_scheduler_sends_is_refused_and_hung_up_on(http, sent, problem):
+    reader, writer = await asyncio.open_connection(http.base_url.host, http.base_url.port)
+    writer.write(sent)
+    reply = await asyncio.wait_for(reader.read(), 20)
+    writer.close()
+    assert reply.startswith(b"HTTP/1.1 400") and problem in reply
+
+
+async def test_a_call_that_comes_a_byte_at_a_time_is_answered_on_a_connection_that_stays(http):
+    reader, writer = await asyncio.open_connection(http.base_url.host, http.base_url.port)
+    for _ in range(2):
+        for byte in BIND:
+            writer.write(bytes([byte]))
+            await asyncio.sleep(0.001)
+        assert (await asyncio.wait_for(reader.readuntil(b"}"), 20)).endswith(b'{"Error":""}')
+    writer.close()
