@@ -177,7 +177,7 @@ def _seek_room(state: State, app: Application, gang: Gang, ask: Ask) -> None:
     request = total(pod.facts.request for pod in members)
     if ask.held_at is not None or members != ask.pods or request != ask.request:
         _withdraw(state, app, gang)
-        ask.pods = members
+        ask.pods, ask.request = members, request
         for pod in members:
             pod.ask = ask
     gang.roster = places

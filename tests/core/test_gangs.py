@@ -494,3 +494,12 @@ def test_the_first_pod_is_warned_of_ignored_parameters():
     assert len(world.run(1).bound()) == 2
     [warning] = world.events("p0", "TaskGroupsError") + world.events("p1", "TaskGroupsError")
     assert warning.startswith("ignored 'gangSchedulingStyle=hard' in schedulingPolicyParameters")
+
+
+def test_a_gang_that_grows_while_it_backs_off_costs_no_work():
+    world, spec = a_world(4), gang_of(w=(2, 1))
+    world.unschedulable.add("first")
+    world.pod("first", 1, "a", "job", gang=spec, group="w")
+    assert world.run(6).app("job").gang.ask.backoff
+    world.pod("larger", 2, "a", "job", gang=spec, group="w")
+    assert not all(world.engine.work(world.now) for _ in range(3))

@@ -1,4 +1,4 @@
-"""Two real scheduler and Usher pairs on one Lease. `pytest -s` prints how long each failover took."""
+"""Two real scheduler and Usher pairs on one Lease."""
 
 import time
 from contextlib import ExitStack
@@ -43,7 +43,6 @@ def seconds_to_resume(cluster, pair, pod):
     moved = wait_for_lease(cluster, pair)
     for _, current in cluster.client.watch("Pod", fieldSelector=f"metadata.name={pod}", timeoutSeconds=40):
         if "nodeName" in current["spec"]:
-            print(f"{pod} was bound {time.time() - moved:.2f} s after the Lease moved")
             return time.time() - moved
     raise AssertionError(f"{pod} was never bound")
 
