@@ -96,7 +96,7 @@ def disband(state: State, app: Application) -> None:
         _withdraw(state, app, gang)
         placeholders.dismiss_stand_ins(state, gang)
         app.gang = None
-    if app.placeholders:
+    if any(pod.ending is None for pod in app.placeholders):
         state.apps_to_review[app] = None
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from app.core import evictions, holds, mandates, planner, reservations
 from app.core.accounts import QuotaRefusal, check_usage
-from app.core.asks import Ask, Lane, Plan
+from app.core.asks import Ask, Lane, Plan, Reservation
 from app.core.journal import Cause, Eviction
 from app.core.ledger import Ledger
 from app.core.mandates import Mandate
@@ -33,6 +33,9 @@ def attempt(state: State, lane: Lane, ask: Ask, over_quota: QuotaRefusal | None)
         return False
     if state.now < lane.next_search and not ask.required_node:
         state.waitlist.wake_at(lane, lane.next_search)
+        return False
+    if not ask.required_node and any(map(_is_half_done, state.reservations)):
+        state.waitlist.wake_at(lane, state.now + GATHER)
         return False
     search, lane.search = lane.search or Search(), None
     nodes = [ask.required_node] if ask.required_node else None
@@ -119,6 +122,13 @@ def _preempt_for_gang(state: State, ask: Ask, proposed: list[str]) -> None:
         draft = planner.plan(state, ask, mandate, proposed)
     if draft and (draft.victims or draft.leaving) and not _awaits_placeholders(state, ask, draft):
         _carry_out(state, ask, Cause.PRIORITY, draft)
+
+
+def _is_half_done(reservation: Reservation) -> bool:
+    """A new plan could use up the surplus that its other victims come from, and so waste those that went."""
+    plan = reservation.plan
+    begun = plan and plan.cause is Cause.GUARANTEE and (plan.in_flight or reservation.ask.has_evicted)
+    return bool(plan and begun and plan.unsent)
 
 
 def _awaits_placeholders(state: State, ask: Ask, draft: Draft) -> bool:

@@ -503,3 +503,13 @@ def test_a_gang_that_grows_while_it_backs_off_costs_no_work():
     assert world.run(6).app("job").gang.ask.backoff
     world.pod("larger", 2, "a", "job", gang=spec, group="w")
     assert not all(world.engine.work(world.now) for _ in range(3))
+
+
+def test_placeholders_that_are_slow_to_go_hold_up_nobody():
+    world = a_world(8)
+    driver(world)
+    world.run(2).intercept = lambda instruction: isinstance(instruction, do.DeletePlaceholder)
+    world.delete("driver")
+    world.pod("next", 1, "a")
+    assert world.run(1).placeholders()
+    assert world.bound("next")

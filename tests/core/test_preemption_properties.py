@@ -159,3 +159,8 @@ def test_every_eviction_is_needed_helps_and_keeps_guarantees(play):
         except AssertionError as error:
             raise AssertionError(f"seed {seed}: {error}") from error
     assert evictions > len(SEEDS)
+
+
+@pytest.mark.parametrize("seed", [312, 340])
+def test_a_new_plan_does_not_use_up_the_surplus_that_a_half_done_one_needs(seed):
+    assert everyone_at_once(seed)

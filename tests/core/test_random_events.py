@@ -61,6 +61,11 @@ class Storm:
         world, engine = self.world, self.world.engine
         if isinstance(instruction, do.Bind):
             self.check_bind(instruction)
+        if isinstance(instruction, do.DeletePlaceholder) and world.grace:
+            pod = world.pods.get(instruction.pod.name)
+            if pod and pod.node_name and pod.uid == instruction.pod.uid:
+                world.terminate(pod.name)
+                return True
         if self.calm or self.dice.random() > 0.1:
             return False
         match instruction:

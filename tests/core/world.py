@@ -171,7 +171,7 @@ class World:
             if not self.step():
                 self.engine.validate_state()
                 return self
-        raise AssertionError(f"the world does not settle: {self.log[-10:]}")
+        raise AssertionError(f"the world does not settle: {[type(each).__name__ for each in self.log[-10:]]}")
 
     def run(self, seconds):
         end = self.now + seconds
