@@ -3,26 +3,17 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from app.config.partition import Partition
-from app.core import (
-    binding,
-    evictions,
-    gangs,
-    gates,
-    intake,
-    leadership,
-    lifecycle,
-    loop,
-    placeholders,
-    reconciling,
-    surroundings,
-    webhooks,
-)
-from app.core.audit import audit
-from app.core.explain import Herald
-from app.core.pod import Pod, Stage
-from app.core.state import State
-from app.core.waitlist import Change
-from app.core.webhooks import Verdict
+from app.core.books.state import State
+from app.core.gangs import assembly, placeholders
+from app.core.holds import binding
+from app.core.intake import applications, cluster_changes, leadership, pod_changes, reconciling
+from app.core.ordering.waitlist import Change
+from app.core.preemption import evictions
+from app.core.records.pod import Pod, Stage
+from app.core.run import gates, loop, webhooks
+from app.core.run.audit import audit
+from app.core.run.webhooks import Verdict
+from app.core.views.explain import Herald
 from app.model.cluster import ClusterFacts, NodeFacts
 from app.model.instructions import AnswerBind, Instruction
 from app.model.pod import PodFacts
@@ -52,7 +43,7 @@ class Engine:
         self._herald = Herald(self.state) if explains else None  # a simulation has nobody to tell
         self._listed: dict[str, PodFacts] = {}  # kept until all are in, to be taken oldest first
         self._synced = False
-        surroundings.configure(self.state, partition)
+        cluster_changes.configure(self.state, partition)
 
     @property
     def ready(self) -> bool:
@@ -65,13 +56,13 @@ class Engine:
     # What the watches show
 
     def configure(self, partition: Partition, now: float) -> None:
-        surroundings.configure(self._at(now), partition)
+        cluster_changes.configure(self._at(now), partition)
 
     def seen(self, facts: ClusterFacts, now: float) -> None:
-        surroundings.seen(self._at(now), facts)
+        cluster_changes.seen(self._at(now), facts)
 
     def gone(self, facts: ClusterFacts, now: float) -> None:
-        surroundings.gone(self._at(now), facts)
+        cluster_changes.gone(self._at(now), facts)
 
     def pod_seen(self, facts: PodFacts, now: float) -> None:
         if not self._synced or facts.uid in self._listed:
@@ -79,13 +70,13 @@ class Engine:
             return
         pod = self.state.pods.get(facts.uid)
         ran_ahead = pod and facts.may_preempt and not pod.facts.may_preempt  # see `_take_in`
-        intake.pod_seen(self._at(now), facts)
+        pod_changes.pod_seen(self._at(now), facts)
         if ran_ahead and pod and pod.ask:
             self.state.waitlist.relane(pod.ask)
 
     def pod_gone(self, uid: str, now: float) -> None:
         self._listed.pop(uid, None)
-        intake.pod_gone(self._at(now), uid)
+        pod_changes.pod_gone(self._at(now), uid)
         if uid in self.state.evicting:
             self.state.timers.at(now + evictions.OUTCOME_LAG, evictions.vanished, self.state, uid)
 
@@ -156,11 +147,11 @@ class Engine:
 
     def bind_succeeded(self, uid: str, now: float) -> None:
         if pod := self._binding(uid, now):
-            intake.mark_bound(self.state, pod, pod.node, waited=now - pod.since)
+            pod_changes.mark_bound(self.state, pod, pod.node, waited=now - pod.since)
 
     def bind_conflicted(self, fresh: PodFacts, now: float) -> None:
         if self._binding(fresh.uid, now):
-            intake.pod_seen(self.state, fresh)
+            pod_changes.pod_seen(self.state, fresh)
         if pod := self._binding(fresh.uid, now):
             binding.conflicted(self.state, pod)
 
@@ -175,7 +166,7 @@ class Engine:
     def fenced(self, fresh: PodFacts, now: float) -> None:
         state = self._at(now)
         if fresh.uid in state.pods and state.pods[fresh.uid].stage is not Stage.BOUND:
-            intake.pod_seen(state, fresh)
+            pod_changes.pod_seen(state, fresh)
         if (pod := state.pods.get(fresh.uid)) and pod.stage is not Stage.BOUND:
             binding.fenced(state, pod)
 
@@ -198,8 +189,8 @@ class Engine:
         pod = state.stand_ins.get(stand_in_uid)
         if pod and pod.app and pod.app.gang and state.acting and not placeholders.creation_failed(state, pod):
             message = f"a placeholder could not be created: {problem}"
-            gangs.give_up(state, pod.app, pod.app.gang, "PlaceholderCreateFailed", message)
-            lifecycle.update_state(state, pod.app)
+            assembly.give_up(state, pod.app, pod.app.gang, "PlaceholderCreateFailed", message)
+            applications.update_state(state, pod.app)
 
     # Running
 
@@ -246,10 +237,10 @@ class Engine:
         state = self.state
         if facts.uid not in state.pods and facts.uid not in state.tombstones and not facts.node_name:
             # Until the watch shows this pod, it may not have shown the room that was freed before it.
-            intake.pod_seen(state, facts._replace(may_preempt=False))
+            pod_changes.pod_seen(state, facts._replace(may_preempt=False))
         pod = state.pods.get(facts.uid)
         if pod and pod.facts.other_gates and not facts.other_gates:
-            intake.pod_seen(state, facts)
+            pod_changes.pod_seen(state, facts)
             pod = state.pods.get(facts.uid)
         return pod
 
@@ -259,4 +250,4 @@ class Engine:
 
     def _replay(self, first_seen: PodFacts) -> None:
         if facts := self._listed.pop(first_seen.uid, None):
-            intake.pod_seen(self.state, facts)
+            pod_changes.pod_seen(self.state, facts)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, Generic, TypeVar
 
 from app.config.loading import CONFIGS_MAP, DEFAULTS_MAP, ConfigError, load_config_maps
-from app.core.admission import Admission, Changes, Denial, Request
+from app.core.run.admission import Admission, Changes, Denial, Request
 from app.kube import decode
 from app.kube.access import Right
 from app.kube.certificates import (

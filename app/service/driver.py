@@ -14,7 +14,7 @@ from app.model.refusals import BindFailed, Refusal
 from app.web.status import Status
 
 if TYPE_CHECKING:
-    from app.core.webhooks import Verdict
+    from app.core.run.webhooks import Verdict
 
 log = logging.getLogger(__name__)
 

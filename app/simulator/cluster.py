@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import count
 
+from app.core.base.journal import Cause, Entry, Eviction, Kind
+from app.core.base.timers import Timers
 from app.core.engine import Engine
-from app.core.journal import Cause, Entry, Eviction, Kind
-from app.core.timers import Timers
 from app.model import instructions as do
 from app.model import names
 from app.model.cluster import NamespaceFacts

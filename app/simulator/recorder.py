@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Literal
 
-from app.core.queue import Queue
+from app.core.records.queue import Queue
 from app.model.resources import CPU, Resources, Tally
 from app.simulator.measures import Contest, Curve, Waits
 from app.simulator.result import CLUSTER, QueueResult, Usage, Victim, WaitingTimes

@@ -7,9 +7,9 @@ others would change nothing. Pods that are left waiting are retried a group of e
 from collections.abc import Hashable, Iterator
 from itertools import islice
 
-from app.core.explain import why_waiting
-from app.core.journal import Entry, Kind
-from app.core.pod import Pod, Stage
+from app.core.base.journal import Entry, Kind
+from app.core.records.pod import Pod, Stage
+from app.core.views.explain import why_waiting
 from app.model import instructions as do
 from app.model.pod import PodFacts
 from app.model.refusals import NoRoom

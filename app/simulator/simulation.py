@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from app.config.partition import Partition
 from app.core.engine import Engine
-from app.core.explain import why_waiting
+from app.core.views.explain import why_waiting
 from app.model.refusals import MissingClaim, NoRoom
 from app.model.wording import describe
 from app.simulator.cluster import Cluster, LivePod

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import orjson
 from starlette.types import Receive, Scope, Send
 
-from app.core.admission import Changes, Denial, Draft, Request
+from app.core.run.admission import Changes, Denial, Draft, Request
 from app.model import names
 from app.model.pod import PodFacts, User
 from app.web.plumbing import Rejected, read_body, send_json

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from cachetools import FIFOCache
 
-from app.core.application import Application, AppState
-from app.core.journal import Ending, Entry, Kind
-from app.core.pod import Pod, Stage
-from app.core.state import FINISHED_APPLICATIONS, State
+from app.core.base.journal import Ending, Entry, Kind
+from app.core.books.state import FINISHED_APPLICATIONS, State
+from app.core.records.application import Application, AppState
+from app.core.records.pod import Pod, Stage
 from app.model.resources import Resources, Tally
 
 _INSTANCE_TYPE = "node.kubernetes.io/instance-type"

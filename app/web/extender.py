@@ -21,7 +21,7 @@ from app.web.calls import Call, Reply, error_reply
 from app.web.plumbing import Rejected
 
 if TYPE_CHECKING:
-    from app.core.webhooks import Verdict
+    from app.core.run.webhooks import Verdict
 
 log = logging.getLogger(__name__)
 

@@ -4,9 +4,9 @@ from collections import deque
 
 from typing_extensions import TypedDict
 
-from app.core.application import AppState
-from app.core.census import Census
-from app.core.state import State
+from app.core.books.state import State
+from app.core.records.application import AppState
+from app.core.views.summary import Census
 from app.web.replies import capped
 
 INTERVAL = 5

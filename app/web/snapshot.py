@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Iterator
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import StreamingResponse
 
-from app.core.pod import Stage
+from app.core.records.pod import Stage
 from app.model.cluster import BudgetFacts
 from app.model.snapshot import VERSION, Bound, End, Header, Record, encode
 from app.web.status import Status

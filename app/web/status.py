@@ -7,8 +7,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
 from app.config.loading import Configuration
-from app.core.census import Census, take_census
-from app.core.journal import Entry, Kind
+from app.core.base.journal import Entry, Kind
+from app.core.views.summary import Census, take_census
 from app.web.consumption import Consumption
 from app.web.history import History
 from app.web.pacing import Pacer, Recent

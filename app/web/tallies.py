@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import cast
 
-from app.core.application import AppState
-from app.core.journal import Cause, Ending, Entry, Eviction, Kind
+from app.core.base.journal import Cause, Ending, Entry, Eviction, Kind
+from app.core.records.application import AppState
 from app.model.refusals import Lapse
 
 RECENT_PREEMPTIONS = 1000

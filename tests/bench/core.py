@@ -12,9 +12,9 @@ from contextlib import contextmanager, nullcontext
 from functools import partial
 
 from app.config.loading import load_document
+from app.core.base.journal import Kind
 from app.core.engine import Engine
-from app.core.journal import Kind
-from app.core.reserving import RESERVE_AFTER
+from app.core.seating.reserving import RESERVE_AFTER
 from app.kube.decode import decode_node, decode_pod
 from app.model import names
 from app.model.cluster import NamespaceFacts

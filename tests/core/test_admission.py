@@ -3,7 +3,7 @@ import re
 import pytest
 
 from app.config.settings import AdmissionSettings, Settings
-from app.core.admission import Admission, Changes, Denial, Draft, Request
+from app.core.run.admission import Admission, Changes, Denial, Draft, Request
 from app.kube.decode import decode_pod
 from app.model import names
 from app.model.cluster import NamespaceFacts, PriorityClassFacts

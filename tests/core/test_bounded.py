@@ -1,7 +1,7 @@
 """What the core keeps grows with what exists, and not with what it has ever seen."""
 
-from app.core import selected_labels
-from app.core.timers import HORIZON
+from app.core.base.timers import HORIZON
+from app.core.books import selected_labels
 from app.model.constraints import Constraints, PodTerm
 from tests.core.world import World, gang_of, queue, selecting
 

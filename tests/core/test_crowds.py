@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.core import allocation
+from app.core.run import allocation
 from tests.core.world import World, queue
 
 TEAMS = 100

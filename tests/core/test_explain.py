@@ -1,4 +1,4 @@
-from app.core import explain
+from app.core.views import explain
 from app.model import instructions as do
 from tests.core.world import World, queue
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from app.core.application import AppState
+from app.core.records.application import AppState
 from app.model import instructions as do
 from app.model import refusals
 from app.model.cluster import ClaimFacts

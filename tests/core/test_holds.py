@@ -1,7 +1,7 @@
 import pytest
 
-from app.core import holds
-from app.core.pod import Stage
+from app.core.holds import grants
+from app.core.records.pod import Stage
 from app.model import instructions as do
 from app.model.cluster import ClaimFacts
 from app.model.constraints import Constraints
@@ -58,8 +58,8 @@ def test_a_pod_that_the_scheduler_refuses_does_not_pin_its_quota():
     world.unschedulable.add("broken")
     world.pod("broken", 1, "q")
     world.pod("sound", 1, "q")
-    assert list(world.run(holds.RETRY_LIMIT).bound()) == ["sound"]
-    assert world.why("broken") == BackingOff(Lapse.REFUSED, "default/broken", holds.FIRST_BACKOFF)
+    assert list(world.run(grants.RETRY_LIMIT).bound()) == ["sound"]
+    assert world.why("broken") == BackingOff(Lapse.REFUSED, "default/broken", grants.FIRST_BACKOFF)
 
 
 def test_a_repeated_refusal_is_silent_and_lapses_even_beside_a_busy_scheduler():
@@ -68,13 +68,13 @@ def test_a_repeated_refusal_is_silent_and_lapses_even_beside_a_busy_scheduler():
     world.pod("broken", 1, "q")
     for index in range(14):
         world.run(1).pod(f"p{index}", 1, "busy")
-    assert world.why("broken") == BackingOff(Lapse.IGNORED, "default/broken", 2 * holds.FIRST_BACKOFF)
+    assert world.why("broken") == BackingOff(Lapse.IGNORED, "default/broken", 2 * grants.FIRST_BACKOFF)
 
 
 def test_a_long_scheduler_queue_excuses_a_hold_up_to_the_cap():
     world = held("a")
     world.node("big", 100)
-    for index in range(int(holds.HOLD_LIMIT / 4)):
+    for index in range(int(grants.HOLD_LIMIT / 4)):
         assert world.record("p").stage is Stage.HELD
         offer(world, world.pod(f"other{index}", 1, "q"), "big")
         world.run(4).delete(f"other{index}")
@@ -82,7 +82,7 @@ def test_a_long_scheduler_queue_excuses_a_hold_up_to_the_cap():
 
 
 def test_a_filter_call_ends_the_backoff():
-    world = held("a").run(holds.IDLE_LIMIT)
+    world = held("a").run(grants.IDLE_LIMIT)
     assert isinstance(world.why("p"), BackingOff)
     assert offer(world, "p", "a").passed == ["a"]
 
@@ -93,7 +93,7 @@ def test_an_offered_hold_outlasts_provisioning(claims, stage):
     world.put(ClaimFacts("default", "data"))
     world.scheduler_runs = False
     offer(world, world.pod("p", 1, "q", claims=claims), "n")
-    assert world.run(holds.OFFER_LIMIT + 1).record("p").stage is stage
+    assert world.run(grants.OFFER_LIMIT + 1).record("p").stage is stage
 
 
 def test_a_missing_claim_takes_no_hold_and_its_arrival_wakes_the_pod():
@@ -154,7 +154,7 @@ def test_a_pod_in_no_queue_is_woken_when_the_hold_in_its_way_lapses():
     world.scheduler_runs = True
     world.pod("foreign")
     assert world.settle().bound() == {}
-    assert world.run(holds.RETRY_LIMIT + 1).bound() == {"foreign": "a"}
+    assert world.run(grants.RETRY_LIMIT + 1).bound() == {"foreign": "a"}
 
 
 def test_a_standby_grants_and_writes_nothing():
@@ -190,9 +190,11 @@ def test_a_fault_on_one_pod_keeps_no_other_from_its_turn(monkeypatch):
     world = World(queue("q")).node("n")
     world.pod("poison", 2, "q")
     world.pod("sound", 1, "q")
-    grant = holds.grant
+    grant = grants.grant
     monkeypatch.setattr(
-        holds, "grant", lambda state, ask, seats: 1 / (ask.request["cpu"] - 2000) and grant(state, ask, seats)
+        grants,
+        "grant",
+        lambda state, ask, seats: 1 / (ask.request["cpu"] - 2000) and grant(state, ask, seats),
     )
     with pytest.raises(ZeroDivisionError):
         world.settle()

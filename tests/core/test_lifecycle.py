@@ -1,7 +1,7 @@
 import pytest
 
-from app.core import lifecycle
-from app.core.application import AppState, application_id
+from app.core.intake import applications
+from app.core.records.application import AppState, application_id
 from app.model.pod import PodFacts, Receipt, Submission, User
 from app.model.refusals import OtherGates, OverQuota, Unplaced
 from tests.core.world import World, cores, queue
@@ -43,7 +43,7 @@ def test_states_and_the_completion_timer():
     world.pod("p", 1, "q")
     app = world.settle().app("p")
     world.delete("p")
-    assert world.run(lifecycle.COMPLETING_TIME - 1).app("p") is app
+    assert world.run(applications.COMPLETING_TIME - 1).app("p") is app
     assert world.run(1).app("p") is None
     assert [state for _, state in app.states] == ["New", "Accepted", "Running", "Completing", "Completed"]
 
@@ -137,13 +137,13 @@ def test_a_pod_ahead_of_its_namespace_waits_for_the_quota_that_may_come_with_it(
 
 
 def test_dynamic_queues_are_bounded(monkeypatch):
-    monkeypatch.setattr(lifecycle, "MAX_DYNAMIC_QUEUES", 2)
+    monkeypatch.setattr(applications, "MAX_DYNAMIC_QUEUES", 2)
     world = World(placementrules=[{"name": "provided", "create": True}]).node("n")
     for name in "abc":
         world.pod(name, 1, name)
     assert world.settle().why("c").causes == ("queue root.c would pass the limit of 2 dynamic queues",)
     world.delete("a")
-    assert "c" in world.run(lifecycle.COMPLETING_TIME + lifecycle.EMPTY_QUEUE_TIME + 1).bound()
+    assert "c" in world.run(applications.COMPLETING_TIME + applications.EMPTY_QUEUE_TIME + 1).bound()
 
 
 def test_a_pod_is_ignored_while_another_controller_gates_it():

@@ -1,6 +1,6 @@
 import pytest
 
-from app.core import allocation
+from app.core.run import allocation
 from tests.core.world import World, queue
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.core.evictions import DELETION_LAG
+from app.core.preemption.evictions import DELETION_LAG
 from tests.core.scenes import leaf, reserved, running, running_gang
 from tests.core.world import World, gang_of, queue
 

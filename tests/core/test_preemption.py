@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.core import planner
+from app.core.preemption import planner
 from app.model import instructions as do
 from app.model.refusals import AwaitingVictims
 from tests.core.scenes import (

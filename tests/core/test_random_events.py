@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from app.core.pod import Stage
+from app.core.records.pod import Stage
 from app.model import instructions as do
 from app.model import refusals
 from app.model.constraints import Constraints, HostPort, PodTerm

@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.core.intake import STUCK_AFTER
+from app.core.intake.pod_changes import STUCK_AFTER
 from app.model.cluster import DaemonSetFacts, PriorityClassFacts
 from app.model.constraints import Constraints, HostPort, PodTerm, Taint
 from app.model.refusals import AwaitingVictims, OverQuota, Predicate

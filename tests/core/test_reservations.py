@@ -2,8 +2,8 @@
 
 import pytest
 
-from app.core.reservations import SENIOR_AFTER
-from app.core.reserving import MAX_RESERVATIONS, MOVE_AFTER, RESERVE_AFTER
+from app.core.seating.reservations import SENIOR_AFTER
+from app.core.seating.reserving import MAX_RESERVATIONS, MOVE_AFTER, RESERVE_AFTER
 from app.model.constraints import Taint
 from app.model.refusals import NoRoom
 from tests.core.scenes import leaf, reserved, running

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from app.config.scheduler import scheduler_configuration
-from app.core.predicates.layout import Layout
+from app.core.nodes.cache import Layout
 from app.kube.decode.cluster import decode_claim, decode_namespace, decode_node, decode_volume
 from app.kube.decode.pod import decode_pod
 from app.model.refusals import Predicate

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import pytest
 
-from app.core import state
-from app.core.preemption import GATHER
+from app.core.books import state
+from app.core.preemption.preemptors import GATHER
 from app.simulator import simulation
 from app.simulator.inputs.loading import load_scenario
 from app.simulator.simulation import Simulation

@@ -5,7 +5,7 @@ import asyncio
 import httpx
 import pytest
 
-from app.core.admission import Changes
+from app.core.run.admission import Changes
 from app.kube.decode import decode_pod
 from app.web.admission import MAX_REQUEST_BYTES, AdmissionWebhook
 from tests.kube.decode.samples import a_pod, container

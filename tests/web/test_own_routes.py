@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from app.core.census import Blockers
-from app.core.explain import why_waiting
+from app.core.views.explain import why_waiting
+from app.core.views.summary import Blockers
 from app.model.constraints import Taint
 from app.model.pod import User
 from tests.core.world import gang_of, queue

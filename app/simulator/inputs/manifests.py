@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from app.config.problems import shown
-from app.core.predicates.node_rules import rules_failure
+from app.core.nodes.node_rules import rules_failure
 from app.kube import decode
 from app.kube.decode.fields import Json, annotations_of, child, children, flag, integer, text
 from app.model.cluster import ClaimFacts, ClusterFacts, DaemonSetFacts, NodeFacts

@@ -8,9 +8,9 @@ from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import PROCESS_COLLECTOR, generate_latest
 
-from app.core.census import Census
-from app.core.journal import Cause
-from app.core.queue import Queue
+from app.core.base.journal import Cause
+from app.core.records.queue import Queue
+from app.core.views.summary import Census
 from app.model.refusals import Lapse, Refusal
 from app.web.metrics import yunikorn
 from app.web.metrics.exposition import Family, by, counter, expose, gauge, histogram

@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from app.core.application import AppState
-from app.core.census import Census
-from app.core.queue import Queue
-from app.core.state import State
+from app.core.books.state import State
+from app.core.records.application import AppState
+from app.core.records.queue import Queue
+from app.core.views.summary import Census
 from app.model.refusals import Lapse
 from app.web.metrics.exposition import Family, Labels, by, counter, gauge, histogram
 from app.web.tallies import QueueTallies, Tallies

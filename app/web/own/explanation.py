@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from app.core import prospects
-from app.core.explain import why_waiting
-from app.core.pod import Pod, Stage
-from app.core.state import State
+from app.core.books.state import State
+from app.core.records.pod import Pod, Stage
+from app.core.views import place_in_line
+from app.core.views.explain import why_waiting
 from app.model import refusals as r
 from app.model.wording import describe
 from app.web.narration import narrate
@@ -35,7 +35,7 @@ def find_pod(state: State, namespace: str, name: str) -> Job[Pod | None]:
 
 
 def explain(state: State, pod: Pod, now: float) -> Job[shapes.Explanation]:
-    line = yield from prospects.place_in_line(pod)
+    line = yield from place_in_line.place_in_line(pod)
     app, refusal = pod.app, why_waiting(state, pod)
     reservation = pod.ask.reservation if pod.ask else None
     return shapes.Explanation(
@@ -54,7 +54,7 @@ def explain(state: State, pod: Pod, now: float) -> Job[shapes.Explanation]:
         gang=gang_progress(app) if app else None,
         reservedNode=reservation.seats.get(pod, "") if reservation else "",
         line=_line(line) if line and refusal else None,
-        remedies=prospects.remedies(state, pod, refusal) if refusal else [],
+        remedies=place_in_line.remedies(state, pod, refusal) if refusal else [],
         story=[
             shapes.Happening(at=each.at, kind=each.kind, message=narrate(each)) for each in pod.story or ()
         ],
@@ -68,7 +68,7 @@ def _unblocked(state: State, pod: Pod) -> str:
     return _UNBLOCKED[pod.stage].format(node=pod.node)
 
 
-def _line(line: prospects.Line) -> shapes.PlaceInLine:
+def _line(line: place_in_line.Line) -> shapes.PlaceInLine:
     return shapes.PlaceInLine(
         position=line.position, length=line.length, ahead=line.ahead, queuesAhead=line.queues_ahead
     )

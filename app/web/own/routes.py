@@ -8,10 +8,10 @@ from typing import Annotated, TypeVar
 
 from fastapi import APIRouter, Depends, Query, Response
 
-from app.core.application import Application
-from app.core.census import Blockers
-from app.core.pod import Pod
-from app.core.state import State
+from app.core.books.state import State
+from app.core.records.application import Application
+from app.core.records.pod import Pod
+from app.core.views.summary import Blockers
 from app.model.cluster import NodeFacts
 from app.web.health import health_report
 from app.web.history import INTERVAL

@@ -3,14 +3,14 @@
 from functools import partial
 from typing import cast
 
-from app.core import gang_events
-from app.core.application import Application
-from app.core.asks import Reservation
-from app.core.census import Blockers, Census
-from app.core.journal import Cause, Entry, Eviction
-from app.core.pod import Pod, Stage
-from app.core.queue import Queue
-from app.core.state import State
+from app.core.base.journal import Cause, Entry, Eviction
+from app.core.books.state import State
+from app.core.gangs import reports
+from app.core.records.application import Application
+from app.core.records.asks import Reservation
+from app.core.records.pod import Pod, Stage
+from app.core.records.queue import Queue
+from app.core.views.summary import Blockers, Census
 from app.model.cluster import NodeFacts
 from app.model.pod import PodFacts
 from app.model.refusals import NoRoom
@@ -69,7 +69,7 @@ def application_row(blockers: Blockers, app: Application) -> shapes.ApplicationR
 def gang_progress(app: Application) -> shapes.GangProgress | None:
     if (gang := app.gang) is None:
         return None
-    progress = gang_events.progress(app, gang)
+    progress = reports.progress(app, gang)
     placed = sum(bool(pod.node and pod.facts.gang.group) for pod in (*app.pods, *app.placeholders))
     refusal = gang.ask.lane.refusal if gang.ask and gang.ask.lane else None
     with_room = max(progress.with_room, refusal.members_with_room if isinstance(refusal, NoRoom) else 0)

@@ -6,11 +6,11 @@ from typing import Required
 
 from typing_extensions import TypedDict
 
-from app.core.application import Application, AppState, Gang
-from app.core.census import Blockers
-from app.core.journal import Ending, Kind
-from app.core.pod import Pod, Stage
-from app.core.queue import LOWEST_PRIORITY
+from app.core.base.journal import Ending, Kind
+from app.core.records.application import Application, AppState, Gang
+from app.core.records.pod import Pod, Stage
+from app.core.records.queue import LOWEST_PRIORITY
+from app.core.views.summary import Blockers
 from app.model.resources import Tally
 from app.model.wording import describe
 from app.web.replies import lazily

@@ -4,9 +4,9 @@ from typing import Required
 
 from typing_extensions import TypedDict
 
-from app.core.census import BUCKETS, Census
-from app.core.pod import Pod
-from app.core.state import State
+from app.core.books.state import State
+from app.core.records.pod import Pod
+from app.core.views.summary import BUCKETS, Census
 from app.model.cluster import NodeFacts
 from app.model.resources import Tally, total
 from app.web.yunikorn.applications import AllocationInfo, show_allocation, tags

@@ -9,8 +9,8 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, HTTPException, Query, Response
 
 from app.config.partition import QUEUE_NAME
-from app.core.application import Application, AppState
-from app.core.queue import Queue
+from app.core.records.application import Application, AppState
+from app.core.records.queue import Queue
 from app.web.pacing import matching
 from app.web.replies import errors, found, json_reply
 from app.web.status import Status

@@ -8,9 +8,9 @@ from typing import Required
 from typing_extensions import TypedDict
 
 from app.config.partition import PlacementRule, RuleFilter
-from app.core.census import Census
-from app.core.queue import LOWEST_PRIORITY, Queue
-from app.core.state import State
+from app.core.books.state import State
+from app.core.records.queue import LOWEST_PRIORITY, Queue
+from app.core.views.summary import Census
 from app.model.resources import Resources, tightest
 from app.web.replies import lazily
 from app.web.yunikorn.applications import state_name

@@ -8,9 +8,9 @@ from typing import Literal, Required
 from typing_extensions import TypedDict
 
 from app.config.partition import WILDCARD
-from app.core.queue import Queue
-from app.core.state import State
-from app.core.tree import charged_group
+from app.core.books.state import State
+from app.core.records.queue import Queue
+from app.core.records.tree import charged_group
 from app.model.resources import Tally
 from app.web.pacing import Job
 from app.web.replies import lazily

@@ -1,6 +1,6 @@
 from itertools import count
 
-from app.core.predicates.layout import Layout
+from app.core.nodes.cache import Layout
 from app.model.cluster import NodeFacts
 from app.model.constraints import Constraints, NodeRules, PodTerm, Requirement, Selector
 from app.model.pod import PodFacts

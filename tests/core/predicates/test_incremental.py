@@ -7,9 +7,9 @@ from fractions import Fraction
 import pytest
 
 from app.config.partition import NodeSorting
-from app.core.predicates import census, counts, fixed, room, table
-from app.core.predicates.layout import Layout
-from app.core.predicates.node_rules import rules_failure, selects, taint_failure
+from app.core.nodes import domain_counts, node_masks, pod_counts, resource_fit, table
+from app.core.nodes.cache import Layout
+from app.core.nodes.node_rules import rules_failure, selects, taint_failure
 from app.kube.decode.cluster import decode_namespace, decode_node
 from app.kube.decode.pod import decode_pod
 from app.model.constraints import HostPort, Spread
@@ -183,11 +183,11 @@ class World:
 
 @pytest.mark.parametrize("seed", range(8))
 def test_random_changes(seed, monkeypatch):
-    monkeypatch.setattr(counts, "_MANY_DOMAINS", 2)
+    monkeypatch.setattr(domain_counts, "_MANY_DOMAINS", 2)
     if seed % 2:  # caches so small that they overflow all the time
-        monkeypatch.setattr(census, "MAX_COUNTS", 5)
-        monkeypatch.setattr(fixed, "MAX_MENDED_ROWS", 2)
-        monkeypatch.setattr(room, "MAX_RESOURCE_COLUMNS", 2)
+        monkeypatch.setattr(pod_counts, "MAX_COUNTS", 5)
+        monkeypatch.setattr(node_masks, "MAX_MENDED_ROWS", 2)
+        monkeypatch.setattr(resource_fit, "MAX_RESOURCE_COLUMNS", 2)
         monkeypatch.setattr(table, "MAX_LABEL_COLUMNS", 1)
     world = World(seed)
     probes = [world.new_pod() for _ in range(20)]

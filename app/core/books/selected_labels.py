@@ -1,0 +1,36 @@
+"""Only labels that a selector reads tell pods apart, or an indexed Job would need a lane per pod."""
+
+from collections.abc import Iterator
+
+from app.core.books.state import State
+from app.model.constraints import Constraints
+
+SPARE_KEYS = 256  # learning a key costs a pass over the waiting pods, so unused ones are forgotten rarely
+
+
+def learn(state: State, constraints: Constraints) -> None:
+    selected, keys = state.waitlist.selected_labels, _keys(constraints)
+    if keys <= selected:
+        return
+    if len(selected) > state.selected_labels_in_use + SPARE_KEYS:
+        distinct = {id(pod.facts.constraints): pod.facts.constraints for pod in state.pods.values()}
+        selected.intersection_update(key for each in distinct.values() for key in _keys(each))
+        state.selected_labels_in_use = len(selected)
+    selected |= keys
+    state.chores.append(_relane_all(state))
+
+
+def _keys(constraints: Constraints) -> set[str]:
+    """The empty key stands for the namespace, which every selector reads."""
+    if not (constraints.affinity or constraints.anti_affinity or constraints.spread):
+        return set()
+    selectors = [term.selector for term in (*constraints.affinity, *constraints.anti_affinity)]
+    selectors += [spread.selector for spread in constraints.spread]
+    return {"", *(each.key for selector in selectors if selector for each in selector.requirements)}
+
+
+def _relane_all(state: State) -> Iterator[None]:
+    for pod in list(state.unbound):
+        if pod.ask and pod.ask.pods[0] is pod:
+            state.waitlist.relane(pod.ask)
+        yield

@@ -1,0 +1,181 @@
+"""Placeholder pods: making them and removing them.
+
+A stand-in is a placeholder on paper. It waits and holds room like any pod, so a gang deep in a backlog
+creates nothing. When the real placeholder turns up, it takes over the stand-in's record.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from itertools import count
+
+from app.core.base.journal import Ending
+from app.core.base.timers import HORIZON
+from app.core.books import totals
+from app.core.books.state import State
+from app.core.holds import grants
+from app.core.records.application import Application, Gang
+from app.core.records.pod import Pod
+from app.core.seating import reservations
+from app.model import names
+from app.model.gang import TaskGroup
+from app.model.instructions import CreatePlaceholder, DeletePlaceholder
+from app.model.pod import GangMarks, PodFacts
+from app.model.refusals import AwaitingGang
+
+CREATION_ATTEMPTS = 4
+RECREATE_AFTER = 30.0  # one that was created, yet never seen
+_LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
+
+
+def stand_in_uid(namespace: str, name: str) -> str:
+    return f"stand-in/{namespace}/{name}"
+
+
+def originator(app: Application) -> Pod:
+    """The application's first pod or, once that has gone, the first that is left."""
+    return next((pod for pod in app.pods if pod.facts.uid == app.originator), next(iter(app.pods)))
+
+
+def new_stand_ins(state: State, app: Application, gang: Gang, group: TaskGroup) -> Iterator[Pod]:
+    """Names are a function of the place that they fill, so a restart cannot double a placeholder."""
+    owner = originator(app).facts
+    taken = {pod.facts.name for pod in (*app.placeholders, *gang.stand_ins)}
+    labels = {key: value for key, value in group.labels.items() if key not in (names.APP_ID, names.QUEUE)}
+    for key, value in ((names.APP_ID, app.id), (names.QUEUE, app.submission.queue)):
+        if _LABEL_VALUE.fullmatch(value):
+            labels[key] = value
+    template = PodFacts(
+        uid="",
+        namespace=app.namespace,
+        name="",
+        created=owner.created,
+        request=group.request,
+        labels=labels,
+        scheduler_name=owner.scheduler_name,
+        constraints=group.constraints,
+        submission=app.submission._replace(app_id=app.id, conflict=""),
+        gang=GangMarks(group=group.name, placeholder=True),
+        priority=owner.priority,
+        priority_class=owner.priority_class,
+        may_preempt=owner.may_preempt,
+    )
+    stem = "-".join(filter(None, ("tg", _dns_safe(app.id, 28), _dns_safe(group.name, 20))))
+    for index in count():
+        digest = hashlib.sha256(ascii((app.id, owner.uid, group.name, index)).encode()).hexdigest()
+        name = f"{stem}-{digest[:10]}"
+        if name not in taken and stand_in_uid(app.namespace, name) not in state.tombstones:
+            pod = Pod(template._replace(uid=stand_in_uid(app.namespace, name), name=name), state.now, app)
+            pod.stand_in = True
+            gang.stand_ins[pod] = None
+            state.stand_ins[pod.facts.uid] = pod
+            totals.enter(state, pod)
+            yield pod
+
+
+def create_missing(state: State, app: Application, gang: Gang) -> None:
+    if not gang.stand_ins:
+        return
+    groups = {group.name: group for group in gang.spec.groups}
+    owner = originator(app).facts
+    for pod in [pod for pod in gang.stand_ins if pod.create_at <= state.now]:
+        pod.create_at = state.now + RECREATE_AFTER
+        facts = pod.facts._replace(gang=pod.facts.gang._replace(deadline=gang.deadline))
+        state.emit(CreatePlaceholder(facts, groups[facts.gang.group], gang.spec, owner))
+    review_at(state, app, min(pod.create_at for pod in gang.stand_ins))
+
+
+def creation_failed(state: State, pod: Pod) -> bool:
+    """Returns whether it will be tried again."""
+    pod.create_at = state.now + 2.0**pod.attempts / 2
+    if not state.stale:  # an API server that is away says nothing of the gang
+        pod.attempts += 1
+    if pod.app:
+        review_at(state, pod.app, pod.create_at)
+    return pod.attempts < CREATION_ATTEMPTS
+
+
+def materialise(state: State, facts: PodFacts) -> Pod | None:
+    """Let a new placeholder take over from its stand-in, with whatever room that has."""
+    pod = state.stand_ins.pop(stand_in_uid(facts.namespace, facts.name), None)
+    if pod is None or pod.app is None or pod.app.gang is None:
+        return None
+    del pod.app.gang.stand_ins[pod]
+    pod.app.placeholders[pod] = state.unbound[pod] = None
+    state.pods[facts.uid] = pod
+    pod.stand_in, pod.attempts, pod.touched_at = False, 0, state.now
+    totals.restate(state, pod, facts._replace(node_name=""))
+    state.apps_to_review[pod.app] = None
+    return pod
+
+
+def dismiss(state: State, pod: Pod, ending: Ending) -> None:
+    app = pod.app
+    if app is None or pod.ending is not None:
+        return
+    if pod.ask:
+        grants.withdraw(state, pod.ask, AwaitingGang(len(pod.ask.pods), len(pod.ask.pods) - 1))
+    if app.gang and ending in (Ending.REPLACED, Ending.TIMED_OUT):
+        (app.gang.replaced if ending is Ending.REPLACED else app.gang.timed_out)[pod.facts.gang.group] += 1
+    if pod.stand_in and app.gang:
+        totals.strike(state, pod)
+        pod.gone = True
+        del app.gang.stand_ins[pod], state.stand_ins[pod.facts.uid]
+    else:
+        pod.ending = ending
+        totals.set_leaving(state, pod, True)
+        state.emit(DeletePlaceholder(pod.facts))
+
+
+def dismiss_all(state: State, app: Application, ending: Ending) -> None:
+    for pod in [*app.placeholders, *(app.gang.stand_ins if app.gang else ())]:
+        dismiss(state, pod, ending)
+
+
+def dismiss_stand_ins(state: State, gang: Gang) -> None:
+    for pod in list(gang.stand_ins):
+        dismiss(state, pod, Ending.STOPPED)
+
+
+def ended(state: State, facts: PodFacts) -> None:
+    """A placeholder that failed, or that a finalizer keeps, takes no room but still has its name."""
+    state.tombstones[stand_in_uid(facts.namespace, facts.name)] = None
+    if facts.deleted_at is None:
+        state.emit(DeletePlaceholder(facts))
+
+
+def forget_requests(state: State, app: Application) -> None:
+    """Have creations and deletions decided anew."""
+    for pod in app.placeholders:
+        pod.ending = None
+        reservations.reprieve(state, pod)
+    for pod in app.gang.stand_ins if app.gang else ():
+        pod.create_at = 0.0
+
+
+def is_usable(state: State, pod: Pod) -> bool:
+    has_lost_node = pod.node and pod.node not in state.layout.nodes
+    return pod.ending is None and not (pod.leaving or has_lost_node or is_orphan(pod))
+
+
+def is_orphan(pod: Pod) -> bool:
+    """Whether it is a placeholder left by an earlier application of the same id."""
+    is_older = pod.app is not None and pod.facts.created < pod.app.submitted
+    return is_older and pod.is_placeholder and not pod.stand_in
+
+
+def review_at(state: State, app: Application, when: float) -> None:
+    gang, when = app.gang, min(when, state.now + HORIZON)
+    if gang and (gang.alarm is None or when < gang.alarm):
+        gang.alarm = when
+        state.timers.at(when, _ring, state, app, when)
+
+
+def _ring(state: State, app: Application, when: float) -> None:
+    if app.gang and app.gang.alarm == when:
+        app.gang.alarm = None
+        state.apps_to_review[app] = None
+
+
+def _dns_safe(text: str, length: int) -> str:
+    return re.sub("[^a-z0-9]+", "-", text[:length].lower()).strip("-")

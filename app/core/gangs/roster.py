@@ -1,0 +1,49 @@
+"""Who fills each place of a gang that has not started: a real member, a placeholder or a stand-in."""
+
+from collections import defaultdict
+from itertools import islice
+
+from app.core.base.journal import Ending
+from app.core.books.state import State
+from app.core.gangs import placeholders
+from app.core.records.application import Application, Gang
+from app.core.records.pod import Pod
+
+SETTLING_TIME = 1.0  # without a new member, before the missing ones get placeholders
+
+
+def fill(state: State, app: Application, gang: Gang) -> list[Pod]:
+    """A pod for every place, or none at all while more members may be about to arrive."""
+    for pod in [pod for pod in app.placeholders if not placeholders.is_usable(state, pod)]:
+        placeholders.dismiss(state, pod, Ending.STOPPED)
+    substitutes = [pod for pod in app.placeholders if pod.ending is None]
+    members = [pod for pod in app.pods if pod.set_aside is None and not pod.required_node]
+    available: defaultdict[str, list[Pod]] = defaultdict(list)
+    for pod in (
+        *(pod for pod in substitutes if pod.node and not pod.has_hold),
+        *sorted(members, key=lambda pod: (pod.facts.created, pod.facts.name)),
+        *(pod for pod in substitutes if not pod.node or pod.has_hold),
+        *gang.stand_ins,
+    ):
+        available[pod.facts.gang.group].append(pod)
+    settled = state.now >= gang.changed_at + SETTLING_TIME
+    if not settled and any(len(available[group.name]) < group.min_member for group in gang.spec.groups):
+        placeholders.review_at(state, app, gang.changed_at + SETTLING_TIME)
+        return []
+    places: list[Pod] = []
+    for group in gang.spec.groups:
+        chosen = available[group.name][: group.min_member]
+        new = placeholders.new_stand_ins(state, app, gang, group)
+        places += [*chosen, *islice(new, group.min_member - len(chosen))]
+    placed = set(places)
+    for pod in [*substitutes, *gang.stand_ins]:
+        if pod not in placed:
+            placeholders.dismiss(state, pod, Ending.REPLACED)
+    return places
+
+
+def is_intact(state: State, gang: Gang) -> bool:
+    return bool(gang.roster) and all(
+        not pod.gone and (pod.ask is gang.ask or pod.node) and placeholders.is_usable(state, pod)
+        for pod in gang.roster
+    )

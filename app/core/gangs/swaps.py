@@ -1,0 +1,106 @@
+"""After a gang's start: giving its placeholders' room to members that come late, and removing the rest.
+
+The member reserves the node and the quota in the same step in which its placeholder is dismissed,
+so no other pod can get in between.
+"""
+
+from collections import Counter
+
+from app.core.base.journal import Ending
+from app.core.books.state import State
+from app.core.gangs import placeholders, reports
+from app.core.records.application import Application, Gang
+from app.core.records.asks import Ask, Plan
+from app.core.records.pod import Pod, Stage
+from app.core.seating import reservations
+from app.model.resources import fits_within, format_resources
+
+CLAIM_POLL = 1.0
+
+
+def swap_in(state: State, app: Application, ask: Ask) -> None:
+    """Give a late member the room of a placeholder of its group, if there is one."""
+    member = ask.pods[0]
+    facts = member.facts
+    unsuitable = None
+    for placeholder in app.placeholders:
+        if placeholder.facts.gang.group != facts.gang.group or not _keeps_room(state, placeholder):
+            continue
+        if not fits_within(facts.request, placeholder.facts.request):
+            _release_undersized(state, app, member, placeholder)
+            return
+        if state.layout.missing_claim(facts):  # Spark makes an executor's claim after its pod
+            placeholders.review_at(state, app, state.now + CLAIM_POLL)
+            return
+        if state.layout.check(facts, placeholder.node, without=[placeholder.facts]) is None:
+            ask.swapped = True
+            _replace(state, ask, placeholder, {member: placeholder.node})
+            return
+        unsuitable = unsuitable or placeholder
+    if unsuitable:
+        _replace(state, ask, unsuitable, {})  # the member gets its quota, and looks for a node
+
+
+def review(state: State, app: Application, gang: Gang) -> None:
+    gang.deadline = gang.deadline or state.now + gang.spec.timeout
+    if state.now >= gang.deadline:
+        placeholders.dismiss_all(state, app, Ending.TIMED_OUT)
+        return
+    placeholders.review_at(state, app, gang.deadline)
+    for pod in list(app.placeholders):
+        if pod.stage is Stage.WAITING or not placeholders.is_usable(state, pod):
+            placeholders.dismiss(state, pod, Ending.STOPPED)
+    for pod in app.pods:
+        ask = pod.ask  # one whose hold lapsed has had its placeholder, and must not use up the others
+        if ask and ask.lane and pod.facts.gang.group and not (ask.urgent or ask.plan or ask.lapses):
+            swap_in(state, app, ask)
+    vacant = _vacancies(state, app, gang)
+    for pod in list(app.placeholders):
+        if vacant[pod.facts.gang.group] < 0 and _keeps_room(state, pod):  # a member found room elsewhere
+            vacant[pod.facts.gang.group] += 1
+            placeholders.dismiss(state, pod, Ending.REPLACED)
+
+
+def resume(state: State, app: Application, gang: Gang) -> None:
+    """Members that the last process left in mid-start or mid-swap get their room back before anyone else."""
+    vacant = _vacancies(state, app, gang)
+    for pod in app.pods:
+        if pod.ask and not pod.node and not pod.ask.urgent and vacant[pod.facts.gang.group] > 0:
+            vacant[pod.facts.gang.group] -= 1
+            pod.ask.urgent = True
+            state.waitlist.relane(pod.ask)
+
+
+def _vacancies(state: State, app: Application, gang: Gang) -> Counter[str]:
+    """Each group's places that have no room or claim on room. Negative where there are too many."""
+    vacant = Counter({group.name: group.min_member for group in gang.spec.groups})
+    vacant.subtract(pod.facts.gang.group for pod in app.placeholders if _keeps_room(state, pod))
+    vacant.subtract(
+        pod.facts.gang.group
+        for pod in app.pods
+        if (pod.node and not pod.leaving) or (pod.ask and pod.ask.urgent)
+    )
+    return vacant
+
+
+def _keeps_room(state: State, placeholder: Pod) -> bool:
+    return placeholder.stage is Stage.BOUND and placeholders.is_usable(state, placeholder)
+
+
+def _replace(state: State, ask: Ask, placeholder: Pod, seats: dict[Pod, str]) -> None:
+    ask.urgent = True
+    placeholders.dismiss(state, placeholder, Ending.REPLACED)
+    reservations.reserve(state, ask, seats, Plan(None, [placeholder]))
+
+
+def _release_undersized(state: State, app: Application, member: Pod, example: Pod) -> None:
+    group = member.facts.gang.group
+    message = (
+        f"pod {member.facts.name} asks for {format_resources(member.facts.request)}, more than the "
+        f"{format_resources(example.facts.request)} of a placeholder of task group {group}; "
+        "the group's placeholders are released and its pods are scheduled one by one"
+    )
+    for pod in dict.fromkeys((member, placeholders.originator(app))):
+        state.announce(pod, reports.REASON, message, warning=True)
+    for placeholder in [pod for pod in app.placeholders if pod.facts.gang.group == group]:
+        placeholders.dismiss(state, placeholder, Ending.STOPPED)

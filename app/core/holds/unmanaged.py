@@ -1,0 +1,75 @@
+"""Pods in no queue. They pass wherever they take no room that is held or reserved for another pod."""
+
+from collections.abc import Mapping, Sequence
+
+from app.core.books import totals
+from app.core.books.state import State
+from app.core.holds import grants
+from app.core.records.pod import Pod, Stage
+from app.model.pod import PodFacts
+
+WAKE_CHECK = 1.0
+
+
+def passable(state: State, pod: Pod, nodes: Sequence[str]) -> Sequence[str]:
+    if not state.held_on and not state.reserved:
+        return nodes
+    passed = [node for node in nodes if _takes_nothing(state, pod, node)]
+    # Room that pods were evicted for is given up only if there is no other.
+    unplanned = [node for node in passed if not any(r.plan for r in state.reserved.get(node, {}).values())]
+    if not (passed or pod.turned_away):
+        pod.turned_away = True
+        state.timers.at(state.now + WAKE_CHECK, _wake_if_changed, state, pod, state.releases)
+    return unplanned or passed
+
+
+def allowed_victims(state: State, proposals: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    """Only DaemonSet pods are protected. On 1.34 no wake would end a veto for any passing reason."""
+    return {
+        node: list(uids)
+        for node, uids in proposals.items()
+        if uids and not any(uid in state.pods and state.pods[uid].required_node for uid in uids)
+    }
+
+
+def rebuffed(state: State, pod: Pod) -> None:
+    """A refusal from start-up can reach the watch after Usher is ready. Nothing else would wake the pod."""
+    rebuff = pod.facts.rebuff
+    if rebuff and rebuff.by_usher and pod.stage is Stage.WAITING and not (pod.turned_away or pod.woken):
+        grants.wake(state, pod)
+
+
+def book(state: State, pod: Pod, node: str) -> None:
+    """The scheduler has the last word, so holds that no longer fit make way."""
+    totals.move(state, pod, Stage.OFFERED, node)
+    grants.clear_misfits(state, node)
+
+
+def _takes_nothing(state: State, pod: Pod, node: str) -> bool:
+    if node not in state.held_on and node not in state.reserved:
+        return True
+    facts = pod.facts
+    held = [other for other in state.on_node.get(node, ()) if other.stage is Stage.HELD]
+    displaced = [o.facts for o in held if o.facts.priority < facts.priority and not (o.ask and o.ask.swapped)]
+    kept = _kept_from(state, pod, node)
+    if state.layout.check(facts, node, without=displaced, beside=kept) is None:
+        return True
+    # If it fails without any of them too, Usher's view is behind the scheduler's, which passed the node.
+    return not kept and state.layout.check(facts, node, without=[other.facts for other in held]) is not None
+
+
+def _kept_from(state: State, pod: Pod, node: str) -> list[PodFacts]:
+    return [
+        other.facts
+        for other, reservation in state.reserved.get(node, {}).items()
+        if other.facts.priority >= pod.facts.priority or reservation.ask.swapped
+    ]
+
+
+def _wake_if_changed(state: State, pod: Pod, releases: int) -> None:
+    if pod.gone or pod.stage is not Stage.WAITING or state.releases != releases:
+        pod.turned_away = False
+        if not pod.gone and pod.stage is Stage.WAITING:
+            grants.wake(state, pod)
+    else:
+        state.timers.at(state.now + WAKE_CHECK, _wake_if_changed, state, pod, releases)

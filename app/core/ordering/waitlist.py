@@ -1,0 +1,305 @@
+"""Who is tried next.
+
+A ready lane is ranked in its leaf, and each queue with something ready in its parent. A lane that
+fails is parked on the things that could change the answer, and costs nothing until one of them does.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterable
+from enum import Enum
+from typing import NamedTuple
+
+from app.core.base.ranking import Ranking
+from app.core.base.timers import Timers
+from app.core.nodes.cache import Layout
+from app.core.ordering.staggering import CROWD, Crowds
+from app.core.records.application import Application
+from app.core.records.asks import Ask, Lane, order
+from app.core.records.queue import Queue, branches
+from app.model.pod import PodFacts
+from app.model.refusals import NoRoom, Refusal
+from app.model.resources import Resources, total
+
+
+class Change(Enum):
+    """Triggers. So are an account's owner, a node's name, an awaited pod, and a leaf for its gangs."""
+
+    NEIGHBOURS = "a pod took or left a node"
+    RESERVATIONS = "a reservation ended"
+    NODES = "a node came, changed or went"
+    VOLUMES = "a claim or a volume changed"
+    EVERYTHING = "the configuration"
+
+    __hash__ = object.__hash__  # Enum's own is Python code, and triggers are hashed all the time
+
+
+_MAY_GIVE_ROOM = (Change.EVERYTHING, Change.VOLUMES)
+
+
+class RoomFor(NamedTuple):
+    """A trigger: a node that had room freed can now take this much."""
+
+    request: frozenset[tuple[str, int]]
+
+
+class Waitlist:
+    def __init__(self, root: Queue, layout: Layout, timers: Timers) -> None:
+        self.lanes: dict[Hashable, Lane] = {}
+        self.no_room: dict[Hashable, NoRoom] = {}  # shapes that failed since room was last freed
+        self.veiled: dict[Lane, None] = {}  # gated lanes that lack only node room
+        self.exposure_due = False
+        self.selected_labels: set[str] = set()  # keys that any pod's affinity or spread looks at
+        self._root, self._layout, self._timers = root, layout, timers
+        self._urgent: Ranking[Lane] = Ranking()
+        self._parked: dict[Hashable, dict[Lane, None]] = {}
+        self._room_triggers: dict[RoomFor, None] = {}
+        self._fired: dict[Hashable, None] = {}
+        self._freed: set[str] = set()
+        self._touched: dict[Queue, None] = {}
+        self._crowds = Crowds(self._parked, self.wake, timers)
+
+    def add(self, ask: Ask) -> None:
+        first = ask.pods[0].facts
+        ask.request = total(pod.facts.request for pod in ask.pods) if ask.is_gang else first.request
+        ask.priority = min(pod.facts.priority for pod in ask.pods) if ask.is_gang else first.priority
+        ask.shape = self.shape_of(ask)
+        lane = ask.lane = self._lane_for(ask)
+        lane.asks.put(ask, order(ask))
+        self._count(ask, lane, 1)
+        if lane.asks.first() is ask:
+            self.wake(lane)
+
+    def remove(self, ask: Ask) -> None:
+        lane = ask.lane
+        if lane is None:
+            return
+        was_first = lane.asks.first() is ask
+        lane.asks.discard(ask)
+        ask.lane = None
+        self._count(ask, lane, -1)
+        self._crowds.advanced(lane)
+        if not lane.asks:
+            self._unpark(lane)
+            self._set_ready(lane, False)
+            del self.lanes[lane.key]
+            self.no_room.pop(ask.shape, None)
+            if lane.owner:
+                del lane.owner.lanes[lane]
+        elif was_first:
+            self.wake(lane)
+
+    def relane(self, ask: Ask) -> None:
+        if ask.lane:
+            self.remove(ask)
+            self.add(ask)
+
+    def relane_app(self, app: Application) -> None:
+        """The application began or ceased to count as running, which some lanes are chosen by."""
+        fair = app.queue and app.queue.allowance.properties.fair_applications
+        if fair or any(account.max_applications for account in app.accounts):
+            for ask in list(app.asks):
+                self.relane(ask)
+
+    def shape_of(self, ask: Ask) -> Hashable:
+        if ask.is_gang:
+            return frozenset(Counter(self.pod_shape(pod.facts) for pod in ask.pods).items())
+        return self.pod_shape(ask.pods[0].facts)
+
+    def pod_shape(self, pod: PodFacts) -> Hashable:
+        """Equal for pods on which every predicate gives the same answer."""
+        selected = self.selected_labels
+        labels = frozenset(item for item in pod.labels.items() if item[0] in selected) if selected else None
+        namespace = pod.namespace if selected or pod.claims else ""
+        return (frozenset(pod.request.items()), pod.constraints, pod.claims, namespace, labels)
+
+    def next_lane(self) -> Lane | None:
+        self._crowds.send_scouts()
+        if self._urgent:
+            return self._urgent.first()
+        while self._touched:
+            self._rank_lineage(self._touched.popitem()[0])
+        queue = self._root
+        while not queue.ready_lanes:
+            if not queue.ready_children:
+                return None
+            queue = queue.ready_children.first()
+        return queue.ready_lanes.first()
+
+    def park(self, lane: Lane, refusal: Refusal, triggers: Iterable[Hashable]) -> None:
+        self._unpark(lane)
+        self._set_ready(lane, False)
+        lane.refusal = refusal
+        lane.triggers = tuple(dict.fromkeys((Change.EVERYTHING, *triggers)))
+        for trigger in lane.triggers:
+            self._parked.setdefault(trigger, {})[lane] = None
+            if type(trigger) is RoomFor:
+                self._room_triggers[trigger] = None
+        self._crowds.parked(lane)
+        if lane.gated and isinstance(refusal, NoRoom):
+            self.veiled[lane] = None
+            self.exposure_due = True
+
+    def wake(self, lane: Lane | None) -> None:
+        if lane and lane.asks:
+            self._unpark(lane)
+            self._set_ready(lane, True)
+
+    def wake_at(self, lane: Lane, when: float) -> None:
+        if lane.alarm is None or when < lane.alarm:
+            lane.alarm = when
+            self._timers.at(when, self._ring, lane, when)
+
+    def signal(self, trigger: Hashable) -> None:
+        if trigger in _MAY_GIVE_ROOM:
+            self.no_room.clear()
+        if trigger in self._parked:
+            self._fired[trigger] = None
+
+    def room_freed(self, node: str) -> None:
+        self.no_room.clear()
+        self.exposure_due = True
+        if self._room_triggers:
+            self._freed.add(node)
+        if self._parked:
+            self.signal(node)
+            self.signal(Change.NEIGHBOURS)
+
+    def wake_signalled(self, now: float, is_kept_from: Callable[[Lane, Collection[str]], bool]) -> bool:
+        """Returns whether any trigger fired. Room that is kept from a lane does not wake it."""
+        if not (self._freed or self._fired):
+            return False
+        freed, self._freed = self._freed, set()
+        if freed:
+            most = _most(self._layout.free(node) for node in freed)
+            for room in self._room_triggers:
+                if all(amount <= most.get(name, 0) for name, amount in room.request):
+                    self._fired[room] = None
+        fired, self._fired = self._fired, {}
+        for trigger in fired:
+            if trigger is Change.EVERYTHING:
+                self._crowds.wake_all(trigger)
+            elif type(trigger) is RoomFor and len(lanes := self._parked.get(trigger, ())) <= CROWD:
+                for lane in [lane for lane in lanes if not is_kept_from(lane, freed)]:
+                    self.wake(lane)
+            else:
+                self._crowds.stir(trigger, now)
+        return bool(fired)
+
+    def rerank(self, queue: Queue) -> None:
+        """The queue's usage, backlog or allowance changed."""
+        for each in queue.lineage:
+            each.forget_rank()
+        self._touched[queue] = None
+
+    def rerank_lanes(self, app: Application) -> None:
+        for lane in app.lanes:
+            if not lane.triggers:
+                self._set_ready(lane, True)
+
+    def _lane_for(self, ask: Ask) -> Lane:
+        app, gated = ask.app, ask.is_gated
+        urgent = app is None or app.queue is None or ask.urgent or bool(ask.required_node or ask.plan)
+        owner = None
+        key: Hashable = ask
+        if app and app.queue and not urgent:
+            if app.counted and app.queue.allowance.properties.fair_applications:
+                owner = app
+            if not ask.is_gang:
+                starts = not app.counted and any(account.max_applications for account in app.accounts)
+                key = (
+                    app.accounts,
+                    owner,
+                    starts,
+                    ask.shape,
+                    ask.priority,
+                    ask.pods[0].facts.may_preempt,
+                    gated,
+                    ask.spent,
+                )
+        lane = self.lanes.get(key)
+        if lane is None:
+            lane = self.lanes[key] = Lane(key, None if urgent else ask.queue, owner, gated)
+            if owner:
+                owner.lanes[lane] = None
+        return lane
+
+    def _count(self, ask: Ask, lane: Lane, sign: int) -> None:
+        app = ask.app
+        if app is None or app.queue is None:
+            return
+        _set_member(app.asks, ask, sign > 0)
+        if ask.is_gang:
+            _set_member(app.queue.waiting_gangs, ask, sign > 0)
+            if sign < 0:
+                self.signal(app.queue)
+        self.exposure_due = True
+        if not lane.gated:
+            for account in app.accounts:
+                account.exposed.add(ask.request, sign)
+                if asks := account.exposed_apps.pop(app, 0) + sign:
+                    account.exposed_apps[app] = asks
+
+    def _set_ready(self, lane: Lane, ready: bool) -> None:
+        ranking = self._urgent if lane.queue is None else lane.queue.ready_lanes
+        if not ready:
+            ranking.discard(lane)
+        elif lane.queue is None:
+            ask = lane.asks.first()
+            ranking.put(lane, (ask.plan is None, -ask.priority, ask.since, ask.pods[0].facts.name))
+        else:
+            ranking.put(lane, order(lane.asks.first(), with_usage=True))
+        if lane.queue:
+            self._touched[lane.queue] = None
+
+    def _rank_lineage(self, leaf: Queue) -> None:
+        for queue in leaf.lineage:
+            if queue.parent and (queue.ready_lanes or queue.ready_children):
+                queue.parent.ready_children.put(queue, queue.rank)
+            elif queue.parent:
+                queue.parent.ready_children.discard(queue)
+
+    def _unpark(self, lane: Lane) -> None:
+        if not lane.triggers:
+            return
+        self._crowds.unparked(lane)
+        for trigger in lane.triggers:
+            lanes = self._parked[trigger]
+            del lanes[lane]
+            if not lanes:
+                del self._parked[trigger]
+                if type(trigger) is RoomFor:
+                    del self._room_triggers[trigger]
+        lane.triggers = ()
+        self.veiled.pop(lane, None)
+
+    def _ring(self, lane: Lane, when: float) -> None:
+        if lane.alarm == when:
+            lane.alarm = None
+            self.wake(lane)
+
+
+def is_ahead(ask: Ask, other: Ask) -> bool:
+    """Whether fair order would try `ask` before `other`."""
+    if ask.queue is None or other.queue is None or ask.urgent != other.urgent:
+        return ask.queue is None or ask.urgent
+    mine, theirs = branches(ask.queue, other.queue)
+    if mine and theirs:
+        return mine[-1].rank < theirs[-1].rank
+    if mine or theirs:  # a reload made one's leaf a parent of the other's
+        return not mine
+    return order(ask, with_usage=True) < order(other, with_usage=True)
+
+
+def _set_member(asks: dict[Ask, None], ask: Ask, present: bool) -> None:
+    if present:
+        asks[ask] = None
+    else:
+        del asks[ask]
+
+
+def _most(rooms: Iterable[Resources]) -> Resources:
+    most: dict[str, int] = {}
+    for room in rooms:
+        for name, amount in room.items():
+            most[name] = max(amount, most.get(name, 0))
+    return most

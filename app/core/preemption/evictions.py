@@ -1,0 +1,148 @@
+"""Carrying out a plan: victims are marked, sent in waves, and each told why it went."""
+
+from collections.abc import Callable
+
+from app.core.base.journal import Ending, Eviction, Kind
+from app.core.base.timers import Arguments
+from app.core.books import totals
+from app.core.books.state import State
+from app.core.holds import grants
+from app.core.records.asks import Ask, Plan
+from app.core.records.pod import Pod
+from app.core.seating import reservations
+from app.model.instructions import CatchUp, Evict
+from app.model.refusals import RoomKept
+from app.model.wording import list_names
+
+SPARE_FOR = 15.0  # after a refused eviction
+OUTCOME_LAG = 1.0  # the watch can show a victim gone before its eviction is answered
+LATEST_OUTCOME = 60.0
+DELETION_LAG = 15.0  # for the watch to show that a victim is being deleted
+
+
+def once_caught_up(state: State, call: Callable[[*Arguments], None], *arguments: *Arguments) -> None:
+    """A stalled watch looks like a quiet one at first, and may hide room that makes an eviction needless."""
+    state.catch_ups.at(state.now, call, *arguments)
+    state.outbox.append(CatchUp(state.now))
+
+
+def is_unseen(victim: Pod) -> bool:
+    """Whether the watch has yet to show its eviction, and so whatever happened before that."""
+    return victim.ending is Ending.PREEMPTED and victim.facts.deleted_at is None
+
+
+def condemn(state: State, victims: list[Pod]) -> None:
+    """From now on they count as gone in guarantees and budgets. They keep their room until they are."""
+    for victim in victims:
+        totals.set_leaving(state, victim, True)
+        if victim.facts.running:
+            state.budgets.plan(victim.facts)
+
+
+def take_holds(state: State, victims: list[Pod]) -> bool:
+    """Victims that only have a hold lose that. Returns whether there were any."""
+    held = [victim for victim in victims if victim.has_hold]
+    for victim in held:
+        if victim.ask and victim.has_hold:
+            grants.revoke(state, victim.ask, RoomKept())
+    return bool(held)
+
+
+def send_wave(state: State, ask: Ask, plan: Plan, eviction: Eviction) -> None:
+    """Evict a few. The plan is made again before the next wave, so what ends meanwhile spares a victim."""
+    size = max(1, len(plan.unsent) // 3)
+    wave, plan.unsent = plan.unsent[:size], plan.unsent[size:]
+    plan.in_flight.update(wave)
+    for victim in wave:
+        send(state, victim, ask, eviction)
+
+
+def send(state: State, victim: Pod, ask: Ask | None, eviction: Eviction) -> None:
+    spend_budget(state, victim)
+    state.evicting[victim.facts.uid] = (victim, ask, eviction)
+    state.emit(Evict(victim.facts))
+
+
+def spend_budget(state: State, victim: Pod) -> None:
+    state.budgets.unplan(victim.facts)
+    for budget in state.budgets.covering(victim.facts) if victim.facts.running else ():
+        budget.spend(state.now)
+
+
+def accepted(state: State, uid: str) -> None:
+    if entry := _conclude(state, uid):
+        victim, ask, eviction = entry
+        record(state, victim, eviction)
+        if ask:
+            credit(ask, victim)
+            if not (ask.plan and (ask.plan.unsent or ask.plan.in_flight)):
+                name_victims(state, ask)
+
+
+def record(state: State, victim: Pod, eviction: Eviction) -> None:
+    victim.ending = Ending.PREEMPTED
+    state.note(Kind.POD_EVICTED, victim, detail=eviction)
+    state.announce(victim, "Preempted", eviction.message, warning=True)
+    state.timers.at(state.now + DELETION_LAG, _expect_deletion, state, victim)
+
+
+def credit(ask: Ask, victim: Pod) -> None:
+    ask.has_evicted = True
+    ask.untold_victims.append(victim.facts.full_name)
+
+
+def speaker(ask: Ask) -> Pod:
+    """The pod that stands for an ask in events. A placeholder does not last, and may not exist yet."""
+    return next(iter(ask.app.pods), ask.pods[0]) if ask.is_gang and ask.app else ask.pods[0]
+
+
+def refused(state: State, uid: str, problem: str) -> None:
+    if entry := _conclude(state, uid):
+        victim, ask, _ = entry
+        victim.spared_until = state.now + SPARE_FOR
+        for budget in state.budgets.covering(victim.facts) if victim.facts.running else ():
+            budget.refund()
+        reservations.reprieve(state, victim)
+        if ask and ask.pods:
+            message = f"could not evict {victim.facts.full_name}: {problem}"
+            state.announce(speaker(ask), "EvictionRefused", message, warning=True)
+
+
+def vanished(state: State, uid: str) -> None:
+    """The victim is gone, so its plan goes on. Its eviction may yet be answered, which earns it an event."""
+    if entry := _conclude(state, uid):
+        state.evicting[uid] = entry
+        state.timers.at(state.now + LATEST_OUTCOME, _forget, state, uid)
+
+
+def _forget(state: State, uid: str) -> None:
+    state.evicting.pop(uid, None)
+
+
+def name_victims(state: State, ask: Ask) -> None:
+    if ask.untold_victims and ask.pods:
+        state.announce(
+            speaker(ask), "Preempting", f"evicted {list_names(ask.untold_victims, 20)} to make room"
+        )
+    ask.untold_victims = []
+
+
+def _conclude(state: State, uid: str) -> tuple[Pod, Ask | None, Eviction] | None:
+    entry = state.evicting.pop(uid, None)
+    if entry:
+        victim, ask, _ = entry
+        if ask and ask.plan:
+            ask.plan.in_flight.discard(victim)
+            if not ask.plan.in_flight:
+                state.waitlist.wake(ask.lane)
+    return entry
+
+
+def _expect_deletion(state: State, victim: Pod) -> None:
+    """The scheduler deletes the victims of the preempt webhook itself, and may not get to it."""
+    if not victim.gone and victim.facts.deleted_at is None:
+        if state.stale:
+            state.timers.at(state.now + DELETION_LAG, _expect_deletion, state, victim)
+        else:
+            victim.ending = None
+            reservations.reprieve(state, victim)

@@ -1,0 +1,247 @@
+"""When an ask preempts, and what it does while it waits for its victims."""
+
+from collections.abc import Mapping, Sequence
+
+from app.core.base.journal import Cause, Eviction
+from app.core.books.state import State
+from app.core.holds import grants
+from app.core.preemption import evictions, planner, victim_policy
+from app.core.preemption.trial import Draft
+from app.core.preemption.victim_policy import Mandate
+from app.core.preemption.victims import Ledger
+from app.core.records.accounts import QuotaRefusal, check_usage
+from app.core.records.asks import Ask, Lane, Plan, Reservation
+from app.core.records.pod import Pod
+from app.core.records.queue import Queue
+from app.core.records.quota import check_quota, guarantor
+from app.core.records.victim_search import Search
+from app.core.seating import reservations
+from app.core.seating.free_room import Seats
+from app.model.refusals import OverQuota
+from app.model.resources import format_resources
+
+FIRST_RETRY, LONGEST_RETRY = 1.0, 15.0  # of a search that found no victims
+LONGEST_REST = 3600.0  # of a pod that was given room and did not start
+GATHER = 0.05  # before a first eviction: a large victim of the next pod's plan may spare a small one of this
+SEARCH_GAP = 0.005  # between the slices of a search through a large cluster
+REST_PER_SLICE = 0.2  # so that a long search that keeps failing takes a tenth of the time at most
+
+
+def attempt(state: State, lane: Lane, ask: Ask, over_quota: QuotaRefusal | None) -> bool:
+    """Preempt for the lane's first ask if it may. Returns whether anything changed."""
+    mandate = _mandate(state, lane, ask, over_quota)
+    if mandate is None:
+        lane.search = None
+        return False
+    if state.now < lane.next_search and not ask.required_node:
+        state.waitlist.wake_at(lane, lane.next_search)
+        return False
+    if not ask.required_node and any(map(_is_half_done, state.reservations)):
+        state.waitlist.wake_at(lane, state.now + GATHER)
+        return False
+    search, lane.search = lane.search or Search(), None
+    nodes = [ask.required_node] if ask.required_node else None
+    worth_a_look = nodes or search.slices or state.leaving or mandate.leaves()
+    draft = planner.plan(state, ask, mandate, nodes, search) if worth_a_look else None
+    if draft and not _awaits_placeholders(state, ask, draft):
+        lane.failed_searches = 0
+        _carry_out(state, ask, mandate.cause, draft)
+        return True
+    if search.unfinished:
+        lane.search, pause = search, SEARCH_GAP
+        search.slices += 1
+    else:
+        pause = min(FIRST_RETRY * 2 ** min(lane.failed_searches, 10), LONGEST_RETRY)
+        pause = max(pause, search.slices * REST_PER_SLICE)
+        lane.failed_searches += 1
+    lane.next_search = state.now + pause
+    state.waitlist.wake_at(lane, lane.next_search)
+    return False
+
+
+def follow_up(state: State, ask: Ask) -> list[Pod]:
+    """Move a plan on. Returns whom the ask waits for, or nobody if it must be tried anew."""
+    reservation, plan = ask.reservation, ask.plan
+    if reservation is None or plan is None:
+        return []
+    awaited = [pod for pod in plan.awaited if not pod.gone]
+    if state.now < plan.not_before and awaited and ask.lane:
+        state.waitlist.wake_at(ask.lane, plan.not_before)
+        return awaited
+    is_behind = plan.unproven or (plan.unsent and any(map(evictions.is_unseen, awaited)))
+    if plan.in_flight or ((state.stale or is_behind) and awaited):
+        return [*plan.in_flight, *awaited]
+    usable = all(state.layout.check_fixed(pod.facts, node) is None for pod, node in reservation.seats.items())
+    if usable and awaited and not plan.unsent and all(pod.leaving for pod in awaited):
+        return awaited
+    # All went and it still has no room, or one is stuck terminating: more evictions could go on for ever.
+    stuck = any(pod.facts.deleted_at is not None and not pod.leaving for pod in awaited)
+    in_vain = not plan.unsent and (stuck or not (awaited or check_quota(ask)))
+    in_vain = in_vain and (ask.has_evicted or not plan.awaited)
+    reservations.cancel(state, ask)
+    state.waitlist.relane(ask)
+    if usable and plan.cause is not None:
+        _plan_again(state, ask, plan, reservation.seats, may_widen=not in_vain)
+    if ask.plan is None:
+        ask.spent = in_vain and usable
+        state.waitlist.relane(ask)
+        evictions.name_victims(state, ask)
+    return []
+
+
+def review_proposals(state: State, ask: Ask, proposals: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    """Answer the stock scheduler's priority preemption with at most one node, whose room is then kept."""
+    if ask.is_gang:
+        _preempt_for_gang(state, ask, list(proposals))
+        return {}
+    nodes = [node for node in proposals if ask.required_node in ("", node)]
+    mandate = victim_policy.for_priority(ask, {uid for node in nodes for uid in proposals[node]})
+    draft, took_holds = planner.plan(state, ask, mandate, nodes), False
+    while draft and evictions.take_holds(state, draft.victims):  # a revoked gang frees more than was planned
+        draft, took_holds = planner.plan(state, ask, mandate, list(draft.seats.values())), True
+    if draft and not (draft.victims or draft.leaving or took_holds):
+        draft = _take_on_trust(state, ask, mandate, {node: proposals[node] for node in nodes})
+    if draft is None:
+        return {}
+    evictions.condemn(state, draft.victims)
+    reservations.reserve(state, ask, draft.seats, Plan(Cause.PRIORITY, draft.victims + draft.leaving))
+    for victim in draft.victims:
+        evictions.spend_budget(state, victim)
+        evictions.record(state, victim, _eviction(ask, Cause.PRIORITY))
+        evictions.credit(ask, victim)
+    evictions.name_victims(state, ask)
+    uids = [victim.facts.uid for victim in draft.victims]
+    return {node: uids for node in draft.seats.values() if uids}
+
+
+def _preempt_for_gang(state: State, ask: Ask, proposed: list[str]) -> None:
+    """The scheduler would evict for one member. Usher evicts for all of them or for none."""
+    if ask.spent or not all(pod.facts.may_preempt for pod in ask.pods):
+        return
+    mandate, search = victim_policy.for_priority(ask, ()), Search()
+    draft = planner.plan(state, ask, mandate, None, search)
+    if search.unfinished:  # a webhook cannot wait for the rest of a large cluster
+        draft = planner.plan(state, ask, mandate, proposed)
+    if draft and (draft.victims or draft.leaving) and not _awaits_placeholders(state, ask, draft):
+        _carry_out(state, ask, Cause.PRIORITY, draft)
+
+
+def _is_half_done(reservation: Reservation) -> bool:
+    """A new plan could use up the surplus that its other victims come from, and so waste those that went."""
+    plan = reservation.plan
+    begun = plan and plan.cause is Cause.GUARANTEE and (plan.in_flight or reservation.ask.has_evicted)
+    return bool(plan and begun and plan.unsent)
+
+
+def _awaits_placeholders(state: State, ask: Ask, draft: Draft) -> bool:
+    """Nothing is evicted for a gang before its placeholders exist, as a ResourceQuota may yet refuse them."""
+    app = ask.app
+    if not (draft.victims and ask.is_gang and app and app.gang and app.gang.stand_ins):
+        return False
+    app.gang.would_preempt = True
+    state.apps_to_review[app] = None
+    return True
+
+
+def _take_on_trust(
+    state: State, ask: Ask, mandate: Mandate, proposals: Mapping[str, Sequence[str]]
+) -> Draft | None:
+    """The scheduler keeps refusing room that Usher sees: it lacks something else, such as a volume slot."""
+    for node, uids in proposals.items() if ask.lapses else ():
+        ledger = Ledger(state, mandate)
+        for uid in uids:
+            victim = state.pods.get(uid)
+            if (
+                victim is None
+                or victim.has_hold
+                or not (ledger.is_candidate(victim) and ledger.allows(victim, ()))
+            ):
+                break
+            ledger.take(victim)
+        else:
+            return Draft({ask.pods[0]: node}, list(ledger.victims), []) if uids else None
+    return None
+
+
+def _mandate(state: State, lane: Lane, ask: Ask, over_quota: QuotaRefusal | None) -> Mandate | None:
+    if ask.spent or state.stale:
+        return None
+    if ask.required_node:
+        return None if over_quota else victim_policy.for_required_node(ask)
+    leaf = ask.queue
+    if leaf is None or not state.partition.preemption_enabled or (queue := guarantor(ask)) is None:
+        return None
+    if not all(pod.facts.may_preempt for pod in ask.pods) or (over_quota and _is_own_limit(ask, over_quota)):
+        return None
+    due = ask.since + leaf.allowance.properties.preemption_delay
+    if ask.lapses:  # a pod whose binds fail is offered nodes, and would evict at each attempt
+        due = max(
+            due, ask.pods[0].touched_at + min(grants.FIRST_BACKOFF * 4 ** min(ask.lapses, 5), LONGEST_REST)
+        )
+    if state.now < due:
+        state.waitlist.wake_at(lane, due)
+        return None
+    return victim_policy.for_guarantee(ask, leaf, queue)
+
+
+def _is_own_limit(ask: Ask, refusal: QuotaRefusal) -> bool:
+    """Only a queue's max can be made room in. A user's or a group's limit may hide behind one."""
+    limits = [account for account in ask.app.accounts if account.owner.kind != "queue"] if ask.app else []
+    return not isinstance(refusal, OverQuota) or bool(check_usage(limits, ask.request, promised=False))
+
+
+def _plan_again(state: State, ask: Ask, plan: Plan, seats: Seats, *, may_widen: bool) -> None:
+    """Keep to the same victims, or else the same nodes. Failing that, the ask is tried like any other."""
+    if state.stale or ask.lane is None:
+        return
+    by_priority = plan.cause is Cause.PRIORITY
+    mandate = victim_policy.for_priority(ask, ()) if by_priority else _mandate(state, ask.lane, ask, None)
+    begun = plan.cause is Cause.GUARANTEE and ask.has_evicted and state.partition.preemption_enabled
+    if mandate is None and begun and ask.queue and (queue := _guaranteed_queue(ask)):
+        # Others have used up the guarantee meanwhile. To stop now would waste the evictions made so far.
+        mandate = victim_policy.for_guarantee(ask, ask.queue, queue)
+    if mandate is None:
+        return
+    draft = planner.revise(state, ask, mandate, seats, plan.unsent)
+    if draft is None and may_widen and (ask.is_gang or not by_priority):
+        draft = planner.plan(state, ask, mandate, list(dict.fromkeys(seats.values())))
+    # With nobody to wait for, only a plan that has changed is worth keeping the room for.
+    if draft and (draft.victims or draft.leaving or plan.unsent):
+        _carry_out(state, ask, mandate.cause, draft, is_new=not plan.unsent)
+
+
+def _carry_out(state: State, ask: Ask, cause: Cause, draft: Draft, *, is_new: bool = True) -> None:
+    bound = [pod for pod in draft.victims if not pod.has_hold]
+    plan = Plan(cause, bound + draft.leaving, unsent=bound)
+    reservations.reserve(state, ask, draft.seats, plan)
+    evictions.condemn(state, plan.unsent)
+    # A revoked gang frees more than was planned on, so holds are a wave of their own.
+    took_holds = evictions.take_holds(state, draft.victims)
+    if plan.unsent and is_new:
+        plan.unproven = True
+        plan.not_before = state.now + (GATHER if cause is Cause.GUARANTEE else 0)
+        evictions.once_caught_up(state, _proven, state, ask, plan)
+    elif plan.unsent and not took_holds:
+        evictions.send_wave(state, ask, plan, _eviction(ask, cause))
+
+
+def _proven(state: State, ask: Ask, plan: Plan) -> None:
+    plan.unproven = False
+    state.waitlist.wake(ask.lane)
+
+
+def _guaranteed_queue(ask: Ask) -> Queue | None:
+    lineage = ask.queue.lineage if ask.queue else ()
+    return next((queue for queue in lineage if queue.guaranteed.keys() & ask.request.keys()), None)
+
+
+def _eviction(ask: Ask, cause: Cause) -> Eviction:
+    preemptor = evictions.speaker(ask).facts.full_name
+    whom = f"the gang of {preemptor}" if ask.is_gang else preemptor
+    if cause is Cause.REQUIRED_NODE:
+        why = f"a DaemonSet pod that can run only on node {ask.required_node}"
+    elif cause is Cause.GUARANTEE and (queue := _guaranteed_queue(ask)):
+        why = f"whose queue {queue.path} is below its guarantee of {format_resources(queue.guaranteed)}"
+    else:
+        why = f"which has the higher priority {ask.priority}"
+    return Eviction(cause, preemptor, f"evicted to make room for {whom}, {why}")

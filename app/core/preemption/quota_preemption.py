@@ -1,0 +1,171 @@
+"""Quota preemption: a queue that stays above its max is brought back under it.
+
+The queue may hold every pod of the cluster, so the work is a generator that yields after each pod and
+is run in slices. The cluster changes between them, so each victim is checked again as it is evicted.
+"""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Collection, Generator, Iterable, Iterator
+from itertools import islice
+from operator import itemgetter
+
+from app.core.base.journal import Cause, Eviction
+from app.core.base.ranking import Rank
+from app.core.books.state import State
+from app.core.holds import grants
+from app.core.preemption import evictions, victim_policy
+from app.core.preemption.victims import Ledger
+from app.core.records.application import Application
+from app.core.records.pod import Pod
+from app.core.records.queue import Queue
+from app.model.refusals import RoomKept
+from app.model.resources import Resources, format_resources
+
+CHECK_EVERY = 1.0  # whether the queue is still above its max
+RETRY_AFTER = 5.0  # while budgets or guarantees protect the pods that would have to go
+PODS_PER_SLICE = 400
+SLICE_GAP = 0.002
+
+
+def watch(state: State, queue: Queue) -> None:
+    delay = queue.allowance.properties.quota_preemption_delay
+    above = any(queue.used.get(name, 0) > limit for name, limit in queue.max.items())
+    if not (above and delay and state.partition.quota_preemption_enabled and not queue.dynamic):
+        queue.shrink_from = None
+        return
+    if queue.shrink_from is None:
+        queue.shrink_from = state.now
+    if _is_due(state, queue) and state.now >= queue.next_shrink:
+        queue.next_shrink = float("inf")
+        evictions.once_caught_up(state, _run_slice, state, queue, _shrink_subtree(state, queue))
+    wait = queue.shrink_from + delay - state.now
+    alarm = state.now + (wait if 0 < wait < CHECK_EVERY else CHECK_EVERY)
+    if queue.shrink_alarm is None or alarm < queue.shrink_alarm:
+        queue.shrink_alarm = alarm
+        state.timers.at(alarm, _ring, state, queue, alarm)
+
+
+def _ring(state: State, queue: Queue, alarm: float) -> None:
+    if queue.shrink_alarm == alarm:
+        queue.shrink_alarm = None
+        state.queues_to_watch[queue] = None
+
+
+def _is_due(state: State, queue: Queue) -> bool:
+    delay = queue.allowance.properties.quota_preemption_delay
+    if queue.shrink_from is None or not (delay and state.partition.quota_preemption_enabled):
+        return False
+    return (
+        state.now >= queue.shrink_from + delay and state.acting and not state.stale and bool(_excess(queue))
+    )
+
+
+def _run_slice(state: State, queue: Queue, job: Iterator[None]) -> None:
+    queue.next_shrink = state.now + RETRY_AFTER
+    if len(list(islice(job, PODS_PER_SLICE))) == PODS_PER_SLICE:
+        queue.next_shrink = float("inf")
+        state.timers.at(state.now + SLICE_GAP, _run_slice, state, queue, job)
+
+
+def _excess(queue: Queue, freed: Resources | None = None) -> list[str]:
+    return [
+        name
+        for name, limit in queue.max.items()
+        if queue.used.get(name, 0) - queue.leaving.get(name, 0) - (freed or {}).get(name, 0) > limit
+    ]
+
+
+def _shrink_subtree(state: State, top: Queue) -> Iterator[None]:
+    """Children first, since what they must give up counts for their parent too."""
+    for queue in reversed(top.subtree()):
+        if _is_due(state, queue):
+            yield from _revoke_holds(state, queue)
+        if _is_due(state, queue):
+            victims = yield from _choose(state, queue)
+            yield from _evict(state, queue, victims)
+
+
+def _revoke_holds(state: State, queue: Queue) -> Iterator[None]:
+    """A hold in a queue above its max could not be bound, and must not cost a running pod its place."""
+    for node in list(state.held_on):
+        for pod in [pod for pod in state.on_node.get(node, ()) if pod.has_hold]:
+            inside = pod.app and queue in pod.app.accounts
+            if inside and pod.ask and pod.has_hold and any(n in pod.facts.request for n in _excess(queue)):
+                grants.revoke(state, pod.ask, RoomKept())
+        yield
+
+
+def _choose(state: State, queue: Queue) -> Generator[None, None, list[Pod]]:
+    ledger = Ledger(state, victim_policy.for_quota(queue))
+    freed = ledger.freed[queue]
+    gangs: defaultdict[Application | None, list[Pod]] = defaultdict(list)
+
+    def take(pods: Iterable[Pod], *, may_break_gangs: bool) -> Iterator[None]:
+        for pod in pods:
+            if not (excess := _excess(queue, freed)):
+                return
+            if _may_go(ledger, pod, excess):
+                if may_break_gangs or not ledger.would_break(pod):
+                    ledger.take(pod)
+                else:
+                    gangs[pod.app].append(pod)
+            yield
+
+    yield from take((yield from _in_proportion(ledger, queue, _excess(queue))), may_break_gangs=False)
+    # The gang with most to give comes first, so that few are broken.
+    for app in sorted(gangs, key=lambda app: -queue.share(app.used if app else {})):
+        yield from take(gangs[app], may_break_gangs=True)
+    beyond_reach = _excess(queue, freed)
+    taken = list(ledger.victims)
+    for pod in reversed(taken):
+        ledger.give_back(pod)
+        if any(name in pod.facts.request for name in (*beyond_reach, *_excess(queue, freed))):
+            ledger.take(pod)
+        yield
+    return [pod for pod in taken if pod in ledger.victims]
+
+
+def _evict(state: State, queue: Queue, victims: list[Pod]) -> Iterator[None]:
+    mandate = victim_policy.for_quota(queue)
+    for victim in victims:
+        if not _is_due(state, queue):
+            return
+        if _may_go(Ledger(state, mandate), victim, excess := _excess(queue)):
+            limit = format_resources({name: queue.max[name] for name in excess})
+            message = f"evicted to bring queue {queue.path} back under its max of {limit}"
+            evictions.condemn(state, [victim])
+            evictions.send(state, victim, None, Eviction(Cause.QUOTA, "", message))
+        yield from (None, None)  # it costs about two looks
+
+
+def _may_go(ledger: Ledger, pod: Pod, excess: list[str]) -> bool:
+    helps = any(name in pod.facts.request for name in excess)
+    return helps and not pod.has_hold and ledger.is_candidate(pod) and ledger.allows(pod, excess)
+
+
+def _in_proportion(
+    ledger: Ledger, queue: Queue, names: Collection[str]
+) -> Generator[None, None, Iterator[Pod]]:
+    """Candidates in an order that takes from each child in proportion to its usage above its guarantee."""
+    heap: list[Rank] = []
+    pods: list[Pod] = []
+    for app in list(queue.apps):
+        for pod in [*app.pods, *app.placeholders]:
+            if ledger.is_candidate(pod):
+                heapq.heappush(heap, (*ledger.rank(pod), len(pods)))
+                pods.append(pod)
+            yield
+    own = ((0.0, pods[heapq.heappop(heap)[-1]]) for _ in pods)
+    streams: list[Iterator[tuple[float, Pod]]] = [own]
+    for child in list(queue.children.values()):
+        surplus = {name: max(child.settled(name) - child.guaranteed.get(name, 0), 1) for name in names}
+        streams.append(_with_share_given((yield from _in_proportion(ledger, child, names)), surplus))
+    return (pod for _, pod in heapq.merge(*streams, key=itemgetter(0)))
+
+
+def _with_share_given(pods: Iterator[Pod], surplus: Resources) -> Iterator[tuple[float, Pod]]:
+    given = 0.0
+    for pod in pods:
+        given += max((pod.facts.request.get(name, 0) / amount for name, amount in surplus.items()), default=0)
+        yield given, pod

@@ -1,0 +1,137 @@
+"""One queue: its account, and its standing among its siblings."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
+
+from app.config.partition import Allowance, QueueConfig
+from app.core.base.ranking import Rank, Ranking
+from app.core.records.accounts import Account
+from app.model.pod import User
+from app.model.refusals import LimitOwner
+from app.model.resources import CPU, MEMORY, PODS, Resources, Tally
+
+if TYPE_CHECKING:
+    from app.core.records.application import Application
+    from app.core.records.asks import Ask, Lane
+
+LOWEST_PRIORITY = -(2**31)
+HIGHEST_PRIORITY = 2**31 - 1
+
+
+class Queue(Account):
+    def __init__(self, path: str, parent: Queue | None, config: QueueConfig, capacity: Resources) -> None:
+        super().__init__(LimitOwner(path))
+        self.path = path
+        self.parent = parent
+        self.lineage: tuple[Queue, ...] = (self, *parent.lineage) if parent else (self,)  # up to root
+        self.children: dict[str, Queue] = {}
+        self.config = config
+        self.allowance = Allowance()  # in force: the configuration, a template or namespace annotations
+        self.dynamic = False
+        self.draining = False
+
+        self.apps: dict[Application, None] = {}
+        self.namespaces: Counter[str] = Counter()  # of those applications
+        self.limit_accounts: WeakValueDictionary[LimitOwner, Account] = WeakValueDictionary()
+        self.pending = Tally()
+        self.priority: int | None = None  # as its parent sees it; None with nothing pending
+        self.shrink_from: float | None = None  # since when it has been above its max
+        self.shrink_alarm: float | None = None
+        self.next_shrink = 0.0  # infinite while one is under way
+
+        self.ready_lanes: Ranking[Lane] = Ranking()
+        self.ready_children: Ranking[Queue] = Ranking()
+        self.waiting_gangs: dict[Ask, None] = {}
+
+        self._capacity = capacity
+        self._priorities: dict[int, int] = {}  # of its waiting pods and its children
+        self._rank: Rank | None = None
+
+    @property
+    def is_leaf(self) -> bool:
+        return not self.config.is_parent
+
+    @property
+    def guaranteed(self) -> Resources:
+        return self.allowance.guaranteed
+
+    def subtree(self) -> list[Queue]:
+        """Itself and its descendants, parents first."""
+        queues = [self]
+        for each in queues:
+            queues.extend(each.children.values())
+        return queues
+
+    def admits(self, user: User) -> bool:
+        return any(q.config.submit_acl.admits(user) or q.config.admin_acl.admits(user) for q in self.lineage)
+
+    def allow(self, allowance: Allowance) -> None:
+        self.allowance = allowance
+        self.max = allowance.max
+        self.max_applications = allowance.max_applications
+        self._show_priority()
+
+    def ratios(self, usage: Resources) -> list[float]:
+        """Each amount over this queue's guarantee, else the closest max, else the cluster's capacity."""
+        return [amount / scale if (scale := self._scale(name)) else 1.0 for name, amount in usage.items()]
+
+    def share(self, usage: Resources) -> float:
+        return max(self.ratios(usage), default=0.0)
+
+    @property
+    def rank(self) -> Rank:
+        if self._rank is None:
+            self._rank = self.rank_with(self.used)
+        return self._rank
+
+    def rank_with(self, usage: Resources) -> Rank:
+        urgency = -(LOWEST_PRIORITY if self.priority is None else self.priority)
+        share = self.share(usage)
+        pending = self.pending.get
+        ties = (-pending(CPU, 0), -pending(MEMORY, 0), -pending(PODS, 0), self.path)
+        if self.parent is None or self.parent.allowance.properties.sorts_by_priority:
+            return (urgency, share, *ties)
+        return (share, urgency, *ties)
+
+    def forget_rank(self) -> None:
+        self._rank = None
+
+    def count_priority(self, priority: int, change: int) -> None:
+        kinds = len(self._priorities)
+        self._count(priority, change)
+        if len(self._priorities) != kinds:
+            self._show_priority()
+
+    def _count(self, priority: int | None, change: int) -> None:
+        if priority is not None and (count := self._priorities.pop(priority, 0) + change):
+            self._priorities[priority] = count
+
+    def _show_priority(self) -> None:
+        properties = self.allowance.properties
+        shown = None
+        if self._priorities:
+            highest = 0 if properties.priority_fence else max(self._priorities)
+            shown = min(max(highest + properties.priority_offset, LOWEST_PRIORITY), HIGHEST_PRIORITY)
+        before, self.priority = self.priority, shown
+        if shown != before and self.parent:
+            self.parent._count(before, -1)
+            self.parent._count(shown, 1)
+            self.parent._show_priority()
+
+    def _scale(self, name: str) -> float:
+        if name in self.allowance.guaranteed:
+            return self.allowance.guaranteed[name]
+        for queue in self.lineage:
+            if name in queue.max:
+                return queue.max[name]
+        return self._capacity.get(name) or math.inf  # a cluster scaled to nothing must not level all shares
+
+
+def branches(one: Queue, other: Queue) -> tuple[tuple[Queue, ...], tuple[Queue, ...]]:
+    """Each queue's lineage, below the closest ancestor that the two share."""
+    shared = sum(a is b for a, b in zip(reversed(one.lineage), reversed(other.lineage), strict=False))
+    return one.lineage[:-shared], other.lineage[:-shared]

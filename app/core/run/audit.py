@@ -1,0 +1,132 @@
+"""Recomputing every total from the records beneath it.
+
+Each piece stands alone, so that the state may change between pieces and a large audit stalls nothing.
+"""
+
+from collections.abc import Iterable, Iterator
+
+from app.core.books.state import State
+from app.core.gangs.queueing import line_up
+from app.core.ordering.waitlist import Change
+from app.core.records.accounts import Account
+from app.core.records.application import Application
+from app.core.records.pod import Pod, Stage
+from app.core.records.queue import Queue
+from app.model.resources import Resources, Tally, total
+
+Findings = Iterator[str | None]
+
+
+def audit(state: State, *, repair: bool) -> Findings:
+    """Yields a sentence for each drift, and None between pieces."""
+    pieces = [
+        (_audit_pod(state, pod, repair) for pod in list(state.pods.values())),
+        (_audit_node(state, node, repair) for node in list({**state.on_node, **state.layout.nodes})),
+        (_audit_app(state, app, repair) for app in state.all_apps()),
+        (_audit_queue(queue, repair) for queue in reversed(list(state.tree.queues.values()))),
+    ]
+    for group in pieces:
+        for piece in group:
+            for finding in piece:
+                state.waitlist.signal(Change.EVERYTHING)
+                yield finding
+            yield None
+    yield from state.layout.audit()
+
+
+def _audit_pod(state: State, pod: Pod, repair: bool) -> Iterator[str]:
+    if pod.gone:
+        return
+    facts, ask = pod.facts, pod.ask
+    faults = {
+        "is not booked on the node that it is bound to": facts.node_name
+        and (pod.stage, pod.node) != (Stage.BOUND, facts.node_name),
+        "has a node in the wrong stage": bool(pod.node) == (pod.stage is Stage.WAITING),
+        "is missing from its node": pod.node and pod not in state.on_node.get(pod.node, ()),
+        "is wrongly listed as unbound": (pod in state.unbound) == (pod.stage is Stage.BOUND),
+        "is missing from its application": pod.app
+        and pod not in pod.app.pods
+        and pod not in pod.app.placeholders,
+        "has a hold that cannot lapse": pod.has_hold
+        and (pod.app or ask)
+        and (ask is None or ask.held_at is None),
+        "has room and waits too": pod.has_hold and ask and ask.lane,
+        "is in no lane": _is_lost(pod),
+    }
+    if repair and faults["is in no lane"]:
+        pod.ask = None
+        line_up(state, pod)
+    yield from (f"pod {facts.full_name} {fault}" for fault, found in faults.items() if found)
+
+
+def _is_lost(pod: Pod) -> bool:
+    if pod.stage is not Stage.WAITING or pod.set_aside or not (pod.app or pod.required_node):
+        return False
+    if pod.is_placeholder or (pod.app and pod.app.gang and pod.app.gang.outcome is None):
+        return False
+    return pod.ask is None or (pod.ask.lane is None and pod.ask.backoff is None)
+
+
+def _audit_node(state: State, node: str, repair: bool) -> Iterator[str]:
+    pods = {pod.facts.uid: pod for pod in state.on_node.get(node, ())}
+    seated = dict(state.layout.seated(node))
+    if seated != {uid: pod.facts for uid, pod in pods.items()}:
+        yield f"node {node} seats other pods than are booked on it"
+        if repair:
+            for facts in seated.values():
+                state.layout.unseat(facts, node)
+            for pod in pods.values():
+                state.layout.seat(pod.facts, node, pod.lasting)
+    if state.held_on.get(node, 0) != sum(pod.stage is not Stage.BOUND for pod in pods.values()):
+        yield f"node {node} miscounts its holds"
+    for pod, reservation in state.reserved.get(node, {}).items():
+        if pod.gone or pod.node or reservation.ask.reservation is not reservation:
+            yield f"node {node} is reserved for {pod.facts.full_name}, which does not wait for it"
+
+
+def _audit_app(state: State, app: Application, repair: bool) -> Iterator[str]:
+    pods, name = app.members(), f"application {app.namespace}/{app.id}"
+    reservations = {pod.ask.reservation for pod in pods if pod.ask and pod.ask.reservation}
+    yield from _compare(f"{name} used", app.used, (p.facts.request for p in pods if p.node), repair)
+    yield from _compare(f"{name} pending", app.pending, (p.facts.request for p in pods if not p.node), repair)
+    yield from _compare(f"{name} leaving", app.leaving, (p.facts.request for p in pods if p.leaving), repair)
+    yield from _compare(f"{name} promised", app.promised, (r.request for r in reservations if r.plan), repair)
+    if app.counted != bool(app.has_run or app.used or app.promised):
+        yield f"{name} is miscounted against maxapplications"
+
+
+def _audit_queue(queue: Queue, repair: bool) -> Iterator[str]:
+    parts: list[Application | Account] = [*queue.apps, *queue.children.values()]
+    yield from _audit_account(queue, parts, repair)
+    pending = [*(app.pending for app in queue.apps), *(child.pending for child in queue.children.values())]
+    yield from _compare(f"queue {queue.path} pending", queue.pending, pending, repair)
+    charged: dict[Account, list[Application | Account]] = {a: [] for a in queue.limit_accounts.values()}
+    for each in queue.subtree() if charged else ():
+        for app in each.apps:
+            for account in charged.keys() & app.accounts:
+                charged[account].append(app)
+    for account, apps in charged.items():
+        yield from _audit_account(account, apps, repair)
+
+
+def _audit_account(account: Account, parts: list[Application | Account], repair: bool) -> Iterator[str]:
+    name = " ".join(filter(None, (account.owner.kind, account.owner.name, account.owner.queue)))
+    yield from _compare(f"{name} used", account.used, (part.used for part in parts), repair)
+    yield from _compare(f"{name} leaving", account.leaving, (part.leaving for part in parts), repair)
+    yield from _compare(f"{name} promised", account.promised, (part.promised for part in parts), repair)
+    running = sum(part.running if isinstance(part, Account) else part.counted for part in parts)
+    doubts = sum(part.doubts for part in parts)
+    if (account.running, account.doubts) != (running, doubts):
+        yield f"{name} counts {account.running, account.doubts} apps and doubts, not {running, doubts}"
+        if repair:
+            account.running, account.doubts = running, doubts
+
+
+def _compare(name: str, booked: Tally, parts: Iterable[Resources], repair: bool) -> Iterator[str]:
+    actual = total(parts)
+    if booked != actual:
+        finding = f"{name} is booked as {dict(booked)}, but adds up to {dict(actual)}"
+        if repair:
+            booked.clear()
+            booked.update(actual)
+        yield finding

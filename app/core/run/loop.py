@@ -1,0 +1,93 @@
+"""The allocation loop, in slices. Work is counted in steps, each about the cost of one pod."""
+
+from functools import partial
+
+from app.core.books.state import State
+from app.core.gangs import assembly
+from app.core.holds import binding
+from app.core.intake import applications
+from app.core.preemption import quota_preemption
+from app.core.records.asks import Lane
+from app.core.run import allocation, gates
+from app.core.seating.free_room import is_kept_from
+from app.model.refusals import AwaitingTurn
+
+FAULT_PAUSE = 10.0
+
+
+def work(state: State, steps: int) -> bool:
+    """Timers, then long jobs, then grants. Returns whether more is waiting."""
+    while steps > 0 and (state.timers.fire_one(state.now) or state.catch_ups.fire_one(state.caught_up_to)):
+        steps -= 1
+    while steps > 0 and state.chores:
+        steps -= 1
+        if next(state.chores[0], state) is state:
+            state.chores.popleft()
+    if not state.acting:
+        _drop_deferred(state)
+    return steps <= 0 or (state.acting and allocate(state, steps))
+
+
+def allocate(state: State, steps: int) -> bool:
+    waitlist = state.waitlist
+    if state.capacity_changed:
+        state.capacity_changed = False
+        for queue in state.tree.queues.values():
+            waitlist.rerank(queue)
+    for pod in list(state.stalled_binds):
+        binding.proceed(state, pod)
+    steps -= _do_deferred(state, steps)
+    _wake(state)
+    while steps > 0 and not state.chores:
+        if lane := waitlist.next_lane():
+            steps -= _try(state, lane)
+        elif not _wake(state):
+            binding.fence_doubted(state)
+            return waitlist.exposure_due and bool(waitlist.veiled) and gates.expose(state, steps)
+        steps -= _do_deferred(state, steps)
+    return True
+
+
+def _wake(state: State) -> bool:
+    return state.waitlist.wake_signalled(state.now, partial(is_kept_from, state))
+
+
+def _try(state: State, lane: Lane) -> int:
+    try:
+        return allocation.try_lane(state, lane)
+    except Exception:
+        # Left first in line, the lane would fail again and keep every other from its turn.
+        if lane.asks:
+            state.waitlist.park(lane, AwaitingTurn(""), ())
+            state.waitlist.wake_at(lane, state.now + FAULT_PAUSE)
+        raise
+
+
+def _do_deferred(state: State, steps: int) -> int:
+    """Do what events put off. Returns the steps that took."""
+    taken = 0
+    while taken < steps and (state.apps_to_review or state.apps_to_relane or state.queues_to_watch):
+        taken += 1
+        if state.apps_to_review:
+            app = next(iter(state.apps_to_review))
+            del state.apps_to_review[app]
+            assembly.review(state, app)
+            applications.update_state(state, app)
+            taken += (len(app.pods) + len(app.placeholders)) // 50
+        elif state.apps_to_relane:
+            state.waitlist.relane_app(state.apps_to_relane.popitem()[0])
+        else:
+            queue = next(iter(state.queues_to_watch))
+            del state.queues_to_watch[queue]
+            quota_preemption.watch(state, queue)
+    return taken
+
+
+def _drop_deferred(state: State) -> None:
+    """On standby it would pile up for ever. Taking over looks at every gang and queue anyway."""
+    state.apps_to_review.clear()
+    state.queues_to_watch.clear()
+    while state.apps_to_relane:
+        state.waitlist.relane_app(state.apps_to_relane.popitem()[0])
+    _wake(state)
+    state.waitlist.next_lane()

@@ -1,0 +1,93 @@
+"""How a waiting pod stands: who is before it in line, and what would let it start."""
+
+import heapq
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+
+from app.core.base.ranking import Rank
+from app.core.books.state import State
+from app.core.records.asks import Ask, order
+from app.core.records.pod import Pod, Stage
+from app.core.records.queue import Queue
+from app.core.records.quota import guarantor
+from app.model import advice
+from app.model.refusals import NoRoom, OverQuota, Refusal
+
+NAMED = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    position: int  # from 1, in pods; a gang's members share the place of its first
+    length: int
+    ahead: list[str]  # the first few pods
+    queues_ahead: list[str]  # the first few queues with waiting pods that fair order tries before its own
+
+
+def ask_of(pod: Pod) -> Ask | None:
+    """What waits in a lane on the pod's behalf."""
+    app = pod.app
+    ask = app.gang.ask if app and app.gang and app.is_assembling and not pod.required_node else pod.ask
+    return ask if ask and ask.lane and pod.stage is Stage.WAITING and not pod.set_aside else None
+
+
+def place_in_line(pod: Pod) -> Generator[None, None, Line | None]:
+    """Yields between pieces, where the state may be changed. A pod that cannot start holds up nobody."""
+    ask = ask_of(pod)
+    if ask is None or (leaf := ask.queue) is None:
+        return None
+    own = _rank(ask)
+    ahead, length = 0, len(ask.pods)
+    first: list[tuple[Rank, str]] = []
+    for app in list(leaf.apps):
+        for other in list(app.asks):
+            if other is not ask and other.lane:
+                length += len(other.pods)
+                if (rank := _rank(other)) < own:
+                    ahead += len(other.pods)
+                    if len(first) < NAMED or rank < first[-1][0]:
+                        first = sorted([*first, (rank, _name(other))])[:NAMED]
+            yield
+        yield
+    queues: list[tuple[tuple[int, Rank], str]] = []
+    for height, queue in enumerate(reversed(leaf.lineage)):
+        for sibling in list(queue.parent.children.values()) if queue.parent else ():
+            if sibling.pending and sibling.rank < queue.rank:
+                queues.append(((height, sibling.rank), sibling.path))
+            yield
+    return Line(
+        ahead + 1, length, [name for _, name in first], [path for _, path in heapq.nsmallest(NAMED, queues)]
+    )
+
+
+def remedies(state: State, pod: Pod, refusal: Refusal) -> list[str]:
+    return [*advice.remedies(refusal), *_from_the_cluster(state, pod, refusal)]
+
+
+def _from_the_cluster(state: State, pod: Pod, refusal: Refusal) -> Iterator[str]:
+    ask = ask_of(pod)
+    if ask is None or ask.queue is None or not isinstance(refusal, NoRoom | OverQuota):
+        return
+    if isinstance(refusal, OverQuota):
+        could_help = refusal.owner.kind == "queue" and refusal.owner.queue != ask.queue.path
+    else:
+        could_help = bool(refusal.kept) or any(failure.eviction_helps for failure in refusal.failures)
+    if could_help and ask.reservation:
+        yield advice.reserved(sorted(set(ask.reservation.seats.values())))
+    if could_help and state.partition.preemption_enabled and pod.facts.may_preempt:
+        yield _about_preemption(state, ask, ask.queue)
+
+
+def _about_preemption(state: State, ask: Ask, leaf: Queue) -> str:
+    if queue := guarantor(ask):
+        due = ask.since + leaf.allowance.properties.preemption_delay
+        return advice.within_guarantee(queue.path, due - state.now)
+    return advice.outside_guarantee(leaf.path)
+
+
+def _rank(ask: Ask) -> Rank:
+    return (not (ask.lane and ask.lane.queue is None), order(ask, with_usage=True))
+
+
+def _name(ask: Ask) -> str:
+    return next((pod for pod in ask.pods if not pod.stand_in), ask.pods[0]).facts.full_name
