@@ -13,7 +13,7 @@ from app.kube.decode.cluster import decode_claim, decode_namespace, decode_node,
 from app.kube.decode.pod import decode_pod
 from app.model.refusals import Predicate
 from app.sandbox import build
-from tests.core.predicates import random_objects
+from tests.core.nodes import random_objects
 from tests.e2e.harness.waiting import eventually
 
 NODES = [f"n{i}" for i in range(30)]  # under 100, or the scheduler would offer only a sample

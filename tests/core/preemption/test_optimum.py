@@ -1,6 +1,6 @@
 """The planner against every possible set of victims, on small random clusters.
 
-`python -m tests.core.test_optimum` prints the figures of docs/preemption.md.
+`python -m tests.core.preemption.test_optimum` prints the figures of docs/preemption.md.
 """
 
 import random

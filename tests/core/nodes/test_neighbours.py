@@ -4,7 +4,7 @@ import pytest
 
 from app.model.cluster import NamespaceFacts
 from app.model.constraints import NodeRules, NodeTerm, PodTerm, Requirement, Selector, Spread, Taint
-from tests.core.predicates.builders import HOST, ZONE, layout_of, node, passing, pod, selector, term
+from tests.core.nodes.builders import HOST, ZONE, layout_of, node, passing, pod, selector, term
 
 WEB, DB = {"app": "web"}, {"app": "db"}
 NODES = [node("a", zone="x"), node("b", zone="x"), node("c", zone="y"), node("d")]

@@ -6,7 +6,7 @@ from app.model import instructions as do
 from app.model import refusals
 from app.model.cluster import ClaimFacts
 from app.model.constraints import Constraints, HostPort
-from tests.core.gang_world import SPARK, a_world, driver, reports
+from tests.core.gangs.gang_world import SPARK, a_world, driver, reports
 from tests.core.world import gang_of
 
 FULL = pytest.mark.parametrize(("cpu", "limit"), [(4, None), (8, 4)], ids=["node-full", "quota-full"])

@@ -6,7 +6,7 @@ from app.config.partition import NodeSorting
 from app.model.cluster import ClaimFacts, VolumeFacts
 from app.model.constraints import HostPort, NodeRules, NodeTerm, Requirement, Taint, Toleration
 from app.model.refusals import NodeNotFound, Predicate, PredicateFailure
-from tests.core.predicates.builders import drift, layout_of, node, passing, pod, selector
+from tests.core.nodes.builders import drift, layout_of, node, passing, pod, selector
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,8 @@ from app.kube.decode.cluster import decode_namespace, decode_node
 from app.kube.decode.pod import decode_pod
 from app.model.constraints import HostPort, Spread
 from app.model.resources import total
-from tests.core.predicates import builders, random_objects
-from tests.core.predicates.builders import HOST, drift
+from tests.core.nodes import builders, random_objects
+from tests.core.nodes.builders import HOST, drift
 
 
 def naive_failure(probe, node, nodes, seats, namespaces):

@@ -12,7 +12,7 @@ from app.model import refusals
 from app.model.cluster import ClaimFacts
 from app.model.constraints import Constraints, HostPort, PodTerm
 from app.model.gang import GangFault
-from tests.core.gang_world import SPARK, a_world, driver, members, refuse_creations, reports
+from tests.core.gangs.gang_world import SPARK, a_world, driver, members, refuse_creations, reports
 from tests.core.world import START, World, gang_of, queue, selecting
 
 APART = Constraints(

@@ -7,7 +7,7 @@ import pytest
 from app.core.engine import Engine
 from app.model import instructions as do
 from app.model import names
-from tests.core.gang_world import SPARK, a_world, driver, members, refuse_creations
+from tests.core.gangs.gang_world import SPARK, a_world, driver, members, refuse_creations
 from tests.core.world import START, gang_of
 
 
