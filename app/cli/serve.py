@@ -78,7 +78,7 @@ def serve(
     from app.service import server
     from app.service.logs import configure_logging
     from app.service.options import Options, StartupError
-    from app.web.listener import Address, ListenError
+    from app.web.http.listener import Address, ListenError
 
     if bool(extender_cert) != bool(extender_key) or (extender_client_ca and not extender_cert):
         _fail("--extender-cert and --extender-key go together, and --extender-client-ca needs both")
@@ -115,7 +115,7 @@ def serve(
 
 
 def _tls(cert: Path | None, key: Path | None, client_ca: Path | None = None) -> "SSLContext | None":
-    from app.web.listener import server_tls
+    from app.web.http.listener import server_tls
 
     return server_tls(cert, key, client_ca) if cert and key else None
 

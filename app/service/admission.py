@@ -24,9 +24,9 @@ from app.model.cluster import NamespaceFacts, PriorityClassFacts
 from app.model.pod import PodFacts
 from app.service.options import Options, StartupError
 from app.service.sources import ConfigMapSource, Source
-from app.web.admission import AdmissionWebhook
-from app.web.listener import Address, Listener
-from app.web.status import Status
+from app.web.api.status import Status
+from app.web.http.listener import Address, Listener
+from app.web.webhooks.admission import AdmissionWebhook
 
 log = logging.getLogger(__name__)
 

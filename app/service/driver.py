@@ -11,7 +11,7 @@ from app.kube.writer import Write
 from app.model.instructions import AnswerBind, CatchUp
 from app.model.pod import PodFacts
 from app.model.refusals import BindFailed, Refusal
-from app.web.status import Status
+from app.web.api.status import Status
 
 if TYPE_CHECKING:
     from app.core.run.webhooks import Verdict

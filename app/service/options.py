@@ -4,7 +4,7 @@ import ssl
 from dataclasses import dataclass
 from pathlib import Path
 
-from app.web.listener import Address
+from app.web.http.listener import Address
 
 
 class StartupError(Exception):

@@ -7,7 +7,7 @@ from app.config.loading import Configuration
 from app.kube.events import Event
 from app.kube.inbox import Inbox
 from app.service.sources import Source
-from app.web.status import Status
+from app.web.api.status import Status
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from itertools import chain
 from app.model.cluster import ClusterFacts
 from app.model.pod import PodFacts
 from app.service.driver import Driver
-from app.web.status import Audit, Status
+from app.web.api.status import Audit, Status
 
 log = logging.getLogger(__name__)
 

@@ -4,8 +4,8 @@ import asyncio
 import logging
 import time
 
-from app.web.history import INTERVAL
-from app.web.status import Status
+from app.web.api.status import Status
+from app.web.observers.history import INTERVAL
 
 log = logging.getLogger(__name__)
 

@@ -32,11 +32,11 @@ from app.service.sampling import sample_history
 from app.service.sources import ConfigMapSource, FileSource, Source, Unusable
 from app.service.standing import Standing, after_taking_over
 from app.service.supervisor import Supervisor
-from app.web.api import create_api
-from app.web.auth import RequireToken
-from app.web.extender import Extender
-from app.web.listener import Listener
-from app.web.status import Status
+from app.web.api.routes import create_api
+from app.web.api.status import Status
+from app.web.http.auth import RequireToken
+from app.web.http.listener import Listener
+from app.web.webhooks.extender import Extender
 
 log = logging.getLogger(__name__)
 

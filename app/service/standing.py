@@ -9,8 +9,8 @@ import time
 from collections.abc import Callable
 
 from app.kube.inbox import Inbox
-from app.web.calls import Answer, Call, Reply
-from app.web.status import Status
+from app.web.api.status import Status
+from app.web.http.calls import Answer, Call, Reply
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from app.cli import remote
 from app.cli.main import cli
 from app.model.pod import User
 from app.sandbox.process import free_port
-from tests.web.served import busy_cluster
+from tests.web.api.served import busy_cluster
 
 NASTY = "[red]x[/]\x1b[2J:smile:"
 

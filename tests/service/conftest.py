@@ -2,7 +2,7 @@ import pytest
 
 from app.config.loading import default_configuration
 from app.service.driver import Driver
-from app.web.status import Status
+from app.web.api.status import Status
 from tests.fakes import RecordingEngine
 
 

@@ -7,7 +7,7 @@ from app.kube.watch import WatchHealth
 from app.service import repair
 from app.service.driver import Driver
 from app.service.repair import LastingDrift, Repairer
-from app.web.status import Status
+from app.web.api.status import Status
 from tests.core.world import World, cores, queue
 
 pytestmark = pytest.mark.anyio

@@ -7,8 +7,8 @@ import pytest
 from app.kube.watch import SILENCE_SECONDS, WatchHealth
 from app.service.standing import Standing, after_taking_over
 from app.service.supervisor import Supervisor
-from app.web.api import create_api
-from app.web.calls import Call
+from app.web.api.routes import create_api
+from app.web.http.calls import Call
 from tests.fakes import until
 
 

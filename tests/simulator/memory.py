@@ -6,7 +6,7 @@ import time
 
 from app.simulator.inputs.loading import load_scenario
 from app.simulator.simulation import Simulation
-from app.web.status import Status
+from app.web.api.status import Status
 
 
 def main(directory, nodes):

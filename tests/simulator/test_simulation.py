@@ -13,8 +13,8 @@ from app.core.preemption.preemptors import GATHER
 from app.simulator import simulation
 from app.simulator.inputs.loading import load_scenario
 from app.simulator.simulation import Simulation
-from app.web import consumption, tallies
-from app.web.status import Status
+from app.web.api.status import Status
+from app.web.observers import consumption, tallies
 from tests.simulator import traces
 from tests.simulator.builders import queue, queues, trace
 

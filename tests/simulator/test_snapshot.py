@@ -15,8 +15,8 @@ from app.model.constraints import NodeTerm, Requirement
 from app.model.snapshot import End, Header, encode
 from app.sandbox import build
 from app.simulator.inputs.snapshots import read_snapshot
-from app.web import snapshot
-from app.web.status import Status
+from app.web.api import snapshot
+from app.web.api.status import Status
 from tests.core.world import START, World
 from tests.kube.decode import samples
 from tests.simulator.builders import queue, queues

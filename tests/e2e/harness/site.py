@@ -5,9 +5,9 @@ import threading
 
 from app.config.loading import default_configuration
 from app.sandbox.process import LOOPBACK, free_port
-from app.web.api import create_api
-from app.web.listener import Address, Listener
-from app.web.status import Status
+from app.web.api.routes import create_api
+from app.web.api.status import Status
+from app.web.http.listener import Address, Listener
 
 
 class Site:

@@ -1,0 +1,94 @@
+"""Usher's own series, and the routes that serve them with YuniKorn's."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import get_args
+
+from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import PROCESS_COLLECTOR, generate_latest
+
+from app.core.base.journal import Cause
+from app.core.records.queue import Queue
+from app.core.views.summary import Census
+from app.model.refusals import Lapse, Refusal
+from app.web.api.metrics import yunikorn
+from app.web.api.metrics.exposition import Family, by, counter, expose, gauge, histogram
+from app.web.api.status import Status
+from app.web.http.replies import paced_reply
+from app.web.observers.tallies import QueueTallies
+
+MAX_QUEUES = 1000
+_TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
+_VERBS = ("filter", "prioritize", "bind", "preempt")
+
+
+def create_router(status: Status) -> APIRouter:
+    router = APIRouter()
+
+    @router.get("/metrics", response_class=PlainTextResponse)
+    @router.get("/ws/v1/metrics", response_class=PlainTextResponse)
+    async def metrics() -> Response:
+        state, census = status.engine.state, await status.census.get()
+        queues = sorted(state.tree.queues.values(), key=lambda queue: queue.dynamic)[:MAX_QUEUES]
+        families = chain(
+            _service(status),
+            _scheduling(status, queues, census),
+            yunikorn.scheduler_families(state, census, status.tallies),
+            yunikorn.queue_families(state, queues, census, status.tallies),
+        )
+        return await paced_reply(
+            status.pacer, chain([generate_latest(PROCESS_COLLECTOR)], expose(families)), _TEXT_FORMAT
+        )
+
+    return router
+
+
+def _service(status: Status) -> Iterator[Family]:
+    yield gauge("usher_ready", "1 while the view of the cluster is complete.", not status.why_unready())
+    yield gauge("usher_leading", "1 on the replica that acts.", status.engine.state.leading)
+    yield gauge("usher_dead_tasks", "Background tasks that have died.", len(status.dead_tasks))
+    yield counter("usher_drift_repairs", "Differences that self-repair has found.", status.drift_count)
+    checked = status.last_audit.finished if status.last_audit else 0
+    yield gauge("usher_self_check_timestamp_seconds", "When self-repair last finished a check.", checked)
+    yield counter("usher_core_errors", "Events and allocation slices that raised.", status.core_errors)
+    yield gauge(
+        "usher_configuration_valid", "0 while the latest one is refused.", not status.configuration_error
+    )
+    reloads = {"applied": status.reloads, "refused": status.refused_reloads}
+    yield counter("usher_configuration_reloads", "Changes of the configuration.", by("result", reloads))
+    yield gauge("usher_event_streams", "Open event streams.", len(status.streams))
+    for family, name, field, about in (
+        (gauge, "synced", "synced", "1 once the first list is in."),
+        (gauge, "stale", "stale", "1 while the watch cannot be trusted."),
+        (gauge, "silence_seconds", "silent_for", "Time since the watch last heard from the API server."),
+        (counter, "relists", "relists", "Lists after the first."),
+        (counter, "errors", "errors", "Failed lists and watches."),
+        (counter, "skipped_objects", "skipped", "Objects that could not be used."),
+    ):
+        values = {watch.name: getattr(watch, field) for watch in status.watches}
+        yield family(f"usher_watch_{name}", about, by("watch", values))
+
+
+def _scheduling(status: Status, queues: Sequence[Queue], census: Census) -> Iterator[Family]:
+    state, tallies = status.engine.state, status.tallies
+    leaves = [queue.path for queue in queues if queue.is_leaf]
+    latencies = [({"verb": verb}, tallies.webhooks[verb]) for verb in _VERBS]
+    yield histogram("usher_webhook_duration_seconds", "Time to answer the scheduler.", latencies)
+    yield histogram(
+        "usher_pod_wait_seconds",
+        "Time from a pod's arrival to its bind.",
+        (({"queue": path}, (tallies.queues.get(path) or QueueTallies()).waits) for path in leaves),
+    )
+    reasons = {kind.__name__: census.reasons[kind.__name__] for kind in get_args(Refusal)}
+    yield gauge("usher_waiting_pods", "Waiting pods, by what blocks them.", by("reason", reasons))
+    waiting = {path: census.waiting_in[path] for path in leaves}
+    yield gauge("usher_queue_waiting_pods", "Waiting pods in a leaf queue.", by("queue", waiting))
+    yield gauge("usher_holds", "Pods that have room and are not bound yet.", len(census.holds))
+    yield gauge("usher_reservations", "Pods with reserved room.", sum(map(len, state.reserved.values())))
+    lapses = {cause.value: tallies.lapses[cause] for cause in Lapse}
+    yield counter("usher_lapsed_holds", "Holds that were given up.", by("cause", lapses))
+    evictions = {cause.value: tallies.evictions[cause] for cause in Cause}
+    yield counter("usher_evictions", "Pods that Usher has evicted.", by("cause", evictions))
+    unreported = max(len(state.tree.queues) - MAX_QUEUES, 0)
+    yield gauge("usher_unreported_queues", "Queues past the limit, which have no series.", unreported)

@@ -1,0 +1,112 @@
+"""The answer to "why is my pod pending?"."""
+
+from collections import Counter
+
+from app.core.books.state import State
+from app.core.records.pod import Pod, Stage
+from app.core.views import place_in_line
+from app.core.views.explain import why_waiting
+from app.model import refusals as r
+from app.model.wording import describe
+from app.web.api.own import shapes
+from app.web.api.own.rows import gang_progress, pod_row
+from app.web.http.pacing import Job, pieces
+from app.web.http.replies import capped
+from app.web.observers.narration import narrate
+
+_UNBLOCKED = {
+    Stage.WAITING: "it is in no queue, so no quota holds it back: its events give the scheduler's reason",
+    Stage.HELD: "room is held for it on {node}, and the scheduler is about to take it up",
+    Stage.OFFERED: "the scheduler has been offered {node} for it, and is about to bind it",
+    Stage.BINDING: "it is being bound to {node}",
+    Stage.BOUND: "it is bound to {node}",
+}
+
+
+def find_pod(state: State, namespace: str, name: str) -> Job[Pod | None]:
+    """Pods are kept by UID. The unbound come first, since they are the ones that people ask about."""
+    for pods in (state.unbound, state.pods.values()):
+        for piece in pieces(list(pods)):
+            for pod in piece:
+                if pod.facts.name == name and pod.facts.namespace == namespace and not pod.gone:
+                    return pod
+            yield
+    return None
+
+
+def explain(state: State, pod: Pod, now: float) -> Job[shapes.Explanation]:
+    line = yield from place_in_line.place_in_line(pod)
+    app, refusal = pod.app, why_waiting(state, pod)
+    reservation = pod.ask.reservation if pod.ask else None
+    return shapes.Explanation(
+        **pod_row(pod),
+        user=app.submission.user.name if app else "",
+        priority=pod.facts.priority,
+        since=pod.facts.created,
+        now=now,
+        stage=pod.stage,
+        managed=bool(app or pod.required_node),
+        node=pod.node,
+        reason=type(refusal).__name__ if refusal else "",
+        message=describe(refusal) if refusal else _unblocked(state, pod),
+        limit=_limit(refusal),
+        nodes=_nodes(refusal),
+        gang=gang_progress(app) if app else None,
+        reservedNode=reservation.seats.get(pod, "") if reservation else "",
+        line=_line(line) if line and refusal else None,
+        remedies=place_in_line.remedies(state, pod, refusal) if refusal else [],
+        story=[
+            shapes.Happening(at=each.at, kind=each.kind, message=narrate(each)) for each in pod.story or ()
+        ],
+    )
+
+
+def _unblocked(state: State, pod: Pod) -> str:
+    scheduler = pod.facts.scheduler_name
+    if pod.stage is Stage.WAITING and scheduler not in state.scheduler_names:
+        return f"its scheduler is {scheduler}, and Usher serves {', '.join(sorted(state.scheduler_names))}"
+    return _UNBLOCKED[pod.stage].format(node=pod.node)
+
+
+def _line(line: place_in_line.Line) -> shapes.PlaceInLine:
+    return shapes.PlaceInLine(
+        position=line.position, length=line.length, ahead=line.ahead, queuesAhead=line.queues_ahead
+    )
+
+
+def _limit(refusal: r.Refusal | None) -> shapes.LimitFigures | None:
+    match refusal:
+        case r.OverQuota(owner, requested, used, limit):
+            pass
+        case r.TooLargeForQuota(owner, requested, limit):
+            used = {}
+        case r.TooManyApplications(owner, running, most):
+            requested, used, limit = ({"applications": number} for number in (1, running, most))
+        case _:
+            return None
+    return shapes.LimitFigures(
+        kind=owner.kind,
+        name=owner.name,
+        queue=owner.queue,
+        requested=capped(requested),
+        used=capped(used),
+        max=capped(limit),
+    )
+
+
+def _nodes(refusal: r.Refusal | None) -> shapes.NodeFigures | None:
+    match refusal:
+        case r.NoRoom(_, total, failures, kept):
+            pass
+        case r.RequiredNodeBlocked(_, r.PredicateFailure() as failure):
+            total, failures, kept = 1, {failure: 1}, 0
+        case _:
+            return None
+    merged: Counter[tuple[str, str]] = Counter()  # two may differ only in whether eviction helps
+    for failure, nodes in failures.items():
+        merged[failure.predicate, failure.detail] += nodes
+    rows = [
+        shapes.Failure(predicate=predicate, detail=detail, nodes=nodes)
+        for (predicate, detail), nodes in merged.most_common()
+    ]
+    return shapes.NodeFigures(total=total, failures=rows, reserved=kept)

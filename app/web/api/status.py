@@ -1,0 +1,99 @@
+"""What the API listener can see of the running service. The service writes it; routes only read."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Protocol
+
+from app.config.loading import Configuration
+from app.core.base.journal import Entry, Kind
+from app.core.views.summary import Census, take_census
+from app.web.http.pacing import Pacer, Recent
+from app.web.observers.consumption import Consumption
+from app.web.observers.events import EventRing
+from app.web.observers.history import History
+from app.web.observers.tallies import Tallies
+
+if TYPE_CHECKING:
+    from app.core.engine import Engine
+
+
+_CALLING_SECONDS = 6  # between two refusals of a scheduler that keeps trying: our wait, and its backoff
+
+
+class WatchStatus(Protocol):
+    name: str
+    synced: bool
+    relists: int
+    errors: int
+    skipped: int  # objects that could not be used
+    last_error: str
+
+    @property
+    def silent_for(self) -> float: ...
+    @property
+    def stale(self) -> bool: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Audit:
+    finished: float  # Unix seconds
+    drift: tuple[str, ...]  # the first few findings, all since repaired
+
+
+@dataclass(slots=True)
+class Status:
+    engine: "Engine"
+    configuration: Configuration  # the one in force
+    configuration_error: str = ""  # why the latest one was refused; empty once a good one follows
+    reloads: int = 0
+    refused_reloads: int = 0
+    watches: Sequence[WatchStatus] = ()
+    leading: bool = False
+    turned_scheduler_away: float = float("-inf")  # when it last called in vain, by the monotonic clock
+    lost_sight_of_lease: Callable[[], bool] = lambda: False
+    drift_count: int = 0  # since the start
+    last_audit: Audit | None = None
+    core_errors: int = 0  # events and work slices that raised
+    dead_tasks: dict[str, str] = field(default_factory=dict)  # name -> cause
+
+    started: float = field(default_factory=time.time)
+    stopping: bool = False
+    pacer: Pacer = field(default_factory=Pacer)
+    tallies: Tallies = field(default_factory=Tallies)
+    history: History = field(default_factory=History)
+    streams: dict[object, tuple[str, float]] = field(default_factory=dict)  # each one's host and start
+    consumption: Consumption = field(init=False)
+    events: EventRing = field(init=False)
+    census: Recent[Census] = field(init=False)
+
+    def __post_init__(self) -> None:
+        state = self.engine.state
+        self.census = Recent(self.pacer, partial(take_census, state))
+        self.consumption = Consumption(state)
+        self.events = EventRing(lambda: self.configuration.settings)
+        for queue in state.tree.queues.values():  # the engine made these before anyone could listen
+            self.events.note(Entry(state.now, Kind.QUEUE_ADDED, queue.path, detail=queue.dynamic))
+        state.journal.listeners += [self.tallies.note, self.consumption.note, self.events.note]
+
+    @property
+    def stale(self) -> bool:
+        return any(watch.stale for watch in self.watches)
+
+    def why_unready(self) -> str:
+        """Empty when ready. A standby is ready too."""
+        if reading := [watch.name for watch in self.watches if not watch.synced]:
+            return f"still listing {', '.join(reading)}"
+        if stale := [watch.name for watch in self.watches if watch.stale]:
+            return f"the view of {', '.join(stale)} is stale"
+        return "" if self.engine.ready else "still rebuilding the queues"
+
+    def why_scheduler_should_yield(self) -> str:
+        """It may be keeping the Lease from a replica that could act. One that calls surely holds it."""
+        if self.lost_sight_of_lease():
+            return "this replica was leading, and cannot read the Lease"
+        if time.monotonic() - self.turned_scheduler_away > _CALLING_SECONDS:
+            return ""
+        cause = self.why_unready() or "it cannot confirm the Lease"
+        return f"the scheduler calls, and this replica cannot act: {cause}"

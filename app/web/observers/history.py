@@ -1,0 +1,51 @@
+"""The recent past, for plots: an hour in fine steps, and for YuniKorn's routes a day by the minute."""
+
+from collections import deque
+
+from typing_extensions import TypedDict
+
+from app.core.books.state import State
+from app.core.records.application import AppState
+from app.core.views.summary import Census
+from app.web.http.replies import capped
+
+INTERVAL = 5
+_RECENT = 3600 // INTERVAL
+_MINUTES = 1440
+
+
+class Sample(TypedDict):
+    at: float
+    capacity: dict[str, int]
+    used: dict[str, int]
+    allocated: dict[str, int]
+    pending: dict[str, int]
+    running: int
+    waiting: int
+    applications: int
+
+
+class History:
+    def __init__(self) -> None:
+        self.recent: deque[Sample] = deque(maxlen=_RECENT)
+        self.by_minute: deque[tuple[float, int, int]] = deque(
+            maxlen=_MINUTES
+        )  # running applications and pods
+
+    def add(self, state: State, census: Census, now: float) -> None:
+        capacity, root = state.layout.capacity, state.tree.root
+        self.recent.append(
+            Sample(
+                at=now,
+                capacity=capped(capacity),
+                used=capped(census.used),
+                allocated=capped(root.used),
+                # Pods may ask for any name, and history must stay bounded.
+                pending=capped({name: root.pending[name] for name in capacity if name in root.pending}),
+                running=census.running,
+                waiting=len(census.waiting),
+                applications=census.app_states.total(),
+            )
+        )
+        if not self.by_minute or now // 60 != self.by_minute[-1][0] // 60:
+            self.by_minute.append((now, census.app_states[AppState.RUNNING], census.running))
