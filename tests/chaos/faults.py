@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from app.sandbox import build
 from app.sandbox.client import path_of
-from app.sandbox.proxy import BINDINGS, EVERYTHING, LEASES, POD_WATCH, WATCHES, WRITES, Trouble
 from tests.chaos.churn import BATCH, NODE_CPU, NODES
 from tests.e2e.harness.pair import lease_holder
+from tests.e2e.harness.proxy import BINDINGS, EVERYTHING, LEASES, POD_WATCH, WATCHES, WRITES, Trouble
 from tests.e2e.harness.waiting import eventually
 
 

@@ -6,9 +6,9 @@ from datetime import datetime
 
 import pytest
 
-from app.sandbox.proxy import BINDINGS, EVERYTHING, LEASES, POD_WATCH, WRITES, Trouble
 from tests.e2e.harness.faults import used
 from tests.e2e.harness.pair import LEASE, Pair, lease_holder
+from tests.e2e.harness.proxy import BINDINGS, EVERYTHING, LEASES, POD_WATCH, WRITES, Trouble
 from tests.e2e.harness.usher import queue, queues_file
 from tests.e2e.harness.waiting import eventually
 

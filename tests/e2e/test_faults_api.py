@@ -4,7 +4,8 @@ import time
 
 import pytest
 
-from app.sandbox.proxy import (
+from tests.e2e.harness.faults import GUARANTEES, used
+from tests.e2e.harness.proxy import (
     BINDINGS,
     EVERYTHING,
     EVICTIONS,
@@ -14,7 +15,6 @@ from app.sandbox.proxy import (
     FaultProxy,
     Trouble,
 )
-from tests.e2e.harness.faults import GUARANTEES, used
 from tests.e2e.harness.usher import queue, queues_file
 from tests.e2e.harness.waiting import eventually
 

@@ -6,8 +6,8 @@ import pytest
 
 from app.sandbox import build
 from app.sandbox.client import path_of
-from app.sandbox.proxy import BINDINGS, FaultProxy, Trouble
 from tests.e2e.harness.faults import GUARANTEES, cores, used
+from tests.e2e.harness.proxy import BINDINGS, FaultProxy, Trouble
 from tests.e2e.harness.usher import queue, queues_file
 from tests.e2e.harness.waiting import eventually
 

@@ -5,8 +5,8 @@ import time
 import pytest
 
 from app.model import names
-from app.sandbox.proxy import BINDINGS, FaultProxy, Trouble
 from tests.e2e.harness.faults import gang, used
+from tests.e2e.harness.proxy import BINDINGS, FaultProxy, Trouble
 from tests.e2e.harness.usher import queue, queues_file
 from tests.e2e.harness.waiting import eventually
 

@@ -6,7 +6,7 @@ All schedulers here share one host name, so each talks through a proxy that give
 from contextlib import ExitStack
 
 from app.config.scheduler import Lease, scheduler_configuration
-from app.sandbox.proxy import FaultProxy
+from tests.e2e.harness.proxy import FaultProxy
 from tests.e2e.harness.usher import Usher
 
 LEASE = Lease("default", "pairs")
