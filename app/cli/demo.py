@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 
 if TYPE_CHECKING:
-    from app.sandbox.demo.stage import Stage
+    from app.sandbox.demo.cluster import Stage
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -55,9 +55,9 @@ def demo(
 def _play(keep: bool, bin_dir: Path | None) -> None:
     from rich.console import Console
 
-    from app.sandbox.demo import cast
+    from app.sandbox.demo import layout
+    from app.sandbox.demo.cluster import Stage
     from app.sandbox.demo.narrator import Narrator
-    from app.sandbox.demo.stage import Stage
     from app.sandbox.demo.story import Story
     from app.sandbox.plane import ControlPlane
 
@@ -67,7 +67,7 @@ def _play(keep: bool, bin_dir: Path | None) -> None:
     with plane:
         stage = Stage(plane, typer.echo)
         typer.echo(
-            f"Ready: {len(cast.NODES)} stand-in nodes of {cast.NODE_CPU} cpu. Each cell below is one cpu."
+            f"Ready: {len(layout.NODES)} stand-in nodes of {layout.NODE_CPU} cpu. Each cell below is one cpu."
         )
         Story(stage, Narrator(stage, Console(highlight=False))).play()
         with suppress(_Stopped):

@@ -24,13 +24,13 @@ from app.kube.writer import Writer
 from app.service.admission import AdmissionService
 from app.service.driver import Driver
 from app.service.garbage import collect_garbage
+from app.service.leadership import Standing, after_taking_over
 from app.service.options import Options, StartupError
 from app.service.preflight import PLACEHOLDER_RIGHTS, needed_rights, require_rights
 from app.service.reload import follow_configuration
 from app.service.repair import Repairer
 from app.service.sampling import sample_history
 from app.service.sources import ConfigMapSource, FileSource, Source, Unusable
-from app.service.standing import Standing, after_taking_over
 from app.service.supervisor import Supervisor
 from app.web.api.routes import create_api
 from app.web.api.status import Status

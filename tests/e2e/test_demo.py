@@ -14,8 +14,8 @@ import pytest
 import yaml
 from rich.console import Console
 
+from app.sandbox.demo.cluster import Pod
 from app.sandbox.demo.narrator import Narrator
-from app.sandbox.demo.stage import Pod
 from app.sandbox.errors import SandboxError
 from tests.e2e.harness.waiting import eventually
 

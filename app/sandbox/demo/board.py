@@ -10,17 +10,17 @@ from rich.table import Table
 from rich.text import Text
 
 from app.model.wording import list_names
-from app.sandbox.demo import cast
-from app.sandbox.demo.stage import Pod
+from app.sandbox.demo import layout
+from app.sandbox.demo.cluster import Pod
 
 WIDTH = 78
-_DAEMON = cast.Queue("DaemonSet", "yellow")
-_QUEUES = {queue.path: queue for queue in cast.QUEUES}
+_DAEMON = layout.Queue("DaemonSet", "yellow")
+_QUEUES = {queue.path: queue for queue in layout.QUEUES}
 
 
 def draw(pods: Sequence[Pod]) -> RenderableType:
     grid = Table.grid(padding=(0, 2))
-    for node, queue in zip(cast.NODES, cast.QUEUES, strict=True):
+    for node, queue in zip(layout.NODES, layout.QUEUES, strict=True):
         used = sum(pod.cpu for pod in pods if pod.node and pod.queue == queue.path)
         limits = [("max", queue.max), ("guaranteed", queue.guaranteed)]
         grid.add_row(
@@ -37,8 +37,8 @@ def draw(pods: Sequence[Pod]) -> RenderableType:
 
 def _cores(pods: Sequence[Pod]) -> Text:
     cells = [_cell(_QUEUES.get(pod.queue, _DAEMON)) for pod in pods for _ in range(pod.cpu)]
-    return Text().join(cells + [Text(" . ", "dim")] * (cast.NODE_CPU - len(cells)))
+    return Text().join(cells + [Text(" . ", "dim")] * (layout.NODE_CPU - len(cells)))
 
 
-def _cell(queue: cast.Queue) -> Text:
+def _cell(queue: layout.Queue) -> Text:
     return Text(f" {queue.name[0]} ", f"black on {queue.colour}")

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from app.sandbox.demo import board
-from app.sandbox.demo.stage import Pod, Stage
+from app.sandbox.demo.cluster import Pod, Stage
 from app.sandbox.errors import SandboxError
 
 T = TypeVar("T")

@@ -6,9 +6,9 @@ from app.model import names
 from app.model.wording import list_names
 from app.sandbox import build
 from app.sandbox.client import Json
-from app.sandbox.demo import cast
+from app.sandbox.demo import layout
+from app.sandbox.demo.cluster import Pod, Stage
 from app.sandbox.demo.narrator import Narrator
-from app.sandbox.demo.stage import Pod, Stage
 
 _GANG = [{"name": "workers", "minMember": 3, "minResource": {"cpu": "5", "memory": "16Gi"}}]
 
@@ -32,8 +32,8 @@ class Story:
 
     def _fill_a_quota(self) -> None:
         tell = self._tell
-        tell.say(f"{cast.ETL.path} has a max of {cast.ETL.max} cpu. It gets five pods of 2 cpu.")
-        self._submit("report", 5, 2, cast.ETL)
+        tell.say(f"{layout.ETL.path} has a max of {layout.ETL.max} cpu. It gets five pods of 2 cpu.")
+        self._submit("report", 5, 2, layout.ETL)
         tell.expect("four report pods to start", lambda: len(self._running("report")) == 4)
         tell.confirm("Four start. The cluster has room for the fifth, but the queue has not.")
 
@@ -50,9 +50,9 @@ class Story:
 
     def _start_a_gang(self) -> None:
         tell = self._tell
-        tell.say(f"A training job in {cast.ML.path} needs three workers of 5 cpu, all or none.")
+        tell.say(f"A training job in {layout.ML.path} needs three workers of 5 cpu, all or none.")
         marks = {names.TASK_GROUPS: orjson.dumps(_GANG).decode(), names.TASK_GROUP_NAME: "workers"}
-        self._submit("train", 3, 5, cast.ML, memory="16Gi", annotations=marks)
+        self._submit("train", 3, 5, layout.ML, memory="16Gi", annotations=marks)
         tell.quote(*self._event("NoRoom", "train"))
         tell.insist("the whole gang to wait", lambda: len(self._waiting("train")) == 3)
         tell.confirm("No worker starts, so none sits idle on a node.")
@@ -64,23 +64,23 @@ class Story:
 
     def _run_a_daemon_set(self) -> None:
         tell = self._tell
-        tell.say(f"{cast.ML.path} borrows all that is left, for nine pods of 1 cpu.")
-        self._submit("sweep", 9, 1, cast.ML)
+        tell.say(f"{layout.ML.path} borrows all that is left, for nine pods of 1 cpu.")
+        self._submit("sweep", 9, 1, layout.ML)
         tell.expect("the cluster to fill", lambda: len(self._running("sweep")) == 9)
         tell.say("Every node is full. A DaemonSet of the same priority needs 1 cpu on each.")
         self._stage.plane.client.create(build.daemon_set("agent", cpu=1))
-        tell.expect("an agent on every node", lambda: len(self._running("agent")) == len(cast.NODES))
-        self._report_victims(len(cast.NODES))
+        tell.expect("an agent on every node", lambda: len(self._running("agent")) == len(layout.NODES))
+        self._report_victims(len(layout.NODES))
         tell.confirm("The DaemonSet (D) runs on every node, at the price of one small pod each.")
 
     def _reclaim_a_guarantee(self) -> None:
-        tell, owed = self._tell, cast.WEB.guaranteed
-        tell.say(f"{cast.WEB.path} is guaranteed {owed} cpu, and has none. It gets six pods of 1 cpu.")
-        self._submit("shop", 6, 1, cast.WEB)
+        tell, owed = self._tell, layout.WEB.guaranteed
+        tell.say(f"{layout.WEB.path} is guaranteed {owed} cpu, and has none. It gets six pods of 1 cpu.")
+        self._submit("shop", 6, 1, layout.WEB)
         tell.expect(f"{owed} shop pods to start", lambda: len(self._running("shop")) == owed)
         self._report_victims(owed)
         tell.insist("two shop pods to wait", lambda: len(self._waiting("shop")) == 2)
-        tell.confirm(f"{cast.WEB.path} has its {owed} cpu and no more: two pods wait. The gang is whole.")
+        tell.confirm(f"{layout.WEB.path} has its {owed} cpu and no more: two pods wait. The gang is whole.")
 
     def _report_victims(self, count: int) -> None:
         def fresh_victims() -> dict[str, str]:
@@ -100,7 +100,7 @@ class Story:
         app: str,
         count: int,
         cpu: int,
-        queue: cast.Queue,
+        queue: layout.Queue,
         memory: str = "2Gi",
         annotations: Json | None = None,
     ) -> None:

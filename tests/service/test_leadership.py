@@ -5,7 +5,7 @@ import httpx
 import pytest
 
 from app.kube.watch import SILENCE_SECONDS, WatchHealth
-from app.service.standing import Standing, after_taking_over
+from app.service.leadership import Standing, after_taking_over
 from app.service.supervisor import Supervisor
 from app.web.api.routes import create_api
 from app.web.http.calls import Call

@@ -16,7 +16,7 @@ from app.model.quantity import parse_quantity
 from app.model.resources import CPU
 from app.sandbox import build
 from app.sandbox.client import Json
-from app.sandbox.demo import cast
+from app.sandbox.demo import layout
 from app.sandbox.errors import SandboxError
 from app.sandbox.plane import ControlPlane
 from app.sandbox.process import LOOPBACK, free_port
@@ -37,8 +37,8 @@ class Stage:
     def __init__(self, plane: ControlPlane, report: Callable[[str], None]) -> None:
         self.plane = plane
         self.queues_path = plane.directory / "queues.yaml"
-        self.queues_path.write_text(yaml.safe_dump(cast.queues_file(), sort_keys=False))
-        plane.client.create_all(build.node(name, cast.NODE_CPU, "32Gi") for name in cast.NODES)
+        self.queues_path.write_text(yaml.safe_dump(layout.queues_file(), sort_keys=False))
+        plane.client.create_all(build.node(name, layout.NODE_CPU, "32Gi") for name in layout.NODES)
 
         report("Starting Usher and kube-scheduler")
         extender, api = (f"{LOOPBACK}:{free_port()}" for _ in range(2))
