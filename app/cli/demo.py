@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 
 if TYPE_CHECKING:
-    from app.sandbox.demo.cluster import Stage
+    from app.sandbox.demo.cluster import DemoCluster
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -56,7 +56,7 @@ def _play(keep: bool, bin_dir: Path | None) -> None:
     from rich.console import Console
 
     from app.sandbox.demo import layout
-    from app.sandbox.demo.cluster import Stage
+    from app.sandbox.demo.cluster import DemoCluster
     from app.sandbox.demo.narrator import Narrator
     from app.sandbox.demo.story import Story
     from app.sandbox.plane import ControlPlane
@@ -65,16 +65,16 @@ def _play(keep: bool, bin_dir: Path | None) -> None:
     tools = _tools_off_the_path(may_fetch=bin_dir is None) if keep else []
     typer.echo("Starting etcd and kube-apiserver on loopback")
     with plane:
-        stage = Stage(plane, typer.echo)
+        cluster = DemoCluster(plane, typer.echo)
         typer.echo(
             f"Ready: {len(layout.NODES)} stand-in nodes of {layout.NODE_CPU} cpu. Each cell below is one cpu."
         )
-        Story(stage, Narrator(stage, Console(highlight=False))).play()
+        Story(cluster, Narrator(cluster, Console(highlight=False))).play()
         with suppress(_Stopped):
             if keep:
-                typer.echo(_invitation(stage, tools))
+                typer.echo(_invitation(cluster, tools))
             while keep:
-                stage.check_programs()
+                cluster.check_programs()
                 time.sleep(1)
 
 
@@ -88,22 +88,22 @@ def _tools_off_the_path(may_fetch: bool) -> list[Path]:
     return directories
 
 
-def _invitation(stage: "Stage", tools: list[Path]) -> str:
+def _invitation(cluster: "DemoCluster", tools: list[Path]) -> str:
     path = "".join(f'\n  export PATH={shlex.quote(str(directory))}:"$PATH"' for directory in tools)
     return f"""
 The cluster stays up until Ctrl-C.
 
-  Dashboard    {stage.url}/
-  Queues file  {stage.queues_path} (edits apply at once)
-  Usher's log  {stage.log_path}
+  Dashboard    {cluster.url}/
+  Queues file  {cluster.queues_path} (edits apply at once)
+  Usher's log  {cluster.log_path}
 
 In another terminal:
 {path}
-  export KUBECONFIG={shlex.quote(str(stage.plane.kubeconfig))}
+  export KUBECONFIG={shlex.quote(str(cluster.plane.kubeconfig))}
   kubectl get pods -o wide
   kubectl describe pod shop-6
-  usher explain default/shop-6 --url {stage.url}
-  usher queues --url {stage.url}
+  usher explain default/shop-6 --url {cluster.url}
+  usher queues --url {cluster.url}
   kubectl delete pod train-1 train-2 train-3"""
 
 

@@ -46,6 +46,6 @@ async def _ungate(kubeconfig: Path | None) -> "Ungated":
     load = partial(load_credentials, kubeconfig)
     client = Client(await load(), load)
     try:
-        return await ungate_all(client.lane(CONNECTIONS))
+        return await ungate_all(client.pool(CONNECTIONS))
     finally:
         await client.close()

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 from app.config.problems import Report, shown, suggestion
 from app.config.schema import keys_of
-from app.config.tree import Entries, Entry, Items, Node, Scalar, is_null
+from app.config.tree import Entries, Items, KeyValue, Node, Scalar, is_null
 from app.config.values import parse_integer
 
 # Go's YAML reader takes the YAML 1.1 words too, where it expects a boolean.
@@ -113,7 +113,7 @@ class Section:
         return []
 
     def texts(self, key: str) -> list[Scalar]:
-        scalars = (self._scalar(f"each item of {key}", Entry(item.line, item)) for item in self.items(key))
+        scalars = (self._scalar(f"each item of {key}", KeyValue(item.line, item)) for item in self.items(key))
         return [scalar for scalar in scalars if scalar]
 
     def pairs(self) -> Iterator[tuple[str, Scalar]]:
@@ -124,7 +124,7 @@ class Section:
             elif scalar := self._scalar(shown(key), entry):
                 yield key, scalar
 
-    def _scalar(self, what: str, entry: Entry) -> Scalar | None:
+    def _scalar(self, what: str, entry: KeyValue) -> Scalar | None:
         if not isinstance(entry.value, Scalar):
             self._refuse_shape(entry.line, what, Scalar, entry.value)
             return None

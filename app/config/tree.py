@@ -31,14 +31,14 @@ class Items(NamedTuple):
     items: list["Node"]
 
 
-class Entry(NamedTuple):
+class KeyValue(NamedTuple):
     line: int  # of the key
     value: "Node"
 
 
 class Entries(NamedTuple):
     line: int
-    entries: dict[str, Entry]
+    entries: dict[str, KeyValue]
 
 
 Node: TypeAlias = Scalar | Items | Entries
@@ -148,8 +148,8 @@ class _Builder:
             holder.height = size.height + 1
 
     def _pair_up(self, done: _Open) -> Entries:
-        entries: dict[str, Entry] = {}
-        merged: dict[str, Entry] = {}
+        entries: dict[str, KeyValue] = {}
+        merged: dict[str, KeyValue] = {}
         for key, value in zip(done.children[::2], done.children[1::2], strict=True):
             if not isinstance(key, Scalar):
                 self._report.error(key.line, "a key must be text, not a list or a mapping")
@@ -158,10 +158,10 @@ class _Builder:
             elif key.text in entries:
                 self._report.error(key.line, f"the key {shown(key.text)} appears twice in one mapping")
             else:
-                entries[key.text] = Entry(key.line, value)
+                entries[key.text] = KeyValue(key.line, value)
         return Entries(done.line, merged | entries if merged else entries)
 
-    def _merge(self, line: int, value: Node, merged: dict[str, Entry]) -> None:
+    def _merge(self, line: int, value: Node, merged: dict[str, KeyValue]) -> None:
         for source in value.items if isinstance(value, Items) else [value]:
             if isinstance(source, Entries):
                 for key, entry in source.entries.items():

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cachetools import TTLCache
 
-from app.kube.client import ApiError, Json, Lane, parse
+from app.kube.client import ApiError, Json, Pool, parse
 
 REVIEW_SECONDS = 10  # how long a verdict on a caller is remembered
 _REMEMBERED = 1024
@@ -33,17 +33,17 @@ REVIEW_RIGHTS = (
 )
 
 
-async def may_i(lane: Lane, right: Right) -> bool:
+async def may_i(pool: Pool, right: Right) -> bool:
     resource, _, subresource = right.resource.partition("/")
     spec = {"resourceAttributes": {**right._asdict(), "resource": resource, "subresource": subresource}}
-    return bool((await _review(lane, _AUTHORIZATION, "SelfSubjectAccessReview", spec)).get("allowed"))
+    return bool((await _review(pool, _AUTHORIZATION, "SelfSubjectAccessReview", spec)).get("allowed"))
 
 
-class Gatekeeper:
+class TokenAuthorizer:
     """Judges a bearer token as Kubernetes' own components do for `/metrics`."""
 
-    def __init__(self, lane: Lane) -> None:
-        self._lane = lane
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
         self._verdicts: TTLCache[tuple[bytes, str, str], HTTPStatus] = TTLCache(_REMEMBERED, REVIEW_SECONDS)
         self._reviewing = asyncio.Semaphore(4)
 
@@ -59,7 +59,7 @@ class Gatekeeper:
         return verdict
 
     async def _ask(self, token: str, verb: str, path: str) -> HTTPStatus:
-        identity = await _review(self._lane, _AUTHENTICATION, "TokenReview", {"token": token})
+        identity = await _review(self._pool, _AUTHENTICATION, "TokenReview", {"token": token})
         if not identity.get("authenticated"):
             return HTTPStatus.UNAUTHORIZED
         user = identity["user"]
@@ -70,11 +70,11 @@ class Gatekeeper:
             "extra": user.get("extra"),
             "nonResourceAttributes": {"verb": verb, "path": path},
         }
-        access = await _review(self._lane, _AUTHORIZATION, "SubjectAccessReview", spec)
+        access = await _review(self._pool, _AUTHORIZATION, "SubjectAccessReview", spec)
         return HTTPStatus.OK if access.get("allowed") else HTTPStatus.FORBIDDEN
 
 
-async def _review(lane: Lane, group: str, kind: str, spec: Json) -> Json:
+async def _review(pool: Pool, group: str, kind: str, spec: Json) -> Json:
     body = {"apiVersion": f"{group}/v1", "kind": kind, "spec": spec}
-    reply = parse(await lane.send("POST", f"/apis/{group}/v1/{kind.lower()}s", body))
+    reply = parse(await pool.send("POST", f"/apis/{group}/v1/{kind.lower()}s", body))
     return reply.get("status") or {}

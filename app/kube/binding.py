@@ -2,7 +2,7 @@
 
 import asyncio
 
-from app.kube.client import ApiError, Json, Lane
+from app.kube.client import ApiError, Json, Pool
 from app.kube.encode import receipt_annotations
 from app.kube.inbox import Inbox
 from app.kube.pods import pod_path, read_again
@@ -13,27 +13,27 @@ _QUEUE_SECONDS = 15.0  # a large gang's Bindings are all issued at once
 _THROTTLED_SECONDS = 3.0  # how long a bind may wait out 429s while the scheduler's call stays open
 
 
-async def bind(lane: Lane, inbox: Inbox, instruction: Bind) -> None:
+async def bind(pool: Pool, inbox: Inbox, instruction: Bind) -> None:
     engine, uid = inbox.engine, instruction.pod.uid
     try:
-        await _post(lane, instruction)
+        await _post(pool, instruction)
     except ApiError as error:
         if error.status == 404:
             inbox.tell(engine.pod_gone, uid)
         elif error.status == 409:
-            await _explain_conflict(lane, inbox, instruction, error)
+            await _explain_conflict(pool, inbox, instruction, error)
         else:
             inbox.tell(engine.bind_unknown if error.may_have_applied else engine.bind_failed, uid, str(error))
     else:
         inbox.tell(engine.bind_succeeded, uid)
 
 
-async def _post(lane: Lane, instruction: Bind) -> None:
+async def _post(pool: Pool, instruction: Bind) -> None:
     path, body = pod_path(instruction.pod) + "/binding", _binding(instruction)
     waited = 0.0
     while True:
         try:
-            await lane.send("POST", path, body, queue_seconds=_QUEUE_SECONDS)
+            await pool.send("POST", path, body, queue_seconds=_QUEUE_SECONDS)
             return
         except ApiError as error:
             waited += error.retry_after
@@ -61,10 +61,10 @@ def _binding(instruction: Bind) -> Json:
     }
 
 
-async def _explain_conflict(lane: Lane, inbox: Inbox, instruction: Bind, conflict: ApiError) -> None:
+async def _explain_conflict(pool: Pool, inbox: Inbox, instruction: Bind, conflict: ApiError) -> None:
     engine, pod = inbox.engine, instruction.pod
     try:
-        fresh = await read_again(lane, pod)
+        fresh = await read_again(pool, pod)
     except ApiError:
         inbox.tell(engine.bind_unknown, pod.uid, str(conflict))  # an earlier Binding may be the cause
         return

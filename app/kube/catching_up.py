@@ -11,7 +11,7 @@ from app.kube.watch import Watch
 from app.model.instructions import CatchUp
 
 
-class Prover:
+class WatchBarrier:
     """One proof runs at a time, and the next answers all who asked meanwhile."""
 
     def __init__(self, inbox: Inbox, watches: Sequence[Watch[Any]]) -> None:

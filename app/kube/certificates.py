@@ -13,7 +13,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from app.kube import self_signed
-from app.kube.client import ApiError, Json, Lane
+from app.kube.client import ApiError, Json, Pool
 
 log = logging.getLogger(__name__)
 
@@ -87,10 +87,10 @@ class SelfMadeCertificate:
     """
 
     def __init__(
-        self, served: ServedCertificate, lane: Lane, namespace: str, name: str, service: str
+        self, served: ServedCertificate, pool: Pool, namespace: str, name: str, service: str
     ) -> None:
         self._served = served
-        self._lane = lane
+        self._pool = pool
         self._name = name
         self._secrets = f"/api/v1/namespaces/{namespace}/secrets"
         self._service = f"{service}.{namespace}.svc"
@@ -125,7 +125,7 @@ class SelfMadeCertificate:
 
     async def _find(self, path: str) -> Json:
         try:
-            return await self._lane.get(path)
+            return await self._pool.get(path)
         except ApiError as error:
             if error.status != 404:
                 raise
@@ -136,9 +136,9 @@ class SelfMadeCertificate:
         for (certificate, key), pair in zip(_SECRET_KEYS, pairs, strict=False):
             data |= {certificate: _encode(pair.certificate_pem), key: _encode(pair.key_pem)}
         if secret:
-            await self._lane.send("PUT", f"{self._secrets}/{self._name}", {**secret, "data": data})
+            await self._pool.send("PUT", f"{self._secrets}/{self._name}", {**secret, "data": data})
         else:
-            await self._lane.send("POST", self._secrets, {"metadata": {"name": self._name}, "data": data})
+            await self._pool.send("POST", self._secrets, {"metadata": {"name": self._name}, "data": data})
 
     async def _publish(self, path: str, configuration: Json, bundle: str) -> None:
         outdated = [
@@ -151,7 +151,7 @@ class SelfMadeCertificate:
             order = [{"name": hook["name"]} for hook in configuration["webhooks"]]
             version = {"resourceVersion": configuration["metadata"]["resourceVersion"]}
             patch = {"metadata": version, "webhooks": outdated, "$setElementOrder/webhooks": order}
-            await self._lane.send("PATCH", path, patch)
+            await self._pool.send("PATCH", path, patch)
 
 
 def _host(client_config: Json) -> str:

@@ -1,6 +1,6 @@
 """Requests to the API server, over plain aiohttp and orjson because a bind is on the hot path.
 
-Each kind of traffic has a lane: its own bounded pool of connections, so that a bind never queues behind
+Each kind of traffic has its own bounded pool of connections, so that a bind never queues behind
 events or wakes. Nothing here retries, except after a 401: callers know what is safe to repeat.
 """
 
@@ -94,7 +94,7 @@ class Client:
         self._reloaded_at = float("-inf")
         self._sessions: list[aiohttp.ClientSession] = []
 
-    def lane(self, connections: int, permitted: Callable[[], bool] = lambda: True) -> "Lane":
+    def pool(self, connections: int, permitted: Callable[[], bool] = lambda: True) -> "Pool":
         session = aiohttp.ClientSession(
             connector=_GuardedConnector(connections, permitted),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -102,7 +102,7 @@ class Client:
             headers={"User-Agent": "usher", "Accept": "application/json", "Accept-Encoding": "identity"},
         )
         self._sessions.append(session)
-        return Lane(self, session)
+        return Pool(self, session)
 
     async def renew_credentials(self) -> None:
         """Load them again, at most once a second however many requests were just turned away."""
@@ -126,7 +126,7 @@ class Client:
             await session.close()
 
 
-class Lane:
+class Pool:
     def __init__(self, client: Client, session: aiohttp.ClientSession) -> None:
         self._client = client
         self._session = session

@@ -9,7 +9,7 @@ import logging
 import uuid
 from dataclasses import dataclass, field
 
-from app.kube.client import ApiError, Json, Lane, NotLeading, backoff, parse
+from app.kube.client import ApiError, Json, NotLeading, Pool, backoff, parse
 from app.kube.encode import receipt_annotations
 from app.kube.inbox import Inbox
 from app.kube.pods import decode_reply, pod_path, read_again
@@ -30,9 +30,9 @@ class _Backlog:
     failures: int = 0
 
 
-class Editor:
-    def __init__(self, lane: Lane, inbox: Inbox) -> None:
-        self._lane = lane
+class PodEditor:
+    def __init__(self, pool: Pool, inbox: Inbox) -> None:
+        self._pool = pool
         self._inbox = inbox
         self._backlogs: dict[str, _Backlog] = {}  # a pod here is queued, being written or backing off
         self._due: asyncio.Queue[str] = asyncio.Queue()
@@ -105,7 +105,7 @@ class Editor:
                 return False
             if error.status not in (409, 422):  # either can mean that the UID is another
                 raise
-            fresh = await read_again(self._lane, edit.pod)
+            fresh = await read_again(self._pool, edit.pod)
             if fresh is None:
                 return False
             if isinstance(edit, Wake | Ungate | FailPod) and (fresh.node_name or fresh.finished):
@@ -136,11 +136,11 @@ class Editor:
                 status = {"phase": "Failed", "reason": reason, "message": message}
                 await self._patch(pod, "/status", {"resourceVersion": pod.version}, status=status)
             case DeletePlaceholder():
-                await self._lane.send("DELETE", pod_path(pod), {"preconditions": {"uid": pod.uid}})
+                await self._pool.send("DELETE", pod_path(pod), {"preconditions": {"uid": pod.uid}})
 
     async def _patch(self, pod: PodFacts, subresource: str, metadata: Json, **parts: Json) -> bytes:
         body = {"metadata": {"uid": pod.uid, **metadata}, **parts}
-        return await self._lane.send("PATCH", pod_path(pod) + subresource, body)
+        return await self._pool.send("PATCH", pod_path(pod) + subresource, body)
 
 
 def _merge(older: Edit | None, newer: Edit) -> Edit:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from app.kube.client import ApiError, Lane, NotLeading, backoff
+from app.kube.client import ApiError, NotLeading, Pool, backoff
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ _REMEMBERED = 4096
 _ATTEMPTS = 3
 
 
-class Subject(NamedTuple):
+class ObjectReference(NamedTuple):
     kind: str
     namespace: str
     name: str
@@ -35,7 +35,7 @@ class Subject(NamedTuple):
 
 
 class Event(NamedTuple):
-    subject: Subject
+    subject: ObjectReference
     reason: str
     message: str
     warning: bool = False
@@ -47,13 +47,13 @@ class _Series:
     count: int = 0
 
 
-class Recorder:
-    def __init__(self, lane: Lane, instance: str) -> None:
+class EventRecorder:
+    def __init__(self, pool: Pool, instance: str) -> None:
         self.dropped = 0
-        self._lane = lane
+        self._pool = pool
         self._instance = instance
         # Of the events that wait for one subject and reason, only the latest is kept, with its count.
-        self._queues: dict[tuple[str, bool], OrderedDict[Subject, tuple[Event, int]]] = {}
+        self._queues: dict[tuple[str, bool], OrderedDict[ObjectReference, tuple[Event, int]]] = {}
         self._written: LRUCache[Event, _Series] = LRUCache(_REMEMBERED)
         self._arrived = asyncio.Event()
         self._next_turn = 0.0
@@ -125,7 +125,7 @@ class Recorder:
 
     async def _bump(self, event: Event, series: _Series) -> None:
         patch = {"count": series.count, "lastTimestamp": _timestamp()}
-        await self._lane.send("PATCH", f"{_path(event)}/{series.name}", patch)
+        await self._pool.send("PATCH", f"{_path(event)}/{series.name}", patch)
 
     async def _create(self, event: Event, series: _Series) -> None:
         body = {
@@ -143,7 +143,7 @@ class Recorder:
             "lastTimestamp": _timestamp(),
             "count": series.count,
         }
-        await self._lane.send("POST", _path(event), body)
+        await self._pool.send("POST", _path(event), body)
 
 
 def _path(event: Event) -> str:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
-from app.kube.client import ApiError, Json, Lane, backoff
+from app.kube.client import ApiError, Json, Pool, backoff
 from app.model import names
 
 CONNECTIONS = 16
@@ -19,16 +19,16 @@ class Ungated:
     failures: list[str] = field(default_factory=list)
 
 
-async def ungate_all(lane: Lane) -> Ungated:
+async def ungate_all(pool: Pool) -> Ungated:
     """Raises `ApiError` if the pods cannot be listed. A pod that cannot be patched stops no other."""
     # Listed in full first: a continue token expires after minutes, which patching a large backlog could take.
-    gated = iter([pod async for pod in _gated_pods(lane)])
+    gated = iter([pod async for pod in _gated_pods(pool)])
     result = Ungated()
 
     async def work() -> None:
         for namespace, name in gated:
             try:
-                await _ungate(lane, namespace, name)
+                await _ungate(pool, namespace, name)
                 result.freed += 1
             except ApiError as error:
                 if error.status != 404:
@@ -38,10 +38,10 @@ async def ungate_all(lane: Lane) -> Ungated:
     return result
 
 
-async def _gated_pods(lane: Lane) -> AsyncIterator[tuple[str, str]]:
+async def _gated_pods(pool: Pool) -> AsyncIterator[tuple[str, str]]:
     query = {"fieldSelector": "spec.nodeName=", "limit": str(_PAGE_SIZE)}
     while True:
-        page = await lane.get("/api/v1/pods", query, _PAGE_SECONDS)
+        page = await pool.get("/api/v1/pods", query, _PAGE_SECONDS)
         for pod in page.get("items") or ():
             if any(gate["name"] == names.GATE for gate in pod["spec"].get("schedulingGates", ())):
                 yield pod["metadata"]["namespace"], pod["metadata"]["name"]
@@ -50,11 +50,11 @@ async def _gated_pods(lane: Lane) -> AsyncIterator[tuple[str, str]]:
         query["continue"] = page["metadata"]["continue"]
 
 
-async def _ungate(lane: Lane, namespace: str, name: str) -> None:
+async def _ungate(pool: Pool, namespace: str, name: str) -> None:
     patch: Json = {"spec": {"schedulingGates": [{"$patch": "delete", "name": names.GATE}]}}
     for attempt in range(1, _ATTEMPTS + 1):
         try:
-            await lane.send("PATCH", f"/api/v1/namespaces/{namespace}/pods/{name}", patch)
+            await pool.send("PATCH", f"/api/v1/namespaces/{namespace}/pods/{name}", patch)
             return
         except ApiError as error:
             if attempt == _ATTEMPTS or not error.transient:

@@ -11,7 +11,7 @@ import time
 from collections.abc import Awaitable, Callable
 from datetime import datetime
 
-from app.kube.client import ApiError, Json, Lane
+from app.kube.client import ApiError, Json, Pool
 
 log = logging.getLogger(__name__)
 
@@ -22,9 +22,9 @@ _SAFE_PART = 0.8  # of the Lease's duration: no other scheduler takes over befor
 
 
 class LeaseFollower:
-    def __init__(self, lane: Lane, namespace: str, name: str, identity: str) -> None:
+    def __init__(self, pool: Pool, namespace: str, name: str, identity: str) -> None:
         self.holder = ""
-        self._lane = lane
+        self._pool = pool
         self._path = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{name}"
         self._identity = identity
         self._leads_until = float("-inf")
@@ -41,7 +41,7 @@ class LeaseFollower:
         while True:
             asked_at, pause = time.monotonic(), POLL_SECONDS
             try:
-                lease = await self._lane.get(self._path, seconds=CONFIRMED_SECONDS)
+                lease = await self._pool.get(self._path, seconds=CONFIRMED_SECONDS)
                 until = asked_at + self._seconds_left(lease.get("spec") or {})
                 if until > time.monotonic() and not self.leads():
                     await asyncio.wait_for(catch_up(), until - time.monotonic())

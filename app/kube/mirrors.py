@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from app.kube import decode
-from app.kube.client import Json, Lane
+from app.kube.client import Json, Pool
 from app.kube.inbox import Inbox
 from app.kube.watch import Watch
 from app.model.cluster import ClusterFacts
 from app.model.pod import PodFacts
 
 
-class Kind(NamedTuple):
+class WatchedKind(NamedTuple):
     group: str
     resource: str
     decode: Callable[[Json], ClusterFacts]
@@ -22,13 +22,13 @@ class Kind(NamedTuple):
 
 
 KINDS = (
-    Kind("", "nodes", decode.decode_node),
-    Kind("", "namespaces", decode.decode_namespace),
-    Kind("scheduling.k8s.io", "priorityclasses", decode.decode_priority_class),
-    Kind("apps", "daemonsets", decode.decode_daemon_set),
-    Kind("policy", "poddisruptionbudgets", decode.decode_budget),
-    Kind("", "persistentvolumeclaims", decode.decode_claim),
-    Kind("", "persistentvolumes", decode.decode_volume),
+    WatchedKind("", "nodes", decode.decode_node),
+    WatchedKind("", "namespaces", decode.decode_namespace),
+    WatchedKind("scheduling.k8s.io", "priorityclasses", decode.decode_priority_class),
+    WatchedKind("apps", "daemonsets", decode.decode_daemon_set),
+    WatchedKind("policy", "poddisruptionbudgets", decode.decode_budget),
+    WatchedKind("", "persistentvolumeclaims", decode.decode_claim),
+    WatchedKind("", "persistentvolumes", decode.decode_volume),
 )
 
 
@@ -96,8 +96,8 @@ class FactsMirror:
             self._inbox.tell(self._inbox.engine.gone, known[1])
 
 
-def cluster_watches(lane: Lane, inbox: Inbox, pods: PodMirror, nodes: FactsMirror) -> list[Watch[Any]]:
+def cluster_watches(pool: Pool, inbox: Inbox, pods: PodMirror, nodes: FactsMirror) -> list[Watch[Any]]:
     """The watch on pods comes first, and then the one on nodes."""
     mirrors = [nodes, *(FactsMirror(inbox, kind.decode) for kind in KINDS[1:])]
-    others = [Watch(lane, kind.resource, kind.path, each) for kind, each in zip(KINDS, mirrors, strict=True)]
-    return [Watch(lane, "pods", "/api/v1/pods", pods), *others]
+    others = [Watch(pool, kind.resource, kind.path, each) for kind, each in zip(KINDS, mirrors, strict=True)]
+    return [Watch(pool, "pods", "/api/v1/pods", pods), *others]

@@ -1,6 +1,6 @@
 """Addressing one pod. The API goes by name, and a name can come back with another UID."""
 
-from app.kube.client import ApiError, Json, Lane
+from app.kube.client import ApiError, Json, Pool
 from app.kube.decode import DecodeError, decode_pod
 from app.model.pod import PodFacts
 
@@ -16,10 +16,10 @@ def decode_reply(item: Json) -> PodFacts:
         raise ApiError(f"the API server returned an unusable pod: {error}") from error
 
 
-async def read_again(lane: Lane, pod: PodFacts) -> PodFacts | None:
+async def read_again(pool: Pool, pod: PodFacts) -> PodFacts | None:
     """The pod as it is now, or None if it is gone."""
     try:
-        item = await lane.get(pod_path(pod))
+        item = await pool.get(pod_path(pod))
     except ApiError as error:
         if error.status == 404:
             return None
@@ -28,11 +28,11 @@ async def read_again(lane: Lane, pod: PodFacts) -> PodFacts | None:
     return fresh if fresh.uid == pod.uid else None
 
 
-async def is_gone(lane: Lane, pod: PodFacts, error: ApiError) -> bool:
+async def is_gone(pool: Pool, pod: PodFacts, error: ApiError) -> bool:
     """Whether a write with a UID precondition failed because the pod no longer exists."""
     if error.status != 409:
         return error.status == 404
     try:
-        return await read_again(lane, pod) is None
+        return await read_again(pool, pod) is None
     except ApiError:
         return False

@@ -16,7 +16,7 @@ from typing import Generic, Protocol, TypeVar
 
 import aiohttp
 
-from app.kube.client import CONNECT_SECONDS, ApiError, Json, Lane, backoff, parse
+from app.kube.client import CONNECT_SECONDS, ApiError, Json, Pool, backoff, parse
 
 log = logging.getLogger(__name__)
 
@@ -63,11 +63,11 @@ class WatchHealth:
 
 class Watch(Generic[Key]):
     def __init__(
-        self, lane: Lane, name: str, path: str, mirror: Mirror[Key], query: Mapping[str, str] | None = None
+        self, pool: Pool, name: str, path: str, mirror: Mirror[Key], query: Mapping[str, str] | None = None
     ) -> None:
         self.health = WatchHealth(name)
         self.listed = asyncio.Event()
-        self._lane = lane
+        self._pool = pool
         self._path = path
         self._mirror = mirror
         self._query = query or {}
@@ -88,7 +88,7 @@ class Watch(Generic[Key]):
         try:
             if self._patience and not self._patience.expired():
                 self._patience.reschedule(0)
-            page = await self._lane.get(self._path, {**self._query, "limit": "1"})
+            page = await self._pool.get(self._path, {**self._query, "limit": "1"})
             target = int(page["metadata"]["resourceVersion"])
             while int(self._version or 0) < target and self._quiet_at < asked_at:  # noqa: ASYNC110
                 await asyncio.sleep(0.02)
@@ -138,12 +138,12 @@ class Watch(Generic[Key]):
         query = {**self._query, "limit": str(PAGE_SIZE), **({"continue": token} if token else {})}
         for _ in range(_PAGE_ATTEMPTS - 1):
             try:
-                return await self._lane.send("GET", self._path, query=query, seconds=_PAGE_SECONDS)
+                return await self._pool.send("GET", self._path, query=query, seconds=_PAGE_SECONDS)
             except ApiError as error:
                 if not error.transient:
                     raise
                 await self._pause_after(error)
-        return await self._lane.send("GET", self._path, query=query, seconds=_PAGE_SECONDS)
+        return await self._pool.send("GET", self._path, query=query, seconds=_PAGE_SECONDS)
 
     async def _follow_until_hurried(self) -> None:
         try:
@@ -166,7 +166,7 @@ class Watch(Generic[Key]):
         patience = seconds + SILENCE_SECONDS - WATCH_SECONDS
         timeout = aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=patience)
         started, version = time.monotonic(), self._version
-        async with self._lane.open("GET", self._path, None, query, timeout) as stream:
+        async with self._pool.open("GET", self._path, None, query, timeout) as stream:
             partial = b""
             while chunk := await stream.read(_CHUNK_BYTES):
                 *lines, partial = (partial + chunk).split(b"\n")

@@ -1,4 +1,4 @@
-"""Carries out the core's instructions. Every lane here refuses to send unless this replica leads."""
+"""Carries out the core's instructions. Every pool here refuses to send unless this replica leads."""
 
 import asyncio
 import logging
@@ -37,14 +37,14 @@ class Writer:
         leads: Callable[[], bool],
         stale: Callable[[], bool],
     ) -> None:
-        self.editor = edits.Editor(client.lane(edits.WORKERS, leads), inbox)
-        self.recorder = events.Recorder(client.lane(events.WORKERS, leads), instance)
+        self.editor = edits.PodEditor(client.pool(edits.WORKERS, leads), inbox)
+        self.recorder = events.EventRecorder(client.pool(events.WORKERS, leads), instance)
         self._inbox = inbox
         self._settings = settings
         self._stale = stale
-        self._binds = client.lane(BIND_CONNECTIONS, leads)
-        self._evictions = client.lane(EVICT_CONNECTIONS, leads)
-        self._creations = client.lane(CREATE_CONNECTIONS, leads)
+        self._binds = client.pool(BIND_CONNECTIONS, leads)
+        self._evictions = client.pool(EVICT_CONNECTIONS, leads)
+        self._creations = client.pool(CREATE_CONNECTIONS, leads)
         # A large plan or gang waits here, where no request's time-out is running yet.
         self._evicting = asyncio.Semaphore(EVICT_CONNECTIONS)
         self._creating = asyncio.Semaphore(CREATE_CONNECTIONS)
@@ -57,7 +57,7 @@ class Writer:
                 self.editor.cancel_wake(write.pod.uid)
                 self._start(bind(self._binds, self._inbox, write))
             case Announce(pod, reason, message, warning):
-                subject = events.Subject("Pod", pod.namespace, pod.name, pod.uid)
+                subject = events.ObjectReference("Pod", pod.namespace, pod.name, pod.uid)
                 self.recorder.record(events.Event(subject, reason, message, warning))
             case Evict():
                 self._start(self._evict(write))

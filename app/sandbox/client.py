@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 import orjson
 import urllib3
 
-from app.sandbox.errors import ApiError, SandboxError
+from app.sandbox.errors import RequestFailed, SandboxError
 
 Json = dict[str, Any]
 
@@ -53,7 +53,7 @@ def path_of(kind: str, name: str = "", namespace: str | None = "default") -> str
     return "/" + "/".join(filter(None, ["api" if version == "v1" else "apis", version, scope, plural, name]))
 
 
-class Client:
+class SyncClient:
     """A `name` may end in a subresource, as in `web/status`."""
 
     def __init__(self, url: str, ca_file: Path, token: str, user: str = "", groups: Iterable[str] = ()):
@@ -65,8 +65,8 @@ class Client:
             url, ca_certs=str(ca_file), maxsize=2 * PARALLEL_CALLS, retries=False, timeout=70
         )
 
-    def as_user(self, user: str, groups: Iterable[str] = ()) -> "Client":
-        return Client(*self._credentials, user, groups)
+    def as_user(self, user: str, groups: Iterable[str] = ()) -> "SyncClient":
+        return SyncClient(*self._credentials, user, groups)
 
     def request(
         self,
@@ -132,7 +132,9 @@ class Client:
             for line in response:
                 change = orjson.loads(line)
                 if change["type"] == "ERROR":
-                    raise ApiError(f"watch {kind}", change["object"]["code"], change["object"]["message"])
+                    raise RequestFailed(
+                        f"watch {kind}", change["object"]["code"], change["object"]["message"]
+                    )
                 yield change["type"], change["object"]
         except urllib3.exceptions.HTTPError as error:
             raise SandboxError(f"The watch on {kind} broke: {error}") from error
@@ -165,7 +167,7 @@ class Client:
             message = response.data.decode(errors="replace")
             with suppress(ValueError, KeyError):
                 message = orjson.loads(message)["message"]
-            raise ApiError(f"{method} {path}", response.status, message)
+            raise RequestFailed(f"{method} {path}", response.status, message)
         return response
 
 
@@ -179,4 +181,4 @@ class ignoring:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool:
-        return isinstance(error, ApiError) and error.status in self._statuses
+        return isinstance(error, RequestFailed) and error.status in self._statuses

@@ -5,7 +5,7 @@ class SandboxError(Exception):
     pass
 
 
-class ApiError(SandboxError):
+class RequestFailed(SandboxError):
     """The API server answered, and refused."""
 
     def __init__(self, call: str, status: int, message: str) -> None:

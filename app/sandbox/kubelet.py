@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 
-from app.sandbox.client import STRATEGIC, Client, Json, ignoring, path_of
+from app.sandbox.client import STRATEGIC, Json, SyncClient, ignoring, path_of
 from app.sandbox.errors import SandboxError
 
 RUN_SECONDS = "sandbox.kube-usher/run-seconds"  # the pod succeeds after running this long
@@ -20,7 +20,7 @@ _RETRY_SECONDS = 0.5
 
 
 @dataclass(frozen=True, slots=True)
-class _Chore:
+class _Transition:
     """What a pod needs next: to reach `phase` or, with none, to be removed."""
 
     name: str
@@ -31,11 +31,11 @@ class _Chore:
 
 
 class Kubelet:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: SyncClient) -> None:
         self._client = client
         self._changed = threading.Condition()  # guards everything below
-        self._chores: dict[str, _Chore] = {}  # by pod UID
-        self._agenda: list[tuple[float, str]] = []
+        self._transitions: dict[str, _Transition] = {}  # by pod UID
+        self._timers: list[tuple[float, str]] = []
         self._lingering: set[tuple[str, str]] = set()
         self._paused = False
         self._stopped = False
@@ -82,47 +82,56 @@ class Kubelet:
         metadata = pod["metadata"]
         uid = metadata["uid"]
         with self._changed:
-            before = self._chores.pop(uid, None)
+            before = self._transitions.pop(uid, None)
             if gone or not (step := _next_step(pod)):
                 return
             phase, delay = step
             due = before.due if before and before.phase == phase else time.monotonic() + delay
-            chore = _Chore(metadata["name"], metadata["namespace"], metadata["resourceVersion"], phase, due)
-            self._chores[uid] = chore
+            transition = _Transition(
+                metadata["name"], metadata["namespace"], metadata["resourceVersion"], phase, due
+            )
+            self._transitions[uid] = transition
             self._plan(due, uid)
 
     def _plan(self, due: float, uid: str) -> None:
-        heapq.heappush(self._agenda, (due, uid))
+        heapq.heappush(self._timers, (due, uid))
         self._changed.notify()
 
     def _review(self) -> None:
-        for uid, chore in self._chores.items():
-            self._plan(chore.due, uid)
+        for uid, transition in self._transitions.items():
+            self._plan(transition.due, uid)
 
     def _dispatch(self) -> None:
         with ThreadPoolExecutor(4, "kubelet") as workers, self._changed:
             while not self._stopped:
-                wait = self._agenda[0][0] - time.monotonic() if self._agenda else None
+                wait = self._timers[0][0] - time.monotonic() if self._timers else None
                 if wait is None or wait > 0:
                     self._changed.wait(wait)
                 else:
-                    workers.submit(self._perform, heapq.heappop(self._agenda)[1])
+                    workers.submit(self._perform, heapq.heappop(self._timers)[1])
 
     def _perform(self, uid: str) -> None:
         with self._changed:
-            chore = self._chores.get(uid)
-            if not chore or self._paused or self._stopped or chore.due > time.monotonic():
+            transition = self._transitions.get(uid)
+            if not transition or self._paused or self._stopped or transition.due > time.monotonic():
                 return
-            if not chore.phase and (chore.name, chore.namespace) in self._lingering:
+            if not transition.phase and (transition.name, transition.namespace) in self._lingering:
                 return
         try:
             with ignoring(404, 409):  # the pod has changed, and the watch will bring the news
-                if chore.phase:
-                    patch = {"metadata": {"resourceVersion": chore.version}, "status": _status(chore.phase)}
-                    self._client.patch("Pod", f"{chore.name}/status", patch, chore.namespace, STRATEGIC)
+                if transition.phase:
+                    patch = {
+                        "metadata": {"resourceVersion": transition.version},
+                        "status": _status(transition.phase),
+                    }
+                    self._client.patch(
+                        "Pod", f"{transition.name}/status", patch, transition.namespace, STRATEGIC
+                    )
                 else:
                     options = {"gracePeriodSeconds": 0, "preconditions": {"uid": uid}}
-                    self._client.request("DELETE", path_of("Pod", chore.name, chore.namespace), options)
+                    self._client.request(
+                        "DELETE", path_of("Pod", transition.name, transition.namespace), options
+                    )
         except SandboxError:
             with self._changed:
                 self._plan(time.monotonic() + _RETRY_SECONDS, uid)

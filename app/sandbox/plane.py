@@ -1,4 +1,4 @@
-"""A real control plane on loopback, with no container engine: the stage for the demo, tests and benchmarks.
+"""A real control plane on loopback, with no container engine, for the demo, tests and benchmarks.
 
 Entering it boots etcd, kube-apiserver and the stand-in kubelet. Schedulers and controllers start on demand.
 """
@@ -14,7 +14,7 @@ from typing import Any, Self
 import yaml
 
 from app.sandbox import credentials, programs
-from app.sandbox.client import Client, path_of
+from app.sandbox.client import SyncClient, path_of
 from app.sandbox.errors import SandboxError
 from app.sandbox.kubelet import Kubelet
 from app.sandbox.process import LOOPBACK, Process, free_port
@@ -26,7 +26,7 @@ class ControlPlane:
     ca_file: Path  # also the API server's own certificate
     key_file: Path
     kubeconfig: Path  # an administrator's
-    client: Client
+    client: SyncClient
     kubelet: Kubelet
     etcd: Process
     api_server: Process
@@ -135,7 +135,7 @@ class ControlPlane:
         credentials.write_key(self.directory / "accounts.key")
         (self.directory / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
         self.kubeconfig = self.write_kubeconfig()
-        self.client = Client(self.url, self.ca_file, self.token)
+        self.client = SyncClient(self.url, self.ca_file, self.token)
         self._cleanup.callback(self.client.close)
         self._start_etcd()
         self.start_api_server()

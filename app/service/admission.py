@@ -18,7 +18,7 @@ from app.kube.certificates import (
     SelfMadeCertificate,
     ServedCertificate,
 )
-from app.kube.client import ApiError, Client, Json, Lane, backoff, parse
+from app.kube.client import ApiError, Client, Json, Pool, backoff, parse
 from app.kube.watch import Watch
 from app.model.cluster import NamespaceFacts, PriorityClassFacts
 from app.model.pod import PodFacts
@@ -61,10 +61,10 @@ class AdmissionService:
 
     def jobs(self, client: Client, status: Status, source: Source) -> dict[str, Coroutine[Any, Any, None]]:
         options = self._options
-        reviewer = Reviewer(options, client.lane(3), status, source)
+        reviewer = AdmissionReviewer(options, client.pool(3), status, source)
         service = status.configuration.settings.admission.service_name
         keeper = self._mounted or SelfMadeCertificate(
-            self._certificate, client.lane(1), options.namespace, NAME, service
+            self._certificate, client.pool(1), options.namespace, NAME, service
         )
         log.info("admitting", extra={"address": str(self._listener.address), "exempt": options.namespace})
         return {
@@ -74,18 +74,18 @@ class AdmissionService:
         }
 
 
-class Reviewer:
-    def __init__(self, options: Options, lane: Lane, status: Status, source: Source) -> None:
+class AdmissionReviewer:
+    def __init__(self, options: Options, pool: Pool, status: Status, source: Source) -> None:
         self._options = options
-        self._lane = lane
+        self._pool = pool
         self._status = status
         self._source = source
         self._own_user = ""
         self._namespaces = _ByName(decode.decode_namespace)
         self._classes = _ByName(decode.decode_priority_class)
         self._watches = [
-            Watch(lane, "namespaces for admission", "/api/v1/namespaces", self._namespaces),
-            Watch(lane, "classes for admission", "/apis/scheduling.k8s.io/v1/priorityclasses", self._classes),
+            Watch(pool, "namespaces for admission", "/api/v1/namespaces", self._namespaces),
+            Watch(pool, "classes for admission", "/apis/scheduling.k8s.io/v1/priorityclasses", self._classes),
         ]
         status.watches = [*status.watches, *(watch.health for watch in self._watches)]
 
@@ -94,7 +94,7 @@ class Reviewer:
         return all(watch.health.synced for watch in self._watches)
 
     async def run(self) -> None:
-        self._own_user = await _own_user(self._lane)
+        self._own_user = await _own_user(self._pool)
         async with asyncio.TaskGroup() as tasks:
             for watch in self._watches:
                 tasks.create_task(watch.run())
@@ -160,14 +160,14 @@ class _ByName(Generic[Facts]):
         self.facts.pop(key, None)
 
 
-async def _own_user(lane: Lane) -> str:
+async def _own_user(pool: Pool) -> str:
     """The name under which Usher's placeholders come to the webhook."""
     review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
     failures = 0
     while True:
         try:
             reply = parse(
-                await lane.send("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", review)
+                await pool.send("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", review)
             )
             return str(reply["status"]["userInfo"]["username"])
         except ApiError as error:

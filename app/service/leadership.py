@@ -19,7 +19,7 @@ _YIELD_WHILE_STARTING = 9.0  # once: if no replica is ready, more would only put
 _TAKE_OVER_POLLS, _POLL_SECONDS = 150, 0.02
 
 
-class Standing:
+class Leadership:
     def __init__(
         self, status: Status, inbox: Inbox, holds_lease: Callable[[], bool], stepped_down: Callable[[], None]
     ) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from app.config.loading import CONFIGS_MAP, DEFAULTS_MAP
 from app.kube.access import REVIEW_RIGHTS, Right, may_i
-from app.kube.client import ApiError, Lane, backoff
+from app.kube.client import ApiError, Pool, backoff
 from app.kube.mirrors import KINDS
 from app.service.admission import admission_rights
 from app.service.options import Options, StartupError
@@ -33,17 +33,17 @@ def needed_rights(options: Options) -> Iterator[Right]:
     yield from admission_rights(options)
 
 
-async def require_rights(lane: Lane, server: str, rights: list[Right]) -> None:
-    allowed = await asyncio.gather(*(_is_allowed(lane, server, right) for right in rights))
+async def require_rights(pool: Pool, server: str, rights: list[Right]) -> None:
+    allowed = await asyncio.gather(*(_is_allowed(pool, server, right) for right in rights))
     if missing := [str(right) for right, granted in zip(rights, allowed, strict=True) if not granted]:
         raise StartupError(f"these credentials lack the right to: {', '.join(missing)}")
 
 
-async def _is_allowed(lane: Lane, server: str, right: Right) -> bool:
+async def _is_allowed(pool: Pool, server: str, right: Right) -> bool:
     give_up_at, failures = time.monotonic() + PATIENCE_SECONDS, 0
     while True:
         try:
-            return await may_i(lane, right)
+            return await may_i(pool, right)
         except ApiError as error:
             if not error.transient:
                 raise StartupError(

@@ -12,19 +12,19 @@ from starlette.types import ASGIApp
 
 from app.config.loading import Configuration
 from app.core.engine import Engine
-from app.kube.access import Gatekeeper
-from app.kube.catching_up import Prover
+from app.kube.access import TokenAuthorizer
+from app.kube.catching_up import WatchBarrier
 from app.kube.client import Client
 from app.kube.credentials import load_credentials
 from app.kube.decode import decode_node
-from app.kube.events import Subject
+from app.kube.events import ObjectReference
 from app.kube.lease import LeaseFollower
 from app.kube.mirrors import FactsMirror, PodMirror, cluster_watches
 from app.kube.writer import Writer
 from app.service.admission import AdmissionService
 from app.service.driver import Driver
 from app.service.garbage import collect_garbage
-from app.service.leadership import Standing, after_taking_over
+from app.service.leadership import Leadership, after_taking_over
 from app.service.options import Options, StartupError
 from app.service.preflight import PLACEHOLDER_RIGHTS, needed_rights, require_rights
 from app.service.reload import follow_configuration
@@ -70,18 +70,20 @@ class Service:
         options = self._options
         source: Source
         if options.queues:  # a bad file is reported even with no cluster in reach
-            own_pod = Subject("Pod", options.namespace, options.identity, os.environ.get("POD_UID", ""))
+            own_pod = ObjectReference(
+                "Pod", options.namespace, options.identity, os.environ.get("POD_UID", "")
+            )
             source = FileSource(options.queues, own_pod)
             configuration = await _first_configuration(source)
             client = await self._connect()
         else:
             client = await self._connect()
-            source = ConfigMapSource(client.lane(_UNLIMITED), options.namespace)
+            source = ConfigMapSource(client.pool(_UNLIMITED), options.namespace)
             for watch in source.watches:
                 self._tasks.start(f"the watch on {watch.health.name}", watch.run())
             configuration = await _first_configuration(source)
         if configuration.settings.gangs_enabled:
-            await require_rights(client.lane(1), client.credentials.server, PLACEHOLDER_RIGHTS)
+            await require_rights(client.pool(1), client.credentials.server, PLACEHOLDER_RIGHTS)
         await self._operate(client, source, configuration)
 
     async def close(self) -> None:
@@ -92,7 +94,7 @@ class Service:
     async def _connect(self) -> Client:
         load = partial(load_credentials, self._options.kubeconfig)
         client = self._client = Client(await load(), load)
-        await require_rights(client.lane(8), client.credentials.server, list(needed_rights(self._options)))
+        await require_rights(client.pool(8), client.credentials.server, list(needed_rights(self._options)))
         return client
 
     async def _operate(self, client: Client, source: Source, configuration: Configuration) -> None:
@@ -105,11 +107,11 @@ class Service:
             unique_app_ids=configuration.settings.unique_app_ids,
         )
         status = Status(engine, configuration, dead_tasks=self._tasks.dead)
-        lease = options.lease and LeaseFollower(client.lane(1), *options.lease, options.identity)
+        lease = options.lease and LeaseFollower(client.pool(1), *options.lease, options.identity)
 
         # Instructions go to the writer and outcomes come back, so these refer to each other.
-        driver: Driver = Driver(status, lambda write: writer.perform(write), lambda ask: prover.ask(ask))
-        standing: Standing = Standing(
+        driver: Driver = Driver(status, lambda write: writer.perform(write), lambda ask: barrier.ask(ask))
+        leadership: Leadership = Leadership(
             status, driver, lease.leads if lease else lambda: True, lambda: writer.abandon()
         )
         writer: Writer = Writer(
@@ -117,18 +119,18 @@ class Service:
             driver,
             options.identity,
             lambda: status.configuration.settings,
-            standing.leads,
-            standing.stale,
+            leadership.leads,
+            leadership.stale,
         )
         pods = PodMirror(driver)
         nodes = FactsMirror(driver, decode_node)
-        watches = cluster_watches(client.lane(_UNLIMITED), driver, pods, nodes)
-        prover: Prover = Prover(driver, watches[:2])
+        watches = cluster_watches(client.pool(_UNLIMITED), driver, pods, nodes)
+        barrier: WatchBarrier = WatchBarrier(driver, watches[:2])
         status.watches = [watch.health for watch in (*watches, *source.watches)]
 
         api: ASGIApp = create_api(status)
         if options.api_auth:
-            api = RequireToken(api, Gatekeeper(client.lane(4)).judge)
+            api = RequireToken(api, TokenAuthorizer(client.pool(4)).judge)
 
         extender = after_taking_over(
             Extender(driver, pods.decode, status.tallies.observe_webhook).answer, status
@@ -136,9 +138,9 @@ class Service:
         start("the extender", self._extender.serve_calls(extender))
         start("the API listener", self._api.serve(api))
         start("allocation", driver.run())
-        start("the check of standing", standing.run())
+        start("the check of leadership", leadership.run())
         start("the writer", writer.run())
-        start("the proof of the watches", prover.run())
+        start("the proof of the watches", barrier.run())
         start("the pod editor", writer.editor.run())
         start("the event recorder", writer.recorder.run())
         start("reloading", follow_configuration(source, status, driver, writer.recorder.record))
@@ -151,14 +153,14 @@ class Service:
                 start(name, job)
         if lease:
             status.lost_sight_of_lease = lease.has_lost_sight
-            start("the Lease follower", lease.run(watches[0].catch_up, standing.leads))
+            start("the Lease follower", lease.run(watches[0].catch_up, leadership.leads))
         for watch in watches:
             start(f"the watch on {watch.health.name}", watch.run())
         log.info("listening", extra={"extender": str(self._extender.address), "api": str(self._api.address)})
 
         for watch in watches:
             await watch.listed.wait()
-        standing.stale()
+        leadership.stale()
         driver.tell(engine.synced)
         log.info("listed the cluster", extra={"pods": len(pods.pods)})
         try:

@@ -14,8 +14,8 @@ from app.config.loading import (
     load_config_maps,
     load_document,
 )
-from app.kube.client import Json, Lane
-from app.kube.events import Subject
+from app.kube.client import Json, Pool
+from app.kube.events import ObjectReference
 from app.kube.watch import Watch
 
 POLL_SECONDS = 0.2
@@ -28,7 +28,7 @@ class Unusable(Exception):
 
 class Source(Protocol):
     name: str
-    subject: Subject  # what events about it are attached to
+    subject: ObjectReference  # what events about it are attached to
     watches: Sequence[Watch[str]]
 
     async def load(self) -> Configuration:
@@ -41,7 +41,7 @@ class Source(Protocol):
 class FileSource:
     """Polled by content, so it makes no difference how the file is replaced."""
 
-    def __init__(self, path: Path, subject: Subject) -> None:
+    def __init__(self, path: Path, subject: ObjectReference) -> None:
         self.name = str(path)
         self.subject = subject
         self.watches: Sequence[Watch[str]] = ()
@@ -75,14 +75,14 @@ class FileSource:
 
 
 class ConfigMapSource:
-    def __init__(self, lane: Lane, namespace: str) -> None:
+    def __init__(self, pool: Pool, namespace: str) -> None:
         self.name = f"the ConfigMaps {DEFAULTS_MAP} and {CONFIGS_MAP} in {namespace}"
-        self.subject = Subject("ConfigMap", namespace, CONFIGS_MAP)
+        self.subject = ObjectReference("ConfigMap", namespace, CONFIGS_MAP)
         self._changed = asyncio.Event()
         self._maps = [_OneMap(self._changed), _OneMap(self._changed)]
         path = f"/api/v1/namespaces/{namespace}/configmaps"
         self.watches: Sequence[Watch[str]] = [
-            Watch(lane, name, path, mirror, {"fieldSelector": f"metadata.name={name}"})
+            Watch(pool, name, path, mirror, {"fieldSelector": f"metadata.name={name}"})
             for name, mirror in zip((DEFAULTS_MAP, CONFIGS_MAP), self._maps, strict=True)
         ]
 

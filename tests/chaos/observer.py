@@ -3,7 +3,7 @@
 import threading
 import time
 
-from app.sandbox.errors import ApiError, SandboxError
+from app.sandbox.errors import RequestFailed, SandboxError
 from tests.chaos.world import World
 
 # Served from etcd's own history, a watch can resume across a restart of the API server.
@@ -38,7 +38,7 @@ class Observer:
                         self.events.append((change, item))
                         self.world = self.world.after(change, item)
             except SandboxError as error:
-                if isinstance(error, ApiError) and error.status == 410:
+                if isinstance(error, RequestFailed) and error.status == 410:
                     self.gaps.append(f"the observer lost its place in the watch on {kind}")
                     return
                 time.sleep(0.2)

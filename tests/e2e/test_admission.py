@@ -16,7 +16,7 @@ from app.kube import self_signed
 from app.model import names
 from app.sandbox import build
 from app.sandbox.client import path_of
-from app.sandbox.errors import ApiError
+from app.sandbox.errors import RequestFailed
 from app.sandbox.process import LOOPBACK, free_port
 from tests.e2e.harness.usher import USHER, as_config_map, queue, queues_file
 from tests.e2e.harness.waiting import consistently, eventually
@@ -83,7 +83,7 @@ def encoded(pem):
 
 
 def refused(match):
-    return pytest.raises(ApiError, match=match)
+    return pytest.raises(RequestFailed, match=match)
 
 
 def cron_job(name, **pod_options):
@@ -181,7 +181,7 @@ def test_an_invalid_queue_config_map_is_refused(cluster):
     def is_refused(manifest, match):
         try:
             cluster.client.create(manifest, dryRun="All")
-        except ApiError as error:
+        except RequestFailed as error:
             return match in error.message
         return False
 

@@ -15,7 +15,7 @@ import yaml
 
 from app.model import names
 from app.sandbox import build, programs
-from app.sandbox.errors import ApiError
+from app.sandbox.errors import RequestFailed
 from tests.e2e.harness.faults import gang
 from tests.e2e.harness.usher import USHER
 from tests.e2e.harness.waiting import eventually
@@ -221,7 +221,7 @@ def test_the_pod_meets_the_restricted_standard_that_its_namespace_enforces(clust
     cluster.start_controllers("resourcequota")
     eventually(lambda: cluster.client.get("ResourceQuota", "usher-critical", "usher")["status"].get("used"))
     cluster.create(build.manifest("Pod", "usher", "usher", spec=template["spec"]))
-    with pytest.raises(ApiError, match="violates PodSecurity"):
+    with pytest.raises(RequestFailed, match="violates PodSecurity"):
         cluster.add_pod("careless", namespace="usher")
 
 

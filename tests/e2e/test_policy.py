@@ -8,7 +8,7 @@ import yaml
 from app.model import names
 from app.sandbox import build
 from app.sandbox.client import path_of
-from app.sandbox.errors import ApiError
+from app.sandbox.errors import RequestFailed
 from tests.e2e.harness.waiting import eventually
 
 POLICY = Path(__file__).parents[2] / "manifests/policy/policy.yaml"
@@ -37,7 +37,7 @@ def a_pod(name, annotations=None):
 def refusal(call, *arguments, **query):
     try:
         call(*arguments, **query)
-    except ApiError as error:
+    except RequestFailed as error:
         assert error.status == 403, error
         return error.message
     return ""

@@ -3,7 +3,7 @@
 import pytest
 
 from app.sandbox import build
-from app.sandbox.errors import ApiError, SandboxError
+from app.sandbox.errors import RequestFailed, SandboxError
 from tests.e2e.harness.waiting import consistently, eventually
 
 STOCK = {
@@ -61,7 +61,7 @@ def test_a_program_that_fails_says_why(cluster):
 
 
 def test_another_user_has_only_their_own_rights(cluster):
-    with pytest.raises(ApiError, match=r'403 .*User "alice"'):
+    with pytest.raises(RequestFailed, match=r'403 .*User "alice"'):
         cluster.client.as_user("alice", ["staff"]).create(build.pod("mine"))
 
 

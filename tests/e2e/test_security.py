@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from app.sandbox import build
-from app.sandbox.errors import ApiError
+from app.sandbox.errors import RequestFailed
 from tests.e2e.harness.faults import gang, used
 from tests.e2e.harness.usher import USHER, queue, queues_file
 from tests.e2e.harness.waiting import eventually
@@ -38,7 +38,7 @@ def test_a_preset_node_gets_round_a_quota_until_the_documented_policy_is_applied
     def refused():
         try:
             cluster.client.create(build.pod("second", **preset), dryRun="All")
-        except ApiError as error:
+        except RequestFailed as error:
             return "leave nodeName to the scheduler" in error.message
 
     eventually(refused)

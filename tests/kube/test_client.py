@@ -26,7 +26,7 @@ async def test_a_failure_says_whether_the_write_may_have_landed(
 ):
     api.script("POST", "/x", reply())
     with pytest.raises(ApiError) as caught:
-        await api.client.lane(1).send("POST", "/x", {}, seconds=1)
+        await api.client.pool(1).send("POST", "/x", {}, seconds=1)
     error = caught.value
     assert (error.status, error.may_have_applied, error.transient) == (status, may_have_applied, transient)
     assert len(api.requests) == 1
@@ -35,19 +35,19 @@ async def test_a_failure_says_whether_the_write_may_have_landed(
 async def test_a_failed_connect_surely_wrote_nothing(api):
     await api.stop_listening()
     with pytest.raises(ApiError) as caught:
-        await api.client.lane(1).send("POST", "/x", {})
+        await api.client.pool(1).send("POST", "/x", {})
     assert not caught.value.may_have_applied
 
 
 async def test_a_rotated_token_is_picked_up_after_a_401(api):
     api.token = "second"
     api.script("GET", "/x", failure(401), {"fine": True})
-    assert await api.client.lane(1).get("/x") == {"fine": True}
+    assert await api.client.pool(1).get("/x") == {"fine": True}
     assert [request.authorization for request in api.requests] == ["Bearer first", "Bearer second"]
 
 
-async def test_a_full_lane_holds_up_no_other(api):
-    slow, fast = api.client.lane(1), api.client.lane(1)
+async def test_a_full_pool_holds_up_no_other(api):
+    slow, fast = api.client.pool(1), api.client.pool(1)
     api.script("POST", "/slow", hang)
     async with running(slow.send("POST", "/slow"), slow.send("POST", "/behind")):
         await until(lambda: api.requests)
@@ -63,9 +63,9 @@ async def test_a_write_that_queued_while_leading_is_not_sent_once_the_lead_is_lo
         leading = False
         return web.Response()
 
-    lane = api.client.lane(1, lambda: leading)
+    pool = api.client.pool(1, lambda: leading)
     api.script("POST", "/x", lose_the_lead)
-    _, second = await asyncio.gather(lane.send("POST", "/x"), lane.send("POST", "/x"), return_exceptions=True)
+    _, second = await asyncio.gather(pool.send("POST", "/x"), pool.send("POST", "/x"), return_exceptions=True)
     assert isinstance(second, NotLeading)
     assert len(api.requests) == 1
 

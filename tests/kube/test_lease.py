@@ -25,7 +25,7 @@ async def caught_up():
 @pytest.fixture
 async def follower(api, monkeypatch):
     monkeypatch.setattr(leases, "POLL_SECONDS", 0.01)
-    return LeaseFollower(api.client.lane(1), "ns", "scheduler", "usher-1")
+    return LeaseFollower(api.client.pool(1), "ns", "scheduler", "usher-1")
 
 
 @pytest.mark.parametrize(

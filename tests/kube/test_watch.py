@@ -51,7 +51,7 @@ def told(inbox):
 
 @pytest.fixture
 async def watch(api, inbox):
-    return Watch(api.client.lane(0), "pods", "/pods", PodMirror(inbox))
+    return Watch(api.client.pool(0), "pods", "/pods", PodMirror(inbox))
 
 
 async def test_lists_by_pages_then_resumes_from_the_last_event_or_bookmark(api, inbox, watch):

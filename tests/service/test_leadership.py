@@ -5,7 +5,7 @@ import httpx
 import pytest
 
 from app.kube.watch import SILENCE_SECONDS, WatchHealth
-from app.service.leadership import Standing, after_taking_over
+from app.service.leadership import Leadership, after_taking_over
 from app.service.supervisor import Supervisor
 from app.web.api.routes import create_api
 from app.web.http.calls import Call
@@ -14,9 +14,9 @@ from tests.fakes import until
 
 def test_the_core_hears_of_a_stale_view_before_it_leads_and_of_each_change_once(status, driver):
     looks, stepped_down = iter([True, True, False]), []
-    standing = Standing(status, driver, lambda: next(looks), lambda: stepped_down.append(True))
+    leadership = Leadership(status, driver, lambda: next(looks), lambda: stepped_down.append(True))
     status.watches = [WatchHealth("pods")]
-    assert [standing.leads() for _ in range(3)] == [True, True, False]
+    assert [leadership.leads() for _ in range(3)] == [True, True, False]
     assert driver.engine.calls == [("set_stale", True), ("set_leading", True), ("set_leading", False)]
     assert stepped_down == [True]
 
@@ -60,7 +60,7 @@ async def test_a_filter_call_waits_for_a_take_over_but_not_for_ever(status, monk
     await patient(Call(b"POST", b"/filter", b""))
     assert status.why_scheduler_should_yield() == ""
     status.engine.acting = False
-    monkeypatch.setattr("app.service.standing._TAKE_OVER_POLLS", 2)
+    monkeypatch.setattr("app.service.leadership._TAKE_OVER_POLLS", 2)
     await patient(Call(b"POST", b"/filter", b""))
     assert answered == [True, False]
     assert status.why_scheduler_should_yield().endswith("cannot act: it cannot confirm the Lease")
@@ -73,12 +73,12 @@ async def test_a_slow_start_costs_the_scheduler_its_lease_only_once(status, monk
     async def extender(_):
         pass
 
-    monkeypatch.setattr("app.service.standing._TAKE_OVER_POLLS", 1)
+    monkeypatch.setattr("app.service.leadership._TAKE_OVER_POLLS", 1)
     status.engine.acting = status.engine.ready = False
     patient, call = after_taking_over(extender, status), Call(b"POST", b"/filter", b"")
     await patient(call)
     assert status.why_scheduler_should_yield().endswith("still rebuilding the queues")
-    monkeypatch.setattr("app.service.standing._YIELD_WHILE_STARTING", 0)
+    monkeypatch.setattr("app.service.leadership._YIELD_WHILE_STARTING", 0)
     status.turned_scheduler_away -= 10
     await patient(call)
     assert status.why_scheduler_should_yield() == ""

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from app.config.settings import Settings
-from app.kube.events import Subject
+from app.kube.events import ObjectReference
 from app.service import sources
 from app.service.reload import follow_configuration
 from app.service.sources import FileSource
@@ -26,7 +26,7 @@ def events():
 async def source(tmp_path, status, driver, events, monkeypatch):
     monkeypatch.setattr(sources, "POLL_SECONDS", 0.005)
     (tmp_path / "queues.yaml").write_text(document("a"))
-    source = FileSource(tmp_path / "queues.yaml", Subject("Pod", "ns", "usher"))
+    source = FileSource(tmp_path / "queues.yaml", ObjectReference("Pod", "ns", "usher"))
     status.configuration = await source.load()
     async with running(follow_configuration(source, status, driver, events.append)):
         yield source

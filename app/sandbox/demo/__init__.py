@@ -1,1 +1,1 @@
-"""What `usher demo` plays: a stage of real programs, a story to tell on it, and a live board."""
+"""What `usher demo` shows: a cluster of real programs, a story to tell about it, and a live board."""

@@ -11,14 +11,14 @@ from rich.text import Text
 
 from app.model.wording import list_names
 from app.sandbox.demo import layout
-from app.sandbox.demo.cluster import Pod
+from app.sandbox.demo.cluster import DemoPod
 
 WIDTH = 78
-_DAEMON = layout.Queue("DaemonSet", "yellow")
+_DAEMON = layout.DemoQueue("DaemonSet", "yellow")
 _QUEUES = {queue.path: queue for queue in layout.QUEUES}
 
 
-def draw(pods: Sequence[Pod]) -> RenderableType:
+def draw(pods: Sequence[DemoPod]) -> RenderableType:
     grid = Table.grid(padding=(0, 2))
     for node, queue in zip(layout.NODES, layout.QUEUES, strict=True):
         used = sum(pod.cpu for pod in pods if pod.node and pod.queue == queue.path)
@@ -35,10 +35,10 @@ def draw(pods: Sequence[Pod]) -> RenderableType:
     return Padding(Panel(board, box.ROUNDED, border_style="dim", width=WIDTH - 3), (0, 0, 0, 3), expand=False)
 
 
-def _cores(pods: Sequence[Pod]) -> Text:
+def _cores(pods: Sequence[DemoPod]) -> Text:
     cells = [_cell(_QUEUES.get(pod.queue, _DAEMON)) for pod in pods for _ in range(pod.cpu)]
     return Text().join(cells + [Text(" . ", "dim")] * (layout.NODE_CPU - len(cells)))
 
 
-def _cell(queue: layout.Queue) -> Text:
+def _cell(queue: layout.DemoQueue) -> Text:
     return Text(f" {queue.name[0]} ", f"black on {queue.colour}")

@@ -26,14 +26,14 @@ _USHER = (sys.executable, "-P", "-c", "from app.cli.main import main; main()")
 _CONTROLLERS = ("daemonset", "deployment", "replicaset", "job", "garbagecollector")
 
 
-class Pod(NamedTuple):
+class DemoPod(NamedTuple):
     name: str
     queue: str
     cpu: int  # whole cores
     node: str
 
 
-class Stage:
+class DemoCluster:
     def __init__(self, plane: ControlPlane, report: Callable[[str], None]) -> None:
         self.plane = plane
         self.queues_path = plane.directory / "queues.yaml"
@@ -59,7 +59,7 @@ class Stage:
             if not program.running:
                 raise SandboxError(f"{program.name} ended with status {program.exit_code}:\n{program.tail()}")
 
-    def pods(self) -> list[Pod]:
+    def pods(self) -> list[DemoPod]:
         """Those that wait or take room, by name."""
         alive = "status.phase!=Succeeded,status.phase!=Failed"
         return [_read(pod) for pod in self.plane.client.items("Pod", "default", fieldSelector=alive)]
@@ -77,8 +77,8 @@ class Stage:
             return False
 
 
-def _read(pod: Json) -> Pod:
+def _read(pod: Json) -> DemoPod:
     metadata, spec = pod["metadata"], pod["spec"]
     cpu = spec["containers"][0]["resources"].get("requests", {}).get(CPU, 0)
     queue = metadata.get("labels", {}).get(names.QUEUE, "")
-    return Pod(metadata["name"], queue, parse_quantity(CPU, cpu) // 1000, spec.get("nodeName", ""))
+    return DemoPod(metadata["name"], queue, parse_quantity(CPU, cpu) // 1000, spec.get("nodeName", ""))

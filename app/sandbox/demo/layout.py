@@ -6,7 +6,7 @@ NODES = ("node-1", "node-2", "node-3")
 NODE_CPU = 8
 
 
-class Queue(NamedTuple):
+class DemoQueue(NamedTuple):
     name: str
     colour: str
     guaranteed: int = 0  # cores; zero is not set
@@ -17,9 +17,9 @@ class Queue(NamedTuple):
         return f"root.{self.name}"
 
 
-ETL = Queue("etl", "cyan", max=8)
-ML = Queue("ml", "magenta")
-WEB = Queue("web", "green", guaranteed=4)
+ETL = DemoQueue("etl", "cyan", max=8)
+ML = DemoQueue("ml", "magenta")
+WEB = DemoQueue("web", "green", guaranteed=4)
 QUEUES = (ETL, ML, WEB)
 
 PREEMPTION_DELAY = "2s"
@@ -30,7 +30,7 @@ def queues_file() -> dict[str, Any]:
     return {"partitions": [{"name": "default", "queues": [root]}]}
 
 
-def _section(queue: Queue) -> dict[str, Any]:
+def _section(queue: DemoQueue) -> dict[str, Any]:
     amounts = {"guaranteed": queue.guaranteed, "max": queue.max}
     return {
         "name": queue.name,

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from app.sandbox.demo import board
-from app.sandbox.demo.cluster import Pod, Stage
+from app.sandbox.demo.cluster import DemoCluster, DemoPod
 from app.sandbox.errors import SandboxError
 
 T = TypeVar("T")
@@ -22,13 +22,13 @@ _POLL_SECONDS = 0.15
 
 
 class Narrator:
-    def __init__(self, stage: Stage, console: Console, patience: float = PATIENCE) -> None:
-        self._stage = stage
+    def __init__(self, cluster: DemoCluster, console: Console, patience: float = PATIENCE) -> None:
+        self._cluster = cluster
         self._console = console
         self._patience = patience
         self._chapters = 0
         self._live = Live()
-        self.pods: list[Pod] = []  # as last seen
+        self.pods: list[DemoPod] = []  # as last seen
 
     @contextmanager
     def chapter(self, title: str) -> Iterator[None]:
@@ -76,8 +76,8 @@ class Narrator:
         return SandboxError(f"{problem}. The pods are: {pods or 'none'}")
 
     def _look(self) -> None:
-        self._stage.check_programs()
-        self.pods = self._stage.pods()
+        self._cluster.check_programs()
+        self.pods = self._cluster.pods()
         self._live.update(board.draw(self.pods), refresh=self._live.is_started)
 
     def _line(self, mark: Text, text: Text) -> None:

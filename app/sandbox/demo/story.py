@@ -7,15 +7,15 @@ from app.model.wording import list_names
 from app.sandbox import build
 from app.sandbox.client import Json
 from app.sandbox.demo import layout
-from app.sandbox.demo.cluster import Pod, Stage
+from app.sandbox.demo.cluster import DemoCluster, DemoPod
 from app.sandbox.demo.narrator import Narrator
 
 _GANG = [{"name": "workers", "minMember": 3, "minResource": {"cpu": "5", "memory": "16Gi"}}]
 
 
 class Story:
-    def __init__(self, stage: Stage, narrator: Narrator) -> None:
-        self._stage = stage
+    def __init__(self, cluster: DemoCluster, narrator: Narrator) -> None:
+        self._cluster = cluster
         self._tell = narrator
         self._victims: set[str] = set()
 
@@ -44,7 +44,7 @@ class Story:
         tell.insist("one report pod to wait", lambda: len(self._waiting("report")) == 1)
         first, last = self._running("report")[0].name, self._waiting("report")[0].name
         tell.say(f"Now {first} finishes.")
-        self._stage.plane.kubelet.finish(first)
+        self._cluster.plane.kubelet.finish(first)
         [started] = tell.expect(f"{last} to start", lambda: self._running(last))
         tell.confirm(f"{last} takes the freed quota, and starts on {started.node}.")
 
@@ -58,7 +58,7 @@ class Story:
         tell.confirm("No worker starts, so none sits idle on a node.")
         tell.say("Now the reports finish.")
         for pod in self._running("report"):
-            self._stage.plane.kubelet.finish(pod.name)
+            self._cluster.plane.kubelet.finish(pod.name)
         tell.expect("the gang to start", lambda: len(self._running("train")) == 3)
         tell.confirm("All three workers start.")
 
@@ -68,7 +68,7 @@ class Story:
         self._submit("sweep", 9, 1, layout.ML)
         tell.expect("the cluster to fill", lambda: len(self._running("sweep")) == 9)
         tell.say("Every node is full. A DaemonSet of the same priority needs 1 cpu on each.")
-        self._stage.plane.client.create(build.daemon_set("agent", cpu=1))
+        self._cluster.plane.client.create(build.daemon_set("agent", cpu=1))
         tell.expect("an agent on every node", lambda: len(self._running("agent")) == len(layout.NODES))
         self._report_victims(len(layout.NODES))
         tell.confirm("The DaemonSet (D) runs on every node, at the price of one small pod each.")
@@ -84,7 +84,7 @@ class Story:
 
     def _report_victims(self, count: int) -> None:
         def fresh_victims() -> dict[str, str]:
-            events = self._stage.events("Preempted")
+            events = self._cluster.events("Preempted")
             fresh = {pod: message for pod, message in events.items() if pod not in self._victims}
             return fresh if len(fresh) >= count else {}
 
@@ -100,7 +100,7 @@ class Story:
         app: str,
         count: int,
         cpu: int,
-        queue: layout.Queue,
+        queue: layout.DemoQueue,
         memory: str = "2Gi",
         annotations: Json | None = None,
     ) -> None:
@@ -108,17 +108,17 @@ class Story:
             pod = build.pod(
                 f"{app}-{number}", cpu, memory, queue=queue.path, app=app, annotations=annotations
             )
-            self._stage.plane.client.create(pod)
+            self._cluster.plane.client.create(pod)
 
     def _event(self, reason: str, prefix: str) -> tuple[str, str]:
         def told() -> tuple[str, str] | None:
-            events = self._stage.events(reason)
+            events = self._cluster.events(reason)
             return next(((p.name, events[p.name]) for p in self._waiting(prefix) if p.name in events), None)
 
         return self._tell.expect(f"an event {reason} on a {prefix} pod", told)
 
-    def _running(self, prefix: str) -> list[Pod]:
+    def _running(self, prefix: str) -> list[DemoPod]:
         return [pod for pod in self._tell.pods if pod.name.startswith(prefix) and pod.node]
 
-    def _waiting(self, prefix: str) -> list[Pod]:
+    def _waiting(self, prefix: str) -> list[DemoPod]:
         return [pod for pod in self._tell.pods if pod.name.startswith(prefix) and not pod.node]

@@ -5,7 +5,7 @@ Wherever a pod is meant, give its manifest, its name or `namespace/name`. Where 
 
 from app.sandbox import build
 from app.sandbox.client import ignoring
-from app.sandbox.errors import ApiError
+from app.sandbox.errors import RequestFailed
 from app.sandbox.process import free_port
 from tests.e2e.harness.usher import Usher, scheduler_config
 from tests.e2e.harness.waiting import TIMEOUT, consistently, eventually
@@ -79,7 +79,7 @@ class Cluster:
         def attempt():
             try:
                 return self.client.create(manifest)
-            except ApiError as error:
+            except RequestFailed as error:
                 # Admission learns of a new class a moment late.
                 assert "no PriorityClass with name" not in error.message
                 raise
