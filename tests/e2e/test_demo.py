@@ -14,7 +14,7 @@ import pytest
 import yaml
 from rich.console import Console
 
-from app.sandbox.demo.cluster import Pod
+from app.sandbox.demo.cluster import DemoPod
 from app.sandbox.demo.narrator import Narrator
 from app.sandbox.errors import SandboxError
 from tests.e2e.harness.waiting import eventually
@@ -122,7 +122,9 @@ def test_a_missing_program_is_named(start_demo, tmp_path):
 
 
 def test_a_step_that_does_not_happen_is_a_failure():
-    stuck = SimpleNamespace(check_programs=lambda: None, pods=lambda: [Pod("report-1", "root.etl", 2, "")])
+    stuck = SimpleNamespace(
+        check_programs=lambda: None, pods=lambda: [DemoPod("report-1", "root.etl", 2, "")]
+    )
     narrator = Narrator(stuck, Console(), patience=0)
     with pytest.raises(SandboxError, match=r"still waits for a start. The pods are: report-1 \(waiting\)"):
         narrator.expect("a start", lambda: narrator.pods[0].node)
