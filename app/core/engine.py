@@ -3,19 +3,20 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from app.config.partition import Partition
+from app.core.books import registry, totals
+from app.core.books.parts import Options
 from app.core.books.state import State
 from app.core.gangs import assembly, placeholders
 from app.core.holds import binding
 from app.core.intake import applications, cluster_changes, leadership, pod_changes, reconciling
-from app.core.ordering.waitlist import Change
 from app.core.preemption import evictions
 from app.core.records.pod import Pod, Stage
 from app.core.run import gates, loop, webhooks
 from app.core.run.audit import audit
+from app.core.run.pending_events import PendingEvents
 from app.core.run.webhooks import Verdict
-from app.core.views.explain import Herald
 from app.model.cluster import ClusterFacts, NodeFacts
-from app.model.instructions import AnswerBind, Instruction
+from app.model.instructions import Instruction
 from app.model.pod import PodFacts
 from app.model.refusals import NotActing, PodNotFound
 
@@ -37,21 +38,27 @@ class Engine:
         unique_app_ids: bool = False,
         explains: bool = True,
     ) -> None:
-        self.state = State(
-            partition, scheduler_names, now, gangs_enabled=gangs_enabled, unique_app_ids=unique_app_ids
-        )
-        self._herald = Herald(self.state) if explains else None  # a simulation has nobody to tell
+        options = Options(frozenset(scheduler_names), gangs_enabled, unique_app_ids)
+        self.state = State(partition, options, now)
+        self._pending_events = (
+            PendingEvents(self.state) if explains else None
+        )  # a simulation has nobody to tell
         self._listed: dict[str, PodFacts] = {}  # kept until all are in, to be taken oldest first
         self._synced = False
         cluster_changes.configure(self.state, partition)
 
     @property
     def ready(self) -> bool:
-        return self.state.ready
+        return self.state.status.ready
 
     @property
     def acting(self) -> bool:
         return self.state.acting
+
+    @property
+    def tries(self) -> int:
+        """How many times an ask has been tried, granted or not: the measure of the loop's work."""
+        return self.state.tries
 
     # What the watches show
 
@@ -68,20 +75,20 @@ class Engine:
         if not self._synced or facts.uid in self._listed:
             self._listed[facts.uid] = facts
             return
-        pod = self.state.pods.get(facts.uid)
+        pod = self.state.books.pods.get(facts.uid)
         ran_ahead = pod and facts.may_preempt and not pod.facts.may_preempt  # see `_take_in`
         pod_changes.pod_seen(self._at(now), facts)
         if ran_ahead and pod and pod.ask:
-            self.state.waitlist.relane(pod.ask)
+            totals.relane(self.state, pod.ask)
 
     def pod_gone(self, uid: str, now: float) -> None:
         self._listed.pop(uid, None)
         pod_changes.pod_gone(self._at(now), uid)
-        if uid in self.state.evicting:
+        if uid in self.state.evictions.in_flight:
             self.state.timers.at(now + evictions.OUTCOME_LAG, evictions.vanished, self.state, uid)
 
     def pod_uids(self) -> set[str]:
-        return self.state.pods.keys() | self._listed.keys()
+        return self.state.books.pods.keys() | self._listed.keys()
 
     def synced(self, now: float) -> None:
         if not self._synced:
@@ -92,22 +99,25 @@ class Engine:
                 key=lambda pod: (pod.gang.placeholder, pod.receipt is None, pod.created, pod.name),
             )
             # Unlike a generator, a map goes on after an exception: one bad pod cannot keep Usher unready.
-            self._at(now).chores.extend((map(self._replay, order), leadership.become_ready(self.state)))
+            self._at(now).jobs.before_grants(map(self._replay, order))
+            self.state.jobs.before_grants(leadership.become_ready(self.state))
 
     def set_leading(self, leading: bool, now: float) -> None:
         leadership.set_leading(self._at(now), leading)
 
     def set_stale(self, stale: bool, now: float) -> None:
-        if self.state.stale != stale:
-            self._at(now).stale = stale
-            self.state.waitlist.signal(Change.EVERYTHING)
+        leadership.set_stale(self._at(now), stale)
+
+    def set_bound_since(self, uid: str, moment: float) -> None:
+        """Say when a listed pod was bound, as a snapshot can."""
+        registry.set_bound_since(self.state.books.pods[uid], moment)
 
     # Webhooks
 
     def filter(self, pod: PodFacts, nodes: Sequence[str], now: float) -> Verdict:
         state = self._at(now)
         if not state.acting:
-            return Verdict([], NotActing(standby=state.ready))
+            return Verdict([], NotActing(standby=state.status.ready))
         record = self._take_in(pod)
         if record is None:
             return Verdict([], PodNotFound(pod.full_name))
@@ -117,7 +127,7 @@ class Engine:
         return webhooks.filter_nodes(state, record, nodes)
 
     def prioritize(self, pod: PodFacts, nodes: Sequence[str]) -> list[int]:
-        record = self.state.pods.get(pod.uid)
+        record = self.state.books.pods.get(pod.uid)
         if record is None or record.app is None or not record.has_hold:
             return [0] * len(nodes)
         return webhooks.scores(self.state, record, nodes)
@@ -125,11 +135,11 @@ class Engine:
     def bind(self, uid: str, node: str, now: float) -> None:
         state = self._at(now)
         if not state.acting:
-            state.outbox.append(AnswerBind(uid, NotActing(standby=state.ready)))
-        elif pod := state.pods.get(uid):
+            state.answer_bind(uid, NotActing(standby=state.status.ready))
+        elif pod := state.books.pods.get(uid):
             webhooks.bind(state, pod, node)
         else:
-            state.outbox.append(AnswerBind(uid, PodNotFound(uid)))
+            state.answer_bind(uid, PodNotFound(uid))
 
     def preempt(
         self, pod: PodFacts, proposals: Mapping[str, Sequence[str]], now: float
@@ -165,18 +175,17 @@ class Engine:
 
     def fenced(self, fresh: PodFacts, now: float) -> None:
         state = self._at(now)
-        if fresh.uid in state.pods and state.pods[fresh.uid].stage is not Stage.BOUND:
+        if fresh.uid in state.books.pods and state.books.pods[fresh.uid].stage is not Stage.BOUND:
             pod_changes.pod_seen(state, fresh)
-        if (pod := state.pods.get(fresh.uid)) and pod.stage is not Stage.BOUND:
+        if (pod := state.books.pods.get(fresh.uid)) and pod.stage is not Stage.BOUND:
             binding.fenced(state, pod)
 
     def caught_up(self, to: float, now: float) -> None:
-        self._at(now).caught_up_to = to
+        evictions.caught_up(self._at(now), to)
 
     def wants_eviction(self, uid: str) -> bool:
         """Whether the plan that asked for this eviction still stands."""
-        victim, ask, _ = self.state.evicting.get(uid, (None, None, None))
-        return victim is not None and (ask is None or (ask.plan is not None and victim in ask.plan.in_flight))
+        return evictions.is_wanted(self.state, uid)
 
     def eviction_accepted(self, uid: str, now: float) -> None:
         evictions.accepted(self._at(now), uid)
@@ -186,8 +195,10 @@ class Engine:
 
     def placeholder_failed(self, stand_in_uid: str, problem: str, now: float) -> None:
         state = self._at(now)
-        pod = state.stand_ins.get(stand_in_uid)
-        if pod and pod.app and pod.app.gang and state.acting and not placeholders.creation_failed(state, pod):
+        pod = state.books.stand_ins.get(stand_in_uid)
+        if not (pod and pod.stand_in and pod.app and pod.app.gang and state.acting):
+            return
+        if not placeholders.creation_failed(state, pod.app, pod.stand_in):
             message = f"a placeholder could not be created: {problem}"
             assembly.give_up(state, pod.app, pod.app.gang, "PlaceholderCreateFailed", message)
             applications.update_state(state, pod.app)
@@ -197,16 +208,15 @@ class Engine:
     def work(self, now: float, steps: int = 100) -> bool:
         """Do a slice of what is due. Returns whether more is waiting."""
         state = self._at(now)
-        if self._herald:
-            self._herald.keep_ticking()
+        if self._pending_events:
+            self._pending_events.keep_ticking()
         return loop.work(state, steps)
 
     def next_deadline(self) -> float | None:
         return self.state.timers.next_deadline
 
     def take_instructions(self) -> list[Instruction]:
-        instructions, self.state.outbox = self.state.outbox, []
-        return instructions
+        return self.state.take_instructions()
 
     def audit(self, repair: bool) -> Iterator[str | None]:
         return audit(self.state, repair=repair)
@@ -229,23 +239,27 @@ class Engine:
         return self.state
 
     def _binding(self, uid: str, now: float) -> Pod | None:
-        pod = self._at(now).pods.get(uid)
+        pod = self._at(now).books.pods.get(uid)
         return pod if pod and pod.stage is Stage.BINDING else None
 
     def _take_in(self, facts: PodFacts) -> Pod | None:
         """A webhook can outrun the watch, or lag behind it with a pod that is gone."""
         state = self.state
-        if facts.uid not in state.pods and facts.uid not in state.tombstones and not facts.node_name:
+        if (
+            facts.uid not in state.books.pods
+            and facts.uid not in state.books.tombstones
+            and not facts.node_name
+        ):
             # Until the watch shows this pod, it may not have shown the room that was freed before it.
             pod_changes.pod_seen(state, facts._replace(may_preempt=False))
-        pod = state.pods.get(facts.uid)
+        pod = state.books.pods.get(facts.uid)
         if pod and pod.facts.other_gates and not facts.other_gates:
             pod_changes.pod_seen(state, facts)
-            pod = state.pods.get(facts.uid)
+            pod = state.books.pods.get(facts.uid)
         return pod
 
     def _catch_up(self, pod: Pod) -> None:
-        if pod.stage is Stage.WAITING and (pod.app or pod.required_node) and not self.state.chores:
+        if pod.stage is Stage.WAITING and pod.is_managed and not self.state.jobs.block_grants:
             loop.allocate(self.state, WEBHOOK_STEPS)
 
     def _replay(self, first_seen: PodFacts) -> None:

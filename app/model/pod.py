@@ -33,7 +33,7 @@ class Receipt(NamedTuple):
     originator: bool
 
 
-class Rebuff(NamedTuple):
+class FailedAttempt(NamedTuple):
     """A `PodScheduled=False` condition that a scheduling attempt left. Being gated is not one."""
 
     fingerprint: int  # of its reason and message
@@ -76,7 +76,7 @@ class PodFacts(NamedTuple):
 
     gated: bool = False  # by Usher's gate
     other_gates: tuple[str, ...] = ()
-    rebuff: Rebuff | None = None
+    failed_attempt: FailedAttempt | None = None
     woken: bool = False  # carries the wake annotation
     nominated_node: str = ""
 

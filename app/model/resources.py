@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
+from app.model.counts import Counts
+
 Resources: TypeAlias = Mapping[str, int]
 
 CPU = "cpu"
@@ -13,13 +15,13 @@ _BINARY_UNITS = [("Ei", 2**60), ("Pi", 2**50), ("Ti", 2**40), ("Gi", 2**30), ("M
 _DECIMAL_UNITS = [("T", 10**12), ("G", 10**9), ("M", 10**6)]
 
 
-class Tally(dict[str, int]):
-    """A running total. Names whose amount returns to zero are dropped, so an empty tally is falsy."""
+class Tally(Counts[str]):
+    """A running total of resources."""
 
     __slots__ = ()
 
     def add(self, amounts: Resources, times: int = 1) -> None:
-        for name, amount in amounts.items():
+        for name, amount in amounts.items():  # `change`, inlined: every pod passes here dozens of times
             if result := self.get(name, 0) + amount * times:
                 self[name] = result
             else:

@@ -13,6 +13,7 @@ from app.core.engine import Engine
 from app.model import instructions as do
 from app.model import names
 from app.model.cluster import NamespaceFacts
+from app.model.counts import Counts
 from app.model.gang import GangOutcome
 from app.model.pod import GangMarks, PodFacts
 from app.simulator.disruption import DisruptionController
@@ -51,7 +52,7 @@ class Cluster:
         self.ending = 0  # pods whose end is on the agenda
         self.completed = self.departures = 0
         self.evictions_in_a_row = 0  # since a pod last arrived or completed
-        self.running_priorities: dict[int, int] = {}
+        self.running_priorities: Counts[int] = Counts()
         self.victims_of_change: list[Victim] = []
         self._on_created = on_created
         self._placeholders: set[str] = set()
@@ -72,8 +73,8 @@ class Cluster:
         for job in present:
             controller = None if job.template.gang.placeholder else Controller(job, 1, active=1, created=1)
             pod = self._store(job.template, controller)
-            record = self.engine.state.pods[job.template.uid]
-            record.since = bound_at.get(job.template.uid, record.since)
+            if job.template.uid in bound_at:
+                self.engine.set_bound_since(job.template.uid, bound_at[job.template.uid])
             if job.template.deleted_at is not None and pod.started is not None:
                 pod.controller = controller and Controller(job._replace(replaced=False), 1, active=1)
                 self._wind_down(pod, max(self.now, job.template.deleted_at))
@@ -188,7 +189,7 @@ class Cluster:
         self._store(facts, controller)
 
     def _show(self, facts: PodFacts) -> None:
-        if facts.namespace not in self.engine.state.namespaces:
+        if facts.namespace not in self.engine.state.cluster.namespaces:
             labels = {"kubernetes.io/metadata.name": facts.namespace}
             self.engine.seen(NamespaceFacts(facts.namespace, labels), self.now)
         self.engine.pod_seen(facts, self.now)
@@ -262,11 +263,10 @@ class Cluster:
     def _count_running(self, pod: LivePod, sign: int) -> None:
         self.recorder.count_usage(pod.queue, pod.facts.request, sign, self.elapsed)
         self.recorder.meters[pod.queue].running += sign if pod.controller else 0
-        if number := self.running_priorities.pop(pod.facts.priority, 0) + sign:
-            self.running_priorities[pod.facts.priority] = number
+        self.running_priorities.change(pod.facts.priority, sign)
 
     def _queue_of(self, uid: str) -> str:
-        record = self.engine.state.pods.get(uid)
+        record = self.engine.state.books.pods.get(uid)
         return record.app.queue.path if record and record.app and record.app.queue else NO_QUEUE
 
     def _note_eviction(self, entry: Entry) -> None:

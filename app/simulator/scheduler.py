@@ -59,7 +59,7 @@ class Scheduler:
             self._cluster.agenda.at(self._cluster.now + BACKOFF, self._retry_all)
         while self._untried:
             key = next(iter(self._untried))
-            if key in self._refused and self._retry(self._state.pods[next(iter(self._refused[key]))]):
+            if key in self._refused and self._retry(self._state.books.pods[next(iter(self._refused[key]))]):
                 return True
             del self._untried[key]
         return False
@@ -73,7 +73,7 @@ class Scheduler:
             self._activate(entry.pod.uid)
 
     def _attempt(self, uid: str) -> None:
-        pod = self._state.pods.get(uid)
+        pod = self._state.books.pods.get(uid)
         if pod is None or pod.stage is Stage.BOUND or uid in self._at_bind or uid in self._nominees:
             return
         if pod.facts.gated or pod.facts.other_gates:
@@ -81,7 +81,7 @@ class Scheduler:
         self._forget(uid)
         if pod.has_hold:
             self._send(pod.facts, [pod.node])
-        elif not (_is_outsider(pod) and self._place_outsider(pod.facts)) and not pod.is_placeholder:
+        elif not (not pod.is_managed and self._place_unmanaged(pod.facts)) and not pod.is_placeholder:
             self._set_aside(pod)
 
     def _send(self, facts: PodFacts, nodes: list[str]) -> bool:
@@ -91,11 +91,11 @@ class Scheduler:
             self._engine.bind(facts.uid, passed[0], self._cluster.now)
         return bool(passed)
 
-    def _place_outsider(self, facts: PodFacts) -> bool:
-        if self._state.layout.missing_claim(facts):
+    def _place_unmanaged(self, facts: PodFacts) -> bool:
+        if self._state.nodes.missing_claim(facts):
             return False
-        nodes = list(islice(self._state.layout.fitting(facts), SAMPLED_NODES))
-        if nodes and facts.scheduler_name not in self._state.scheduler_names:
+        nodes = list(islice(self._state.nodes.fitting(facts), SAMPLED_NODES))
+        if nodes and facts.scheduler_name not in self._state.options.scheduler_names:
             self._cluster.bind(
                 self._cluster.pods[facts.uid], facts._replace(node_name=nodes[0], running=True)
             )
@@ -104,7 +104,7 @@ class Scheduler:
 
     def _set_aside(self, pod: Pod) -> None:
         facts, app = pod.facts, pod.app
-        if not (facts.may_preempt or _is_outsider(pod)):
+        if not (facts.may_preempt or not pod.is_managed):
             return
         whose = (app if app.is_assembling else app.accounts) if app else facts.scheduler_name
         key = (whose, facts.priority, facts.may_preempt, self._state.waitlist.pod_shape(facts))
@@ -126,7 +126,7 @@ class Scheduler:
     def _retry(self, pod: Pod) -> bool:
         """Returns whether the pod got somewhere, and so left its group."""
         facts = pod.facts
-        if not ((_is_outsider(pod) and self._place_outsider(facts)) or self._preempt(pod)):
+        if not ((not pod.is_managed and self._place_unmanaged(facts)) or self._preempt(pod)):
             return False
         self._forget(facts.uid)
         return True
@@ -135,20 +135,20 @@ class Scheduler:
         facts, cluster = pod.facts, self._cluster
         if not facts.may_preempt or facts.priority <= min(cluster.running_priorities, default=facts.priority):
             return False
-        if not _is_outsider(pod) and not isinstance(why_waiting(self._state, pod), NoRoom):
+        if pod.is_managed and not isinstance(why_waiting(self._state, pod), NoRoom):
             return False  # Usher would veto, or has a plan for it
         candidates = dict(islice(self._candidates(facts), SAMPLED_NODES))
         if not candidates:
             return False
-        if _is_outsider(pod):  # for any other pod, Usher picks the victims from the candidates
+        if not pod.is_managed:  # for any other pod, Usher picks the victims from the candidates
             candidates = {node: self._needed(facts, node, lower) for node, lower in candidates.items()}
         proposals = {node: [other.uid for other in others] for node, others in candidates.items() if others}
-        if facts.scheduler_name in self._state.scheduler_names:
+        if facts.scheduler_name in self._state.options.scheduler_names:
             proposals = self._engine.preempt(facts, proposals, cluster.now)
         if not proposals:
             return pod.ask is not None and pod.ask.plan is not None
         victims = min(proposals.values(), key=self._harm)
-        if _is_outsider(pod):
+        if not pod.is_managed:
             self._nominees[facts.uid] = victims
         for uid in victims:
             cluster.evict(cluster.pods[uid], facts.full_name)
@@ -156,14 +156,14 @@ class Scheduler:
 
     def _candidates(self, facts: PodFacts) -> Iterator[tuple[str, list[PodFacts]]]:
         """Each node on which the pod would fit without the pods of a lower priority, and those pods."""
-        layout = self._state.layout
-        for node in layout.closest(facts):
+        cache = self._state.nodes
+        for node in cache.closest(facts):
             lower = [
                 other.facts
-                for other in self._state.on_node.get(node, ())
+                for other in self._state.books.on_node.get(node, ())
                 if other.facts.priority < facts.priority and other.stage is Stage.BOUND and not other.leaving
             ]
-            if lower and layout.check(facts, node, without=lower) is None:
+            if lower and cache.check(facts, node, without=lower) is None:
                 yield node, lower
 
     def _needed(self, facts: PodFacts, node: str, lower: list[PodFacts]) -> list[PodFacts]:
@@ -171,13 +171,9 @@ class Scheduler:
         victims = lower
         for spared in sorted(lower, key=lambda other: (-other.priority, other.created)):
             others = [victim for victim in victims if victim is not spared]
-            if self._state.layout.check(facts, node, without=others) is None:
+            if self._state.nodes.check(facts, node, without=others) is None:
                 victims = others
         return victims
 
     def _harm(self, victims: list[str]) -> tuple[int, int]:
         return max(self._cluster.pods[uid].facts.priority for uid in victims), len(victims)
-
-
-def _is_outsider(pod: Pod) -> bool:
-    return pod.app is None and not pod.required_node

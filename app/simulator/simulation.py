@@ -124,7 +124,7 @@ class Simulation:
             state, last = self.engine.state, self.cluster.start + self.cluster.recorder.last_change
             policies = [queue.allowance.properties for queue in state.tree.queues.values()]
             delay = max(max(policy.preemption_delay, policy.quota_preemption_delay) for policy in policies)
-            deadlines = [app.gang.deadline or 0.0 for app in state.all_apps() if app.gang]
+            deadlines = [app.gang.deadline or 0.0 for app in state.books.all_apps() if app.gang]
             self._horizon = min(max([last + delay, *deadlines]) + PATIENCE, last + LONGEST_QUIET)
         return when > self._horizon
 
@@ -137,13 +137,13 @@ class Simulation:
         return [pod for pod in self.cluster.pods.values() if pod.started is None and pod.controller]
 
     def _result(self, ended: Ended, seconds: float) -> Result:
-        layout, recorder = self.engine.state.layout, self.cluster.recorder
-        queues = recorder.results(seconds, layout.capacity)
+        cache, recorder = self.engine.state.nodes, self.cluster.recorder
+        queues = recorder.results(seconds, cache.capacity)
         return Result(
             ended=ended,
             seconds=round(seconds, 3),
-            nodes=len(layout.nodes),
-            capacity={name: in_units(name, amount) for name, amount in sorted(layout.capacity.items())},
+            nodes=len(cache.by_name),
+            capacity={name: in_units(name, amount) for name, amount in sorted(cache.capacity.items())},
             fairness=rounded(recorder.contest.index()),
             interval=interval(seconds),
             queues=queues,
@@ -156,19 +156,19 @@ class Simulation:
         state = self.engine.state
         groups: dict[object, list[LivePod]] = {}
         for pod in self._waiting_pods():
-            refusal = why_waiting(state, state.pods[pod.facts.uid])
+            refusal = why_waiting(state, state.books.pods[pod.facts.uid])
             groups.setdefault((pod.queue, type(refusal), getattr(refusal, "owner", None)), []).append(pod)
         rows = [Unstarted(p[0].queue, len(p), p[0].facts.full_name, self._why(p[0])) for p in groups.values()]
         return sorted(rows, key=lambda row: (-row.pods, row.queue))
 
     def _why(self, pod: LivePod) -> str:
         state, facts = self.engine.state, pod.facts
-        if refusal := why_waiting(state, state.pods[facts.uid]):
+        if refusal := why_waiting(state, state.books.pods[facts.uid]):
             return describe(refusal)
-        if claim := state.layout.missing_claim(facts):
+        if claim := state.nodes.missing_claim(facts):
             return describe(MissingClaim(claim))
-        failures = state.layout.survey(facts)
-        nodes = len(state.layout.nodes)
+        failures = state.nodes.diagnose(facts)
+        nodes = len(state.nodes.by_name)
         return describe(NoRoom(facts.request, nodes, failures, kept=nodes - sum(failures.values())))
 
 

@@ -80,7 +80,7 @@ class Driver:
         self._samples.rotate()
         passed = self.engine.filter(pod, self._samples[0], self.now).passed
         if not passed:  # a real scheduler offers only nodes that fit
-            passed = self.engine.filter(pod, [self.engine.state.pods[pod.uid].node], self.now).passed
+            passed = self.engine.filter(pod, [self.engine.state.books.pods[pod.uid].node], self.now).passed
         self.engine.bind(pod.uid, passed[0], self.now)
 
     def _note(self, entry):

@@ -34,7 +34,7 @@ def recreate(world, victim):
     """What a controller does: the same pod under a new name."""
     serial = len(world.log)
     name = f"{victim.name.partition('+')[0]}+{serial}"
-    fresh = {"node_name": "", "receipt": None, "running": False, "rebuff": None, "deleted_at": None}
+    fresh = {"node_name": "", "receipt": None, "running": False, "failed_attempt": None, "deleted_at": None}
     pod = victim._replace(uid=f"{name}#{serial}", name=name, created=world.now - 1, woken=False, **fresh)
     return world._create(pod._replace(nominated_node="", gang=pod.gang._replace(outcome=None, deadline=None)))
 
@@ -77,4 +77,6 @@ def let_through(world, held):
 
 def reserved(world):
     """Pod name to node."""
-    return {pod.facts.name: node for node, pods in world.engine.state.reserved.items() for pod in pods}
+    return {
+        pod.facts.name: node for node, pods in world.engine.state.reservations.by_node.items() for pod in pods
+    }

@@ -215,11 +215,11 @@ def assert_nobody_is_stranded(world):
             refusal, refusals.AwaitingTurn | refusals.BackingOff | refusals.AwaitingVictims
         ), name
         if isinstance(refusal, refusals.NoRoom):
-            assert set(state.layout.fitting(pod)) <= set(state.reserved), name
+            assert set(state.nodes.fitting(pod)) <= set(state.reservations.by_node), name
 
 
 def assert_gangs_are_whole_or_hold_nothing(world):
-    for app in world.engine.state.all_apps():
+    for app in world.engine.state.books.all_apps():
         if app.is_assembling:
             assert not app.used, app.id
         if app.placeholders:
@@ -251,7 +251,20 @@ def test_books_and_promises_hold_under_random_events(seed):
     state = world.run(45).engine.state
     root = state.tree.root
     assert not (
-        world.pods or state.pods or state.apps or state.stand_ins or state.reservations or state.evicting
+        world.pods
+        or state.books.pods
+        or state.books.apps
+        or state.books.stand_ins
+        or state.reservations.all
+        or state.evictions.in_flight
     )
-    assert not (state.on_node or state.held_on or state.leaving or state.waitlist.lanes or state.unbound)
-    assert not (root.used or root.pending or root.promised or root.exposed or root.running or root.doubts)
+    assert not (
+        state.books.on_node
+        or state.books.held_on
+        or state.books.leaving
+        or state.waitlist.lanes
+        or state.books.unbound
+    )
+    assert not (
+        root.used or root.pending or root.promised or root.exposed or root.running or root.pods_in_doubt
+    )

@@ -16,7 +16,7 @@ from app.model import names
 from app.model.cluster import BudgetFacts, DaemonSetFacts, NamespaceFacts, NodeFacts
 from app.model.constraints import Requirement, Selector
 from app.model.gang import GangOutcome, GangSpec, TaskGroup
-from app.model.pod import GangMarks, PodFacts, Rebuff, Submission, User
+from app.model.pod import FailedAttempt, GangMarks, PodFacts, Submission, User
 from app.model.resources import Tally, fits_within
 
 START = 1_000_000.0
@@ -213,7 +213,7 @@ class World:
         return [pod for pod in self.pods.values() if pod.gang.placeholder]
 
     def record(self, name):
-        return self.engine.state.pods[self.pods[name].uid]
+        return self.engine.state.books.pods[self.pods[name].uid]
 
     def why(self, name):
         return why_waiting(self.engine.state, self.record(name))
@@ -225,7 +225,7 @@ class World:
         return self.queue(path).used.get("cpu", 0) / 1000
 
     def app(self, app_id, namespace="default"):
-        return self.engine.state.find_app(namespace, app_id)
+        return self.engine.state.books.find_app(namespace, app_id)
 
     def events(self, name, reason=None):
         events = [i for i in self.log if isinstance(i, do.Announce) and i.pod.name == name]
@@ -286,7 +286,7 @@ class World:
             node_name=bind.node,
             receipt=bind.receipt,
             gang=pod.gang._replace(outcome=bind.gang_outcome or pod.gang.outcome),
-            rebuff=None,
+            failed_attempt=None,
             running=True,
         )
         self._assumed.pop(pod.name, None)
@@ -318,7 +318,7 @@ class World:
         for name in sorted(self.pods):
             self.engine.pod_seen(self.pods[name], self.now)
         self.engine.synced(self.now)
-        while not self.engine.ready or self.engine.state.chores:
+        while not self.engine.ready or self.engine.state.jobs.block_grants:
             self.engine.work(self.now, steps=1)
 
     # The scheduler
@@ -341,7 +341,7 @@ class World:
                 assert set(verdict.passed) <= set(offered)
                 self._assumed[name] = verdict.passed[0]
             else:
-                self._rebuff(name, verdict and verdict.refusal)
+                self._failed_attempt(name, verdict and verdict.refusal)
         return True
 
     def feasible(self, pod):
@@ -357,24 +357,24 @@ class World:
             if fits_within(pod.request, room) and pod.pinned_node in ("", node)
         ]
 
-    def _rebuff(self, name, refusal):
-        rebuff = Rebuff(len(type(refusal).__name__), by_usher=refusal is not None)
-        if self.pods[name].rebuff != rebuff:
-            self.change(name, rebuff=rebuff)
+    def _failed_attempt(self, name, refusal):
+        failed_attempt = FailedAttempt(len(type(refusal).__name__), by_usher=refusal is not None)
+        if self.pods[name].failed_attempt != failed_attempt:
+            self.change(name, failed_attempt=failed_attempt)
 
     def _bind_answered(self, answer):
         self._at_bind.discard(answer.uid)
         name = answer.uid.partition("#")[0]
         if answer.refusal and name in self._assumed and self.pods[name].uid == answer.uid:
             del self._assumed[name]
-            self._rebuff(name, answer.refusal)
+            self._failed_attempt(name, answer.refusal)
             self.after(1, lambda: self._active.setdefault(name))
             self._retry_all()
 
     def _retry_all(self):
         """Freed room makes the scheduler try the pods that its own filters refused."""
         for name, pod in self.pods.items():
-            if pod.rebuff and not pod.rebuff.by_usher and not pod.node_name:
+            if pod.failed_attempt and not pod.failed_attempt.by_usher and not pod.node_name:
                 self._active[name] = None
 
 

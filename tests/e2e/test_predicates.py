@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from app.config.scheduler import scheduler_configuration
-from app.core.nodes.cache import Layout
+from app.core.nodes.cache import NodeCache
 from app.kube.decode.cluster import decode_claim, decode_namespace, decode_node, decode_volume
 from app.kube.decode.pod import decode_pod
 from app.model.refusals import Predicate
@@ -93,19 +93,19 @@ def populate(cluster, rng):
     client.create_all(probes)
 
 
-def read_layout(client):
-    layout = Layout()
+def read_cache(client):
+    cache = NodeCache()
     for kind, decode, keep in [
-        ("Node", decode_node, layout.set_node),
-        ("Namespace", decode_namespace, layout.set_namespace),
-        ("PersistentVolume", decode_volume, layout.set_volume),
-        ("PersistentVolumeClaim", decode_claim, layout.set_claim),
+        ("Node", decode_node, cache.set_node),
+        ("Namespace", decode_namespace, cache.set_namespace),
+        ("PersistentVolume", decode_volume, cache.set_volume),
+        ("PersistentVolumeClaim", decode_claim, cache.set_claim),
     ]:
         for item in client.items(kind):
             keep(decode(item))
     for pod in map(decode_pod, client.items("Pod", fieldSelector="spec.nodeName!=")):
-        layout.seat(pod, pod.node_name)
-    return layout
+        cache.seat(pod, pod.node_name)
+    return cache
 
 
 def selects_unlabelled_namespaces(pod):
@@ -129,7 +129,7 @@ def test_the_scheduler_offers_exactly_the_nodes_that_pass(cluster, recorder, see
 
     probes = eventually(all_tried, 120, "every probe to be tried")
     scheduler.kill()
-    layout = read_layout(cluster.client)
+    cache = read_cache(cluster.client)
     minor = int(cluster.client.request("GET", "/version")["minor"])
     failed, disputes = set(), []
     for manifest in probes:
@@ -137,14 +137,14 @@ def test_the_scheduler_offers_exactly_the_nodes_that_pass(cluster, recorder, see
         if minor >= 34 and selects_unlabelled_namespaces(probe):
             continue
         offered = recorder.offers.get(probe.name, set())  # filter is not called when no node passes
-        results = {name: layout.check(probe, name) for name in NODES}
+        results = {name: cache.check(probe, name) for name in NODES}
         if disputed := {
             name: result for name, result in results.items() if bool(result) == (name in offered)
         }:
             disputes.append(
                 f"{probe.full_name} {dict(probe.labels)} {probe.constraints}: Usher says {disputed}"
             )
-        assert set(layout.fitting(probe)) == {name for name in NODES if results[name] is None}
+        assert set(cache.fitting(probe)) == {name for name in NODES if results[name] is None}
         failed |= {failure.predicate for failure in results.values() if failure}
 
     assert not disputes, "\n".join(disputes)

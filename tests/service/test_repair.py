@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from app.config.loading import default_configuration
+from app.core.books import totals
 from app.kube.watch import WatchHealth
 from app.service import repair
 from app.service.driver import Driver
@@ -22,7 +23,7 @@ def missed_arrival(world):
 
 
 def lost_from_its_lane(world):
-    world.engine.state.waitlist.remove(world.record("waiting").ask)
+    totals.leave_lane(world.engine.state, world.record("waiting").ask)
 
 
 # What goes unnoticed, and the cores that the queue then uses and waits for.
@@ -74,7 +75,7 @@ async def test_drift_is_counted_and_repaired(world, status, monkeypatch, drift):
     assert status.drift_count == 1
     world.scheduler_runs = False
     assert (world.settle().used("q"), world.queue("q").pending.get("cpu", 0) / 1000) == (used, pending)
-    assert world.engine.state.layout.nodes == world.nodes
+    assert world.engine.state.nodes.by_name == world.nodes
 
 
 async def test_a_passing_difference_is_no_drift(world, status):
@@ -94,14 +95,14 @@ async def test_a_stale_view_is_no_evidence(world, status, monkeypatch):
 async def test_what_cannot_be_repaired_ends_the_task(world, status):
     repairer = repairer_of(world, status)
     await repairer.check()
-    world.engine.state.held_on["n"] = 7
+    world.engine.state.books.held_on["n"] = 7
     await repairer.check()
     with pytest.raises(LastingDrift, match="node n miscounts its holds"):
         await repairer.check()
 
 
 async def test_what_a_restart_did_not_mend_causes_no_further_restart(world, status):
-    world.engine.state.held_on["n"] = 7
+    world.engine.state.books.held_on["n"] = 7
     repairer = repairer_of(world, status)
     for _ in range(3):
         await repairer.check()

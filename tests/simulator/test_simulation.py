@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from app.core.books import state
+from app.core.books import parts
 from app.core.preemption.preemptors import GATHER
 from app.simulator import simulation
 from app.simulator.inputs.loading import load_scenario
@@ -164,8 +164,8 @@ def test_a_busy_trace_gives_the_same_bytes_under_any_hash_seed(tmp_path):
 
 def test_memory_is_flat(tmp_path, monkeypatch):
     """The histories are made short, so that they fill early. Anything kept for each pod would then show."""
-    monkeypatch.setattr(state, "TOMBSTONES", 20)
-    monkeypatch.setattr(state, "FINISHED_APPLICATIONS", 5)
+    monkeypatch.setattr(parts, "TOMBSTONES", 20)
+    monkeypatch.setattr(parts, "FINISHED_APPLICATIONS", 5)
     monkeypatch.setattr(consumption, "FINISHED_APPLICATIONS", 5)
     monkeypatch.setattr(tallies, "RECENT_PREEMPTIONS", 5)
     rows = []

@@ -106,7 +106,7 @@ def test_it_holds_no_environment_annotation_or_secret(world):
 
 
 def test_it_is_refused_until_the_cluster_is_read(world):
-    world.engine.state.ready = False
+    world.engine.state.status.ready = False
     assert take(world).status_code == 503
 
 

@@ -3,22 +3,23 @@
 import heapq
 from collections.abc import Iterator
 from itertools import count
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
-Rank: TypeAlias = tuple[Any, ...]
+R = TypeVar("R", bound=tuple[Any, ...])
 
 _tickets = count()
 
 
-class Ranking(Generic[T]):
-    """A heap whose outdated entries are skipped when they surface. Flat entries compare quicker."""
+class Ranking(Generic[T, R]):
+    """Items by rank, lowest first. It is a heap whose outdated entries are skipped when they surface."""
 
     __slots__ = ("_current", "_heap")
 
     def __init__(self) -> None:
-        self._current: dict[T, Rank] = {}
-        self._heap: list[Rank] = []  # the rank's parts, a ticket and the item
+        # An entry is the rank's parts, a ticket and the item: flat tuples compare quicker.
+        self._current: dict[T, tuple[Any, ...]] = {}
+        self._heap: list[tuple[Any, ...]] = []
 
     def __len__(self) -> int:
         return len(self._current)
@@ -30,7 +31,7 @@ class Ranking(Generic[T]):
         """In no particular order."""
         return iter(self._current)
 
-    def put(self, item: T, rank: Rank) -> None:
+    def put(self, item: T, rank: R) -> None:
         old = self._current.get(item)
         if old is not None and old[:-2] == rank:
             return

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from app.core.books import totals
 from app.core.books.state import State
 from app.model.constraints import Constraints
 
@@ -12,12 +13,12 @@ def learn(state: State, constraints: Constraints) -> None:
     selected, keys = state.waitlist.selected_labels, _keys(constraints)
     if keys <= selected:
         return
-    if len(selected) > state.selected_labels_in_use + SPARE_KEYS:
-        distinct = {id(pod.facts.constraints): pod.facts.constraints for pod in state.pods.values()}
-        selected.intersection_update(key for each in distinct.values() for key in _keys(each))
-        state.selected_labels_in_use = len(selected)
-    selected |= keys
-    state.chores.append(_relane_all(state))
+    if len(selected) > state.books.selected_labels_in_use + SPARE_KEYS:
+        distinct = {id(pod.facts.constraints): pod.facts.constraints for pod in state.books.pods.values()}
+        selected = selected & {key for each in distinct.values() for key in _keys(each)}
+        state.books.selected_labels_in_use = len(selected)
+    state.waitlist.select_labels(selected | keys)
+    state.jobs.before_grants(_relane_all(state))
 
 
 def _keys(constraints: Constraints) -> set[str]:
@@ -30,7 +31,7 @@ def _keys(constraints: Constraints) -> set[str]:
 
 
 def _relane_all(state: State) -> Iterator[None]:
-    for pod in list(state.unbound):
+    for pod in list(state.books.unbound):
         if pod.ask and pod.ask.pods[0] is pod:
-            state.waitlist.relane(pod.ask)
+            totals.relane(state, pod.ask)
         yield

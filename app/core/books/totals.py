@@ -1,20 +1,24 @@
 """The only writer of totals. A pod is taken off the books, changed, and put back on."""
 
 from app.core.books.state import State
-from app.core.ordering.waitlist import Change
+from app.core.records.accounts import Account
 from app.core.records.application import Application
+from app.core.records.asks import Ask, Lane
 from app.core.records.pod import Pod, Stage
 from app.core.records.queue import Queue
+from app.core.records.triggers import Change, NodeChanged, PodChanged
 from app.model.pod import PodFacts
-from app.model.resources import Resources
+from app.model.resources import Resources, Tally
 
 
 def enter(state: State, pod: Pod) -> None:
+    """Put the pod on the books as it stands."""
     _book(state, pod, 1)
     _recount(state, pod.app)
 
 
 def strike(state: State, pod: Pod) -> None:
+    """Take the pod off the books, and wake what waits for its room or quota."""
     _book(state, pod, -1)
     _recount(state, pod.app)
     _signal_release(state, pod, pod.node)
@@ -42,6 +46,7 @@ def move(state: State, pod: Pod, stage: Stage, node: str) -> None:
 
 
 def restate(state: State, pod: Pod, facts: PodFacts) -> None:
+    """Give the pod new facts."""
     old = pod.facts
     if facts.request != old.request or facts.priority != old.priority or facts.uid != old.uid:
         _book(state, pod, -1)
@@ -52,7 +57,7 @@ def restate(state: State, pod: Pod, facts: PodFacts) -> None:
         return
     pod.facts = facts
     if pod.node:
-        state.layout.seat(facts, pod.node, pod.lasting)
+        state.nodes.seat(facts, pod.node, pod.permanent)
         if facts.labels != old.labels or facts.deleted_at != old.deleted_at:
             state.waitlist.signal(Change.NEIGHBOURS)
 
@@ -62,15 +67,81 @@ def set_leaving(state: State, pod: Pod, leaving: bool) -> None:
         _book(state, pod, -1)
         pod.leaving = leaving
         _book(state, pod, 1)
-        state.waitlist.signal(pod.node)
-        state.waitlist.signal(pod)
+        state.waitlist.signal(NodeChanged(pod.node))
+        state.waitlist.signal(PodChanged(pod))
 
 
-def set_doubted(state: State, pod: Pod, doubted: bool) -> None:
-    if pod.doubted != doubted and not pod.gone:
+def set_in_doubt(state: State, pod: Pod, in_doubt: bool) -> None:
+    if pod.in_doubt != in_doubt and not pod.gone:
         _book(state, pod, -1)
-        pod.doubted = doubted
+        pod.in_doubt = in_doubt
         _book(state, pod, 1)
+
+
+def set_daemon_traits(state: State, pod: Pod, permanent: bool, required_node: str) -> None:
+    strike(state, pod)
+    pod.permanent, pod.required_node = permanent, required_node
+    enter(state, pod)
+
+
+def join_lane(state: State, ask: Ask) -> None:
+    _book_exposed(ask, state.waitlist.add(ask), 1)
+
+
+def leave_lane(state: State, ask: Ask) -> None:
+    if lane := ask.lane:
+        state.waitlist.remove(ask, lane)
+        _book_exposed(ask, lane, -1)
+
+
+def relane(state: State, ask: Ask) -> None:
+    """Move a waiting ask to the lane that suits it now."""
+    if ask.lane:
+        leave_lane(state, ask)
+        join_lane(state, ask)
+
+
+def relane_app(state: State, app: Application) -> None:
+    """The application began or ceased to count as running, which some lanes are chosen by."""
+    fair = app.queue and app.queue.allowance.properties.fair_applications
+    if fair or any(account.max_applications for account in app.accounts):
+        for ask in list(app.asks):
+            relane(state, ask)
+
+
+def count_release(state: State) -> None:
+    """Room that was held or reserved is free, or bound."""
+    state.books.releases += 1
+
+
+def list_in_queue(app: Application, queue: Queue) -> bool:
+    """Returns whether it is the queue's first application of its namespace."""
+    queue.apps[app] = None
+    return queue.app_namespaces.change(app.namespace, 1) == 1
+
+
+def unlist_from_queue(app: Application, queue: Queue) -> bool:
+    """Returns whether it was the queue's last application of its namespace."""
+    del queue.apps[app]
+    return queue.app_namespaces.change(app.namespace, -1) == 0
+
+
+def correct(booked: Tally, actual: Resources) -> None:
+    """Overwrite a total that the audit found to be wrong."""
+    booked.clear()
+    booked.update(actual)
+
+
+def reseat(state: State, node: str) -> None:
+    """Seat on the node exactly the pods that are booked there."""
+    for facts in list(state.nodes.seated(node).values()):
+        state.nodes.unseat(facts, node)
+    for pod in state.books.on_node.get(node, ()):
+        state.nodes.seat(pod.facts, node, pod.permanent)
+
+
+def correct_counts(account: Account, running: int, pods_in_doubt: int) -> None:
+    account.running, account.pods_in_doubt = running, pods_in_doubt
 
 
 def promise(state: State, app: Application | None, request: Resources, sign: int) -> None:
@@ -80,8 +151,8 @@ def promise(state: State, app: Application | None, request: Resources, sign: int
     app.promised.add(request, sign)
     for account in app.accounts:
         account.promised.add(request, sign)
-        if sign < 0:
-            state.waitlist.signal(account.owner)
+    if sign < 0:
+        state.waitlist.quota_freed(app.accounts)
     _recount(state, app)
 
 
@@ -123,35 +194,37 @@ def _book(state: State, pod: Pod, sign: int) -> None:
 def _book_room(state: State, pod: Pod, sign: int) -> None:
     _count_hold(state, pod, sign)
     if sign > 0:
-        state.layout.seat(pod.facts, pod.node, pod.lasting)
-        state.on_node.setdefault(pod.node, {})[pod] = None
+        state.nodes.seat(pod.facts, pod.node, pod.permanent)
+        state.books.on_node.add(pod.node, pod)
         if pod.leaving:
-            state.leaving[pod] = None
+            state.books.leaving[pod] = None
     else:
-        state.layout.unseat(pod.facts, pod.node, pod.lasting)
-        state.leaving.pop(pod, None)
-        neighbours = state.on_node[pod.node]
-        del neighbours[pod]
-        if not neighbours:
-            del state.on_node[pod.node]
+        state.nodes.unseat(pod.facts, pod.node, pod.permanent)
+        state.books.leaving.pop(pod, None)
+        state.books.on_node.discard(pod.node, pod)
 
 
 def _book_waiting(state: State, pod: Pod, app: Application, sign: int) -> None:
     request, priority = pod.facts.request, pod.facts.priority
     app.pending.add(request, sign)
-    app.priorities[priority] = app.priorities.get(priority, 0) + sign
-    if not app.priorities[priority]:
-        del app.priorities[priority]
+    app.priorities.change(priority, sign)
     if app.queue:
         app.queue.count_priority(priority, sign)
         for queue in app.queue.lineage:
             queue.pending.add(request, sign)
-    if pod.doubted:
-        app.doubts += sign
+    if pod.in_doubt:
+        app.pods_in_doubt += sign
         for account in app.accounts:
-            account.doubts += sign
+            account.pods_in_doubt += sign
         if sign > 0:
-            state.to_fence[pod] = None
+            state.deferred.fence(pod)
+
+
+def _book_exposed(ask: Ask, lane: Lane, sign: int) -> None:
+    if ask.app and not lane.gated:
+        for account in ask.app.accounts:
+            account.exposed.add(ask.request, sign)
+            account.exposed_apps.change(ask.app, sign)
 
 
 def _book_app(state: State, app: Application, sign: int) -> None:
@@ -162,9 +235,9 @@ def _book_app(state: State, app: Application, sign: int) -> None:
         account.leaving.add(app.leaving, sign)
         account.promised.add(app.promised, sign)
         account.running += sign * app.counted
-        account.doubts += sign * app.doubts
-        if sign < 0 and app.counted:
-            state.waitlist.signal(account.owner)
+        account.pods_in_doubt += sign * app.pods_in_doubt
+    if sign < 0 and app.counted:
+        state.waitlist.quota_freed(app.accounts)
     for queue in app.queue.lineage:
         queue.pending.add(app.pending, sign)
     for priority, pods in app.priorities.items():
@@ -174,9 +247,7 @@ def _book_app(state: State, app: Application, sign: int) -> None:
 
 def _count_hold(state: State, pod: Pod, sign: int) -> None:
     if pod.node and pod.stage is not Stage.BOUND:
-        holds = state.held_on[pod.node] = state.held_on.get(pod.node, 0) + sign
-        if not holds:
-            del state.held_on[pod.node]
+        state.books.held_on.change(pod.node, sign)
 
 
 def _recount(state: State, app: Application | None) -> None:
@@ -185,16 +256,15 @@ def _recount(state: State, app: Application | None) -> None:
     app.counted = counted
     for account in app.accounts:
         account.running += 1 if counted else -1
-        if not counted:
-            state.waitlist.signal(account.owner)
+    if not counted:
+        state.waitlist.quota_freed(app.accounts)
     if app.asks:
-        state.apps_to_relane[app] = None
+        state.deferred.relane(app)
 
 
 def _signal_release(state: State, pod: Pod, node: str) -> None:
     if node:
-        state.releases += 1
+        count_release(state)
         state.waitlist.room_freed(node)
-        state.waitlist.signal(pod)
-        for account in pod.app.accounts if pod.app else ():
-            state.waitlist.signal(account.owner)
+        state.waitlist.signal(PodChanged(pod))
+        state.waitlist.quota_freed(pod.app.accounts if pod.app else ())

@@ -5,14 +5,16 @@ What cannot be told from the pods themselves, the deadline and the outcome, is w
 """
 
 from app.core.base.journal import Ending
+from app.core.books import registry, totals
 from app.core.books.state import State
 from app.core.gangs import placeholders, roster, swaps
-from app.core.gangs.queueing import line_up
+from app.core.gangs.queueing import enqueue
 from app.core.gangs.reports import announce, progress, report, report_refusal, send_report
 from app.core.holds import binding, grants
 from app.core.records.accounts import check_size
-from app.core.records.application import Application, Gang
+from app.core.records.application import Application
 from app.core.records.asks import Ask, order
+from app.core.records.gang import Gang
 from app.core.records.pod import Pod, Stage
 from app.model import names
 from app.model.gang import GangOutcome, GangSpec
@@ -28,10 +30,12 @@ TIMED_OUT, CREATION_FAILED = "ResourceReservationTimeout", "PlaceholderCreateFai
 def join(state: State, app: Application, pod: Pod) -> None:
     """Take in what a pod that is new, or newly bound, says of the application's gang."""
     spec = pod.facts.gang.spec
-    seen_at = state.now if state.ready else pod.since  # pods found at start-up have had their time to settle
+    seen_at = (
+        state.now if state.status.ready else pod.since
+    )  # pods found at start-up have had their time to settle
     if pod.is_placeholder:
-        state.apps_to_review[app] = None
-    elif app.gang is None and isinstance(spec, GangSpec) and state.gangs_enabled:
+        state.deferred.review(app)
+    elif app.gang is None and isinstance(spec, GangSpec) and state.options.gangs_enabled:
         gang = app.gang = Gang(spec, seen_at)
         if any(other.node and not other.has_hold for other in app.pods):
             gang.outcome = GangOutcome.STARTED
@@ -43,6 +47,16 @@ def join(state: State, app: Application, pod: Pod) -> None:
     elif app.gang and pod.facts.gang.group:
         app.gang.changed_at = max(app.gang.changed_at, seen_at)
     read_marks(state, app, pod)
+
+
+def leave(state: State, app: Application, pod: Pod) -> None:
+    """Take note that a pod of the application is gone."""
+    if gang := app.gang:
+        gang.stored -= {(pod.facts.uid, names.GANG_DEADLINE), (pod.facts.uid, names.GANG_OUTCOME)}
+        if gang.outcome is None:
+            state.deferred.review(app)
+            if not pod.is_placeholder:
+                gang.changed_at = state.now
 
 
 def read_marks(state: State, app: Application, pod: Pod) -> None:
@@ -59,14 +73,15 @@ def read_marks(state: State, app: Application, pod: Pod) -> None:
             _withdraw(state, app, gang)
             late = gang.deadline is not None and state.now >= gang.deadline
             gang.failure = (TIMED_OUT if late else CREATION_FAILED, "the gang gave up before Usher restarted")
-        state.apps_to_review[app] = None
+        state.deferred.review(app)
     elif gang.assembling and (marks.outcome or pod.facts.node_name):
         gang.outcome = marks.outcome or GangOutcome.STARTED
-        state.apps_to_review[app] = None
+        state.deferred.review(app)
         _let_members_go(state, app, gang)
 
 
 def review(state: State, app: Application) -> None:
+    """Do what is due for the application's gang and placeholders."""
     gang = app.gang
     if gang is None or gang.outcome is GangOutcome.DISSOLVED or gang.failure or app.unplaced:
         placeholders.dismiss_all(state, app, Ending.STOPPED)
@@ -79,14 +94,14 @@ def review(state: State, app: Application) -> None:
 
 
 def resume(state: State, app: Application) -> None:
-    """On taking over. What this process decided earlier may never have been sent."""
-    state.apps_to_review[app] = None
+    """Decide anew on taking over: what this process decided earlier may never have been sent."""
+    state.deferred.review(app)
     placeholders.forget_requests(state, app)
     if gang := app.gang:
         gang.stored.clear()
         if gang.failure:
             for pod in app.pods:
-                pod.ending = None
+                registry.set_ending(pod, None)
         elif gang.outcome is GangOutcome.STARTED:
             swaps.resume(state, app, gang)
 
@@ -98,23 +113,25 @@ def disband(state: State, app: Application) -> None:
         placeholders.dismiss_stand_ins(state, gang)
         app.gang = None
     if any(pod.ending is None for pod in app.placeholders):
-        state.apps_to_review[app] = None
+        state.deferred.review(app)
 
 
 def refused(state: State, ask: Ask, refusal: Refusal, *, fits_quota: bool) -> None:
+    """Take note that the gang's ask was refused. Its clock starts once only room is lacking."""
     app = ask.app
     if app is None or (gang := app.gang) is None:
         return
     _release_bound_placeholders(state, app)
     if fits_quota and gang.deadline is None and not _waits_in_line(state, ask):
         gang.deadline = state.now + gang.spec.timeout
-        state.apps_to_review[app] = None
+        state.deferred.review(app)
     if gang.deadline is not None and state.now >= gang.deadline:
-        state.apps_to_review[app] = None
+        state.deferred.review(app)
     report_refusal(state, app, gang, refusal)
 
 
 def give_up(state: State, app: Application, gang: Gang, reason: str, message: str) -> None:
+    """Fail a Hard gang's pods, or let a Soft gang's run one by one."""
     _withdraw(state, app, gang)
     placeholders.dismiss_all(state, app, Ending.TIMED_OUT)
     if gang.spec.hard:
@@ -130,22 +147,22 @@ def give_up(state: State, app: Application, gang: Gang, reason: str, message: st
 
 
 def store_outcome(state: State, pod: Pod) -> None:
-    """A bound pod has the outcome from its Binding. One that has to wait may outlast all of those."""
+    """Write the gang's outcome on a waiting pod, which may outlast all that got it with their Binding."""
     gang = pod.app.gang if pod.app else None
     if gang and gang.outcome and pod.facts.gang.outcome is None and not pod.is_placeholder:
         _store(state, gang, pod, names.GANG_OUTCOME, gang.outcome.value)
 
 
 def _assemble(state: State, app: Application, gang: Gang) -> None:
-    ask = gang.ask = gang.ask or Ask([], app, placeholders.originator(app).since, is_gang=True)
+    ask = gang.joint_ask = gang.joint_ask or Ask(app, placeholders.originator(app).since, is_gang=True)
     has_room = (ask.held_at is not None or ask.plan is not None) and roster.is_intact(state, gang)
     if has_room and ask.held_at is not None:
         gang.deadline = gang.deadline or state.now + gang.spec.timeout
         _bind(state, app, gang, ask)
     # With no news, this process has not tried it yet: it may be waiting for victims of the last one.
-    elif not has_room and gang.news and gang.deadline is not None and state.now >= gang.deadline:
+    elif not has_room and gang.report and gang.deadline is not None and state.now >= gang.deadline:
         waited = f"not all {gang.size} members could start within {gang.spec.timeout:g} s"
-        give_up(state, app, gang, TIMED_OUT, f"{waited} ({gang.news.text})")
+        give_up(state, app, gang, TIMED_OUT, f"{waited} ({gang.report.text})")
     elif not has_room:
         _seek_room(state, app, gang, ask)
     if not gang.assembling:
@@ -178,22 +195,20 @@ def _seek_room(state: State, app: Application, gang: Gang, ask: Ask) -> None:
     request = total(pod.facts.request for pod in members)
     if ask.held_at is not None or members != ask.pods or request != ask.request:
         _withdraw(state, app, gang)
-        ask.pods, ask.request = members, request
-        for pod in members:
-            pod.ask = ask
+        ask.take(members)
     gang.roster = places
     if places and not members:
         _bind(state, app, gang, ask)
     elif members and ask.lane is None and ask.backoff is None:
         ask.urgent = len(members) < len(places)
-        state.waitlist.add(ask)
+        totals.join_lane(state, ask)
 
 
 def _release_bound_placeholders(state: State, app: Application) -> None:
     """A gang keeps no part of its room while it waits, or two could deadlock."""
     for pod in [pod for pod in app.placeholders if pod.stage is Stage.BOUND and pod.ending is None]:
         placeholders.dismiss(state, pod, Ending.STOPPED)
-        state.apps_to_review[app] = None
+        state.deferred.review(app)
 
 
 def _bind(state: State, app: Application, gang: Gang, ask: Ask) -> None:
@@ -203,12 +218,12 @@ def _bind(state: State, app: Application, gang: Gang, ask: Ask) -> None:
     So a member counts from its first call until the scheduler refuses it.
     """
     pending = [pod for pod in gang.roster if pod.stage is not Stage.BOUND]
-    gang.sent_to_bind.update(pod for pod in pending if pod.bind_called_at is not None)
-    if awaited := [pod for pod in pending if pod not in gang.sent_to_bind or pod.due_at is not None]:
+    gang.sent_to_bind.update(pod for pod in pending if pod.progress.bind_called_at is not None)
+    if awaited := [pod for pod in pending if pod not in gang.sent_to_bind or pod.progress.due_at is not None]:
         _await_scheduler(state, app, gang, ask, awaited)
         return
     first = [pod for pod in pending if pod.is_placeholder]
-    calling = [pod for pod in first or pending if pod.has_hold and pod.bind_called_at is not None]
+    calling = [pod for pod in first or pending if pod.has_hold and pod.progress.bind_called_at is not None]
     if pending and not (calling and binding.may_post(state, calling)):
         return
     if not first:
@@ -233,31 +248,26 @@ def _is_starting(state: State, ask: Ask) -> bool:
 def _start(state: State, app: Application, gang: Gang, ask: Ask, members: list[Pod]) -> None:
     """From here on each member keeps its own hold, so that one's failed bind costs the others nothing."""
     announce(state, app, f"started: all {gang.size} members have room")
-    ask.held_at, ask.pods = None, []
-    for pod in gang.roster:
-        pod.ask = None
-    for pod in members:
-        pod.ask = Ask([pod], app, pod.since, urgent=True, request=pod.facts.request)
-        grants.start_clock(state, pod.ask)
+    grants.split(state, ask, members)
     gang.outcome = GangOutcome.STARTED
-    state.apps_to_review[app] = None
+    state.deferred.review(app)
     _let_members_go(state, app, gang)
 
 
 def _let_members_go(state: State, app: Application, gang: Gang) -> None:
     """The gang has an outcome, so its pods queue one by one."""
     _withdraw(state, app, gang)
-    gang.ask = gang.too_large = None
+    gang.joint_ask = gang.too_large = None
     gang.sent_to_bind.clear()
     placeholders.dismiss_stand_ins(state, gang)
     for pod in app.pods:
-        if pod in state.unbound:  # not one that is only now being taken in
-            line_up(state, pod)
+        if pod in state.books.unbound:  # not one that is only now being taken in
+            enqueue(state, pod)
 
 
 def _withdraw(state: State, app: Application, gang: Gang) -> None:
-    if gang.ask and gang.ask.pods:
-        grants.withdraw(state, gang.ask, progress(app, gang))
+    if gang.joint_ask and gang.joint_ask.pods:
+        grants.withdraw(state, gang.joint_ask, progress(app, gang))
     gang.roster = []
 
 
@@ -271,7 +281,7 @@ def _fail_waiting(state: State, app: Application, gang: Gang, reason: str, messa
         return
     for pod in others or waiting:
         if pod.ending is None:
-            pod.ending = Ending.CANCELLED
+            registry.set_ending(pod, Ending.CANCELLED)
             state.emit(FailPod(pod.facts, reason, message))
 
 
@@ -283,11 +293,11 @@ def _store(state: State, gang: Gang, pod: Pod, key: str, value: str) -> None:
 
 def _waits_in_line(state: State, ask: Ask) -> bool:
     """Whether an earlier gang that could one day fit is waiting in the same leaf."""
-    rank, capacity = order(ask), state.layout.capacity
+    rank, capacity = order(ask), state.nodes.capacity
     return any(
         order(other) < rank
         and all(amount <= capacity.get(name, 0) for name, amount in other.request.items())
         and not check_size(other.app.accounts if other.app else (), other.request, len(other.pods))
-        and all(next(state.layout.closest(pod.facts), None) for pod in (other.pods[0], other.pods[-1]))
+        and all(next(state.nodes.closest(pod.facts), None) for pod in (other.pods[0], other.pods[-1]))
         for other in (ask.queue.waiting_gangs if ask.queue else ())
     )

@@ -1,7 +1,7 @@
 """Placeholder pods: making them and removing them.
 
-A stand-in is a placeholder on paper. It waits and holds room like any pod, so a gang deep in a backlog
-creates nothing. When the real placeholder turns up, it takes over the stand-in's record.
+A stand-in is a placeholder that does not exist yet. It waits and holds room like any pod, so a gang deep in a
+backlog creates nothing. When the real placeholder turns up, it takes over the stand-in's record.
 """
 
 import hashlib
@@ -11,11 +11,12 @@ from itertools import count
 
 from app.core.base.journal import Ending
 from app.core.base.timers import HORIZON
-from app.core.books import totals
+from app.core.books import registry, totals
 from app.core.books.state import State
-from app.core.holds import grants
-from app.core.records.application import Application, Gang
-from app.core.records.pod import Pod
+from app.core.holds import grants, wakes
+from app.core.records.application import Application
+from app.core.records.gang import Gang
+from app.core.records.pod import Pod, StandIn
 from app.core.seating import reservations
 from app.model import names
 from app.model.gang import TaskGroup
@@ -64,12 +65,10 @@ def new_stand_ins(state: State, app: Application, gang: Gang, group: TaskGroup) 
     for index in count():
         digest = hashlib.sha256(ascii((app.id, owner.uid, group.name, index)).encode()).hexdigest()
         name = f"{stem}-{digest[:10]}"
-        if name not in taken and stand_in_uid(app.namespace, name) not in state.tombstones:
-            pod = Pod(template._replace(uid=stand_in_uid(app.namespace, name), name=name), state.now, app)
-            pod.stand_in = True
-            gang.stand_ins[pod] = None
-            state.stand_ins[pod.facts.uid] = pod
-            totals.enter(state, pod)
+        if name not in taken and stand_in_uid(app.namespace, name) not in state.books.tombstones:
+            facts = template._replace(uid=stand_in_uid(app.namespace, name), name=name)
+            pod = Pod(facts, state.now, app, stand_in=StandIn())
+            registry.add_stand_in(state, gang, pod)
             yield pod
 
 
@@ -78,38 +77,37 @@ def create_missing(state: State, app: Application, gang: Gang) -> None:
         return
     groups = {group.name: group for group in gang.spec.groups}
     owner = originator(app).facts
-    for pod in [pod for pod in gang.stand_ins if pod.create_at <= state.now]:
-        pod.create_at = state.now + RECREATE_AFTER
-        facts = pod.facts._replace(gang=pod.facts.gang._replace(deadline=gang.deadline))
-        state.emit(CreatePlaceholder(facts, groups[facts.gang.group], gang.spec, owner))
-    review_at(state, app, min(pod.create_at for pod in gang.stand_ins))
+    stand_ins = {pod: pod.stand_in for pod in gang.stand_ins if pod.stand_in}
+    for pod, stand_in in stand_ins.items():
+        if stand_in.create_at <= state.now:
+            stand_in.create_at = state.now + RECREATE_AFTER
+            facts = pod.facts._replace(gang=pod.facts.gang._replace(deadline=gang.deadline))
+            state.emit(CreatePlaceholder(facts, groups[facts.gang.group], gang.spec, owner))
+    review_at(state, app, min(stand_in.create_at for stand_in in stand_ins.values()))
 
 
-def creation_failed(state: State, pod: Pod) -> bool:
+def creation_failed(state: State, app: Application, stand_in: StandIn) -> bool:
     """Returns whether it will be tried again."""
-    pod.create_at = state.now + 2.0**pod.attempts / 2
-    if not state.stale:  # an API server that is away says nothing of the gang
-        pod.attempts += 1
-    if pod.app:
-        review_at(state, pod.app, pod.create_at)
-    return pod.attempts < CREATION_ATTEMPTS
+    stand_in.create_at = state.now + 2.0**stand_in.failures / 2
+    if not state.status.stale:  # an API server that is away says nothing of the gang
+        stand_in.failures += 1
+    review_at(state, app, stand_in.create_at)
+    return stand_in.failures < CREATION_ATTEMPTS
 
 
 def materialise(state: State, facts: PodFacts) -> Pod | None:
-    """Let a new placeholder take over from its stand-in, with whatever room that has."""
-    pod = state.stand_ins.pop(stand_in_uid(facts.namespace, facts.name), None)
+    """Let a new placeholder take over from its stand-in, if it has one."""
+    pod = state.books.stand_ins.get(stand_in_uid(facts.namespace, facts.name))
     if pod is None or pod.app is None or pod.app.gang is None:
         return None
-    del pod.app.gang.stand_ins[pod]
-    pod.app.placeholders[pod] = state.unbound[pod] = None
-    state.pods[facts.uid] = pod
-    pod.stand_in, pod.attempts, pod.touched_at = False, 0, state.now
-    totals.restate(state, pod, facts._replace(node_name=""))
-    state.apps_to_review[pod.app] = None
+    registry.replace_stand_in(state, pod.app, pod.app.gang, pod, facts)
+    wakes.note_created(state, pod)
+    state.deferred.review(pod.app)
     return pod
 
 
 def dismiss(state: State, pod: Pod, ending: Ending) -> None:
+    """Delete a placeholder, or drop a stand-in."""
     app = pod.app
     if app is None or pod.ending is not None:
         return
@@ -118,11 +116,9 @@ def dismiss(state: State, pod: Pod, ending: Ending) -> None:
     if app.gang and ending in (Ending.REPLACED, Ending.TIMED_OUT):
         (app.gang.replaced if ending is Ending.REPLACED else app.gang.timed_out)[pod.facts.gang.group] += 1
     if pod.stand_in and app.gang:
-        totals.strike(state, pod)
-        pod.gone = True
-        del app.gang.stand_ins[pod], state.stand_ins[pod.facts.uid]
+        registry.remove_stand_in(state, app.gang, pod)
     else:
-        pod.ending = ending
+        registry.set_ending(pod, ending)
         totals.set_leaving(state, pod, True)
         state.emit(DeletePlaceholder(pod.facts))
 
@@ -139,7 +135,7 @@ def dismiss_stand_ins(state: State, gang: Gang) -> None:
 
 def ended(state: State, facts: PodFacts) -> None:
     """A placeholder that failed, or that a finalizer keeps, takes no room but still has its name."""
-    state.tombstones[stand_in_uid(facts.namespace, facts.name)] = None
+    registry.add_tombstone(state, stand_in_uid(facts.namespace, facts.name))
     if facts.deleted_at is None:
         state.emit(DeletePlaceholder(facts))
 
@@ -147,14 +143,15 @@ def ended(state: State, facts: PodFacts) -> None:
 def forget_requests(state: State, app: Application) -> None:
     """Have creations and deletions decided anew."""
     for pod in app.placeholders:
-        pod.ending = None
-        reservations.reprieve(state, pod)
+        registry.set_ending(pod, None)
+        reservations.spare_victim(state, pod)
     for pod in app.gang.stand_ins if app.gang else ():
-        pod.create_at = 0.0
+        if pod.stand_in:
+            pod.stand_in.create_at = 0.0
 
 
 def is_usable(state: State, pod: Pod) -> bool:
-    has_lost_node = pod.node and pod.node not in state.layout.nodes
+    has_lost_node = pod.node and pod.node not in state.nodes.by_name
     return pod.ending is None and not (pod.leaving or has_lost_node or is_orphan(pod))
 
 
@@ -166,15 +163,15 @@ def is_orphan(pod: Pod) -> bool:
 
 def review_at(state: State, app: Application, when: float) -> None:
     gang, when = app.gang, min(when, state.now + HORIZON)
-    if gang and (gang.alarm is None or when < gang.alarm):
-        gang.alarm = when
+    if gang and (gang.review_alarm is None or when < gang.review_alarm):
+        gang.review_alarm = when
         state.timers.at(when, _ring, state, app, when)
 
 
 def _ring(state: State, app: Application, when: float) -> None:
-    if app.gang and app.gang.alarm == when:
-        app.gang.alarm = None
-        state.apps_to_review[app] = None
+    if app.gang and app.gang.review_alarm == when:
+        app.gang.review_alarm = None
+        state.deferred.review(app)
 
 
 def _dns_safe(text: str, length: int) -> str:

@@ -5,7 +5,8 @@ from collections.abc import Hashable
 
 from app.core.books.state import State
 from app.core.gangs import placeholders
-from app.core.records.application import Application, Gang, GangNews
+from app.core.records.application import Application
+from app.core.records.gang import Gang, GangReport
 from app.model.refusals import AwaitingGang, NoRoom, Refusal, TooLargeForQuota
 from app.model.wording import describe
 
@@ -34,13 +35,13 @@ def report_refusal(state: State, app: Application, gang: Gang, refusal: Refusal)
 def report(
     state: State, app: Application, gang: Gang, topic: Hashable, text: str, *, is_final: bool = False
 ) -> None:
-    gang.news = GangNews(topic, text, is_final)
+    gang.report = GangReport(topic, text, is_final)
     send_report(state, app, gang)
 
 
 def send_report(state: State, app: Application, gang: Gang) -> None:
     """News that comes too soon after the last waits its turn, unless newer news overtakes it."""
-    news = gang.news
+    news = gang.report
     if news is None or news.topic == gang.reported:
         return
     if state.now < gang.reported_at + REPORT_GAP:

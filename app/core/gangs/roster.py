@@ -6,7 +6,8 @@ from itertools import islice
 from app.core.base.journal import Ending
 from app.core.books.state import State
 from app.core.gangs import placeholders
-from app.core.records.application import Application, Gang
+from app.core.records.application import Application
+from app.core.records.gang import Gang
 from app.core.records.pod import Pod
 
 SETTLING_TIME = 1.0  # without a new member, before the missing ones get placeholders
@@ -17,7 +18,7 @@ def fill(state: State, app: Application, gang: Gang) -> list[Pod]:
     for pod in [pod for pod in app.placeholders if not placeholders.is_usable(state, pod)]:
         placeholders.dismiss(state, pod, Ending.STOPPED)
     substitutes = [pod for pod in app.placeholders if pod.ending is None]
-    members = [pod for pod in app.pods if pod.set_aside is None and not pod.required_node]
+    members = [pod for pod in app.pods if pod.blocked_by is None and not pod.required_node]
     available: defaultdict[str, list[Pod]] = defaultdict(list)
     for pod in (
         *(pod for pod in substitutes if pod.node and not pod.has_hold),
@@ -44,6 +45,6 @@ def fill(state: State, app: Application, gang: Gang) -> list[Pod]:
 
 def is_intact(state: State, gang: Gang) -> bool:
     return bool(gang.roster) and all(
-        not pod.gone and (pod.ask is gang.ask or pod.node) and placeholders.is_usable(state, pod)
+        not pod.gone and (pod.ask is gang.joint_ask or pod.node) and placeholders.is_usable(state, pod)
         for pod in gang.roster
     )

@@ -7,10 +7,12 @@ so no other pod can get in between.
 from collections import Counter
 
 from app.core.base.journal import Ending
+from app.core.books import totals
 from app.core.books.state import State
 from app.core.gangs import placeholders, reports
-from app.core.records.application import Application, Gang
+from app.core.records.application import Application
 from app.core.records.asks import Ask, Plan
+from app.core.records.gang import Gang
 from app.core.records.pod import Pod, Stage
 from app.core.seating import reservations
 from app.model.resources import fits_within, format_resources
@@ -29,10 +31,10 @@ def swap_in(state: State, app: Application, ask: Ask) -> None:
         if not fits_within(facts.request, placeholder.facts.request):
             _release_undersized(state, app, member, placeholder)
             return
-        if state.layout.missing_claim(facts):  # Spark makes an executor's claim after its pod
+        if state.nodes.missing_claim(facts):  # Spark makes an executor's claim after its pod
             placeholders.review_at(state, app, state.now + CLAIM_POLL)
             return
-        if state.layout.check(facts, placeholder.node, without=[placeholder.facts]) is None:
+        if state.nodes.check(facts, placeholder.node, without=[placeholder.facts]) is None:
             ask.swapped = True
             _replace(state, ask, placeholder, {member: placeholder.node})
             return
@@ -68,7 +70,7 @@ def resume(state: State, app: Application, gang: Gang) -> None:
         if pod.ask and not pod.node and not pod.ask.urgent and vacant[pod.facts.gang.group] > 0:
             vacant[pod.facts.gang.group] -= 1
             pod.ask.urgent = True
-            state.waitlist.relane(pod.ask)
+            totals.relane(state, pod.ask)
 
 
 def _vacancies(state: State, app: Application, gang: Gang) -> Counter[str]:

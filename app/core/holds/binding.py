@@ -4,16 +4,16 @@ A Binding names the version of the pod that it was made for, so any later write 
 That is how a Binding whose fate is unknown, after a time-out or from a process that died, is fenced off.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from app.core.base.journal import Kind
 from app.core.books import totals
 from app.core.books.state import State
-from app.core.holds import grants
+from app.core.holds import grants, wakes
 from app.core.records.pod import Pod, Stage
 from app.core.records.quota import check_held
 from app.model.instructions import Bind, Fence
-from app.model.refusals import AwaitingGang, AwaitingTurn, BindFailed, Lapse, Refusal
+from app.model.refusals import AwaitingGang, AwaitingTurn, BindFailed, Lapse, OtherNode, Refusal
 
 BIND_WAIT = 20.0  # below the scheduler's httpTimeout
 DOUBT_LIMIT = 65.0  # the API server abandons a request after 60 s
@@ -22,16 +22,28 @@ MAX_CONFLICTS = 5
 
 def called(state: State, pod: Pod) -> None:
     """The scheduler asks to bind a pod that has room."""
-    pod.bind_called_at, pod.due_at, pod.attempts = state.now, None, 0
+    pod.progress.bind_called_at, pod.progress.due_at, pod.progress.conflicts = state.now, None, 0
     proceed(state, pod)
     if pod.has_hold:
         state.timers.at(state.now + BIND_WAIT, _give_up_waiting, state, pod, state.now)
 
 
+def called_again(state: State, pod: Pod) -> None:
+    """The scheduler asks again while the Binding is on its way. Both calls get its outcome."""
+    pod.progress.bind_called_at = state.now
+
+
+def confirmed(state: State, pod: Pod, node: str) -> None:
+    """The pod is bound to `node`, by whomever."""
+    grants.answer_bind(state, pod, None if node == pod.node else OtherNode(node))
+    pod.progress.fencing = False
+
+
 def proceed(state: State, pod: Pod) -> None:
+    """Post the Binding of a pod whose bind call waits, if nothing stands in the way any more."""
     state.stalled_binds.pop(pod, None)
     if pod.ask and pod.ask.is_gang and pod.app:
-        state.apps_to_review[pod.app] = None
+        state.deferred.review(pod.app)
     elif pod.has_hold and may_post(state, [pod]):
         post(state, pod)
 
@@ -41,15 +53,19 @@ def may_post(state: State, pods: Sequence[Pod]) -> bool:
     app, ask = pods[0].app, pods[0].ask
     if app is None or ask is None:
         return True
-    if not state.chores and (refusal := check_held(app, ask.request)):
+    if not state.jobs.block_grants and (refusal := check_held(app, ask.request)):
         grants.revoke(state, ask, refusal)
         return False
     # A refused pod is bound only once it bears the wake mark, so a restart need not doubt a whole backlog.
-    unmarked = [pod for pod in pods if pod.facts.rebuff and not pod.facts.woken]
+    unmarked = [pod for pod in pods if pod.facts.failed_attempt and not pod.facts.woken]
     for pod in unmarked:
-        if not pod.woken:
-            grants.wake(state, pod)
-    if unmarked or state.chores or any(account.doubts and account.is_limited for account in app.accounts):
+        if not pod.progress.woken:
+            wakes.wake(state, pod)
+    if (
+        unmarked
+        or state.jobs.block_grants
+        or any(account.pods_in_doubt and account.is_limited for account in app.accounts)
+    ):
         state.stalled_binds[pods[0]] = None
         return False
     return True
@@ -57,7 +73,7 @@ def may_post(state: State, pods: Sequence[Pod]) -> bool:
 
 def post(state: State, pod: Pod) -> None:
     totals.move(state, pod, Stage.BINDING, pod.node)
-    pod.woken = False  # a wake that is still unsent is dropped, as it would void the Binding
+    pod.progress.woken = False  # a wake that is still unsent is dropped, as it would void the Binding
     app = pod.app
     outcome = app.gang.outcome if app and app.gang else None
     state.emit(Bind(pod.facts, pod.node, app.receipt(pod.facts) if app else None, outcome))
@@ -65,8 +81,12 @@ def post(state: State, pod: Pod) -> None:
 
 def conflicted(state: State, pod: Pod) -> None:
     """The pod changed under the Binding, and its facts are now fresh."""
-    pod.attempts += 1
-    if pod.attempts > MAX_CONFLICTS or pod.bind_called_at is None or not _is_wanted(state, pod):
+    pod.progress.conflicts += 1
+    if (
+        pod.progress.conflicts > MAX_CONFLICTS
+        or pod.progress.bind_called_at is None
+        or not _is_wanted(state, pod)
+    ):
         failed(state, pod, "the pod kept changing while it was being bound")
     else:
         totals.move(state, pod, Stage.OFFERED, pod.node)
@@ -88,60 +108,64 @@ def failed(state: State, pod: Pod, problem: str) -> None:
 def unknown(state: State, pod: Pod, problem: str) -> None:
     """The pod keeps its room and quota until the fence shows what became of it."""
     grants.answer_bind(state, pod, BindFailed(problem))
-    pod.fencing = True
+    pod.progress.fencing = True
     state.emit(Fence(pod.facts))
 
 
 def fenced(state: State, pod: Pod) -> None:
     """No earlier Binding can apply to this unbound pod any more."""
-    totals.set_doubted(state, pod, False)
-    if pod.fencing:
-        pod.fencing = False
+    totals.set_in_doubt(state, pod, False)
+    if pod.progress.fencing:
+        pod.progress.fencing = False
         _hold_again(state, pod)
 
 
 def doubt_unbound(state: State) -> Iterator[None]:
     """On taking over: any pod that the last process could have been binding may yet turn up bound."""
-    doubted = []
-    for pod in list(state.unbound):
+    in_doubt = []
+    for pod in list(state.books.unbound):
         facts = pod.facts
         if pod.stage is Stage.BINDING:
             unknown(state, pod, "the leader changed")
-        elif pod.app and pod.stage is Stage.WAITING and not facts.gated and (facts.woken or not facts.rebuff):
-            totals.set_doubted(state, pod, True)
-            doubted.append(pod)
+        elif (
+            pod.app
+            and pod.stage is Stage.WAITING
+            and not facts.gated
+            and (facts.woken or not facts.failed_attempt)
+        ):
+            totals.set_in_doubt(state, pod, True)
+            in_doubt.append(pod)
         yield
-    state.timers.at(state.now + DOUBT_LIMIT, _start_trusting, state, doubted)
+    state.timers.at(state.now + DOUBT_LIMIT, _start_trusting, state, in_doubt)
 
 
-def fence_doubted(state: State) -> None:
-    """Those that got a hold are charged, and so can do no harm. The rest are fenced."""
-    for pod in state.to_fence:
-        if pod.doubted and pod.stage is Stage.WAITING and not pod.gone:
+def fence_in_doubt(state: State, pods: Iterable[Pod]) -> None:
+    """Fence those that still wait. The ones that got a hold are charged, and so can do no harm."""
+    for pod in pods:
+        if pod.in_doubt and pod.stage is Stage.WAITING and not pod.gone:
             state.emit(Fence(pod.facts))
-    state.to_fence.clear()
 
 
 def _start_trusting(state: State, pods: list[Pod]) -> None:
     def trust() -> Iterator[None]:
         for pod in pods:
-            totals.set_doubted(state, pod, False)
+            totals.set_in_doubt(state, pod, False)
             yield
 
-    if pods := [pod for pod in pods if pod.doubted and pod.stage is not Stage.BOUND and not pod.gone]:
-        state.chores.append(trust())
+    if pods := [pod for pod in pods if pod.in_doubt and pod.stage is not Stage.BOUND and not pod.gone]:
+        state.jobs.before_grants(trust())
 
 
 def _is_wanted(state: State, pod: Pod) -> bool:
     """False if the pod's hold was taken back while its Binding was on its way."""
-    in_no_queue = pod.app is None and not pod.required_node
+    in_no_queue = not pod.is_managed
     return state.acting and (in_no_queue or (pod.ask is not None and pod.ask.held_at is not None))
 
 
 def _hold_again(state: State, pod: Pod) -> None:
     if pod.ask and _is_wanted(state, pod):
         totals.move(state, pod, Stage.HELD, pod.node)
-        pod.turned_away = True
+        pod.progress.filter_refused = True
         grants.renew(state, pod)
         grants.clear_misfits(state, pod.node)
     else:
@@ -154,13 +178,13 @@ def _let_go(state: State, pod: Pod) -> None:
     if pod.ask and not pod.ask.is_gang:
         grants.end_backoff(state, pod.ask)
     elif pod.app:
-        state.apps_to_review[pod.app] = None
+        state.deferred.review(pod.app)
 
 
 def _give_up_waiting(state: State, pod: Pod, called_at: float) -> None:
-    if pod.bind_called_at != called_at or not pod.has_hold:
+    if pod.progress.bind_called_at != called_at or not pod.has_hold:
         return
-    refusal: Refusal = AwaitingTurn(pod.app.queue.path if pod.app and pod.app.queue else "")
+    refusal: Refusal = AwaitingTurn(pod.queue.path if pod.queue else "")
     if pod.ask and pod.ask.is_gang:
         members = len(pod.ask.pods)
         refusal = AwaitingGang(members, members, members)

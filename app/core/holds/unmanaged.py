@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from app.core.books import totals
 from app.core.books.state import State
-from app.core.holds import grants
+from app.core.holds import grants, wakes
 from app.core.records.pod import Pod, Stage
 from app.model.pod import PodFacts
 
@@ -12,14 +12,16 @@ WAKE_CHECK = 1.0
 
 
 def passable(state: State, pod: Pod, nodes: Sequence[str]) -> Sequence[str]:
-    if not state.held_on and not state.reserved:
+    if not state.books.held_on and not state.reservations.by_node:
         return nodes
     passed = [node for node in nodes if _takes_nothing(state, pod, node)]
     # Room that pods were evicted for is given up only if there is no other.
-    unplanned = [node for node in passed if not any(r.plan for r in state.reserved.get(node, {}).values())]
-    if not (passed or pod.turned_away):
-        pod.turned_away = True
-        state.timers.at(state.now + WAKE_CHECK, _wake_if_changed, state, pod, state.releases)
+    unplanned = [
+        node for node in passed if not any(r.plan for r in state.reservations.by_node.get(node, {}).values())
+    ]
+    if not (passed or pod.progress.filter_refused):
+        pod.progress.filter_refused = True
+        state.timers.at(state.now + WAKE_CHECK, _wake_if_changed, state, pod, state.books.releases)
     return unplanned or passed
 
 
@@ -28,15 +30,20 @@ def allowed_victims(state: State, proposals: Mapping[str, Sequence[str]]) -> dic
     return {
         node: list(uids)
         for node, uids in proposals.items()
-        if uids and not any(uid in state.pods and state.pods[uid].required_node for uid in uids)
+        if uids and not any(uid in state.books.pods and state.books.pods[uid].required_node for uid in uids)
     }
 
 
-def rebuffed(state: State, pod: Pod) -> None:
+def attempt_failed(state: State, pod: Pod) -> None:
     """A refusal from start-up can reach the watch after Usher is ready. Nothing else would wake the pod."""
-    rebuff = pod.facts.rebuff
-    if rebuff and rebuff.by_usher and pod.stage is Stage.WAITING and not (pod.turned_away or pod.woken):
-        grants.wake(state, pod)
+    failed_attempt = pod.facts.failed_attempt
+    if (
+        failed_attempt
+        and failed_attempt.by_usher
+        and pod.stage is Stage.WAITING
+        and not (pod.progress.filter_refused or pod.progress.woken)
+    ):
+        wakes.wake(state, pod)
 
 
 def book(state: State, pod: Pod, node: str) -> None:
@@ -46,30 +53,30 @@ def book(state: State, pod: Pod, node: str) -> None:
 
 
 def _takes_nothing(state: State, pod: Pod, node: str) -> bool:
-    if node not in state.held_on and node not in state.reserved:
+    if node not in state.books.held_on and node not in state.reservations.by_node:
         return True
     facts = pod.facts
-    held = [other for other in state.on_node.get(node, ()) if other.stage is Stage.HELD]
+    held = [other for other in state.books.on_node.get(node, ()) if other.stage is Stage.HELD]
     displaced = [o.facts for o in held if o.facts.priority < facts.priority and not (o.ask and o.ask.swapped)]
     kept = _kept_from(state, pod, node)
-    if state.layout.check(facts, node, without=displaced, beside=kept) is None:
+    if state.nodes.check(facts, node, without=displaced, beside=kept) is None:
         return True
     # If it fails without any of them too, Usher's view is behind the scheduler's, which passed the node.
-    return not kept and state.layout.check(facts, node, without=[other.facts for other in held]) is not None
+    return not kept and state.nodes.check(facts, node, without=[other.facts for other in held]) is not None
 
 
 def _kept_from(state: State, pod: Pod, node: str) -> list[PodFacts]:
     return [
         other.facts
-        for other, reservation in state.reserved.get(node, {}).items()
+        for other, reservation in state.reservations.by_node.get(node, {}).items()
         if other.facts.priority >= pod.facts.priority or reservation.ask.swapped
     ]
 
 
 def _wake_if_changed(state: State, pod: Pod, releases: int) -> None:
-    if pod.gone or pod.stage is not Stage.WAITING or state.releases != releases:
-        pod.turned_away = False
+    if pod.gone or pod.stage is not Stage.WAITING or state.books.releases != releases:
+        pod.progress.filter_refused = False
         if not pod.gone and pod.stage is Stage.WAITING:
-            grants.wake(state, pod)
+            wakes.wake(state, pod)
     else:
         state.timers.at(state.now + WAKE_CHECK, _wake_if_changed, state, pod, releases)

@@ -4,28 +4,27 @@ from collections.abc import Iterator
 
 from app.config.partition import MAX_QUEUE_DEPTH, QUEUE_NAME, RECOVERY_QUEUE, ROOT
 from app.core.base.journal import Entry, Kind
-from app.core.books import receipts, totals
+from app.core.books import receipts, registry, totals
 from app.core.books.state import State
 from app.core.gangs import assembly
-from app.core.gangs.queueing import line_up, stand_down
-from app.core.ordering.waitlist import Change
+from app.core.gangs.queueing import dequeue, enqueue
 from app.core.records.application import Application, AppState
 from app.core.records.placement import place
 from app.core.records.pod import Stage
 from app.core.records.queue import Queue
 from app.core.records.tree import MAX_DYNAMIC_QUEUES
+from app.core.records.triggers import Change
 from app.model.gang import GangOutcome
 from app.model.pod import PodFacts, Submission
 from app.model.refusals import Unplaced
 
 COMPLETING_TIME = 30.0
 EMPTY_QUEUE_TIME = 10.0
-EXPIRY_TIME = 3 * 24 * 3600.0
 
 
 def admit(state: State, app_id: str, facts: PodFacts) -> Application:
     """The pod's application. Its first pod fixes the queue and the user."""
-    app = state.find_app(facts.namespace, app_id)
+    app = state.books.find_app(facts.namespace, app_id)
     if app and (app.pods or app.placeholders):
         return app
     receipt = facts.receipt
@@ -37,7 +36,7 @@ def admit(state: State, app_id: str, facts: PodFacts) -> Application:
         app.submission, app.submitted, app.originator = submission, submitted, ""
     else:
         app = Application(facts.namespace, app_id, submission, submitted)
-        state.apps.setdefault(app.namespace, {})[app_id] = app
+        registry.add_app(state, app)
     if receipt and _could_be_charged(state, receipt.queue):
         _settle_in(state, app, _recorded_queue(state, app, receipt.queue), None)
     else:
@@ -49,7 +48,7 @@ def admit(state: State, app_id: str, facts: PodFacts) -> Application:
 
 def choose_queue(state: State, namespace: str, submission: Submission) -> str | tuple[str, ...]:
     """The path of a leaf, which may not exist yet, or the causes of rejection."""
-    facts = state.namespaces.get(namespace)
+    facts = state.cluster.namespaces.get(namespace)
     if facts is None:  # its annotations may set a quota
         return (f"namespace {namespace} is not known yet",)
     tags = {"namespace": namespace}
@@ -67,7 +66,7 @@ def choose_queue(state: State, namespace: str, submission: Submission) -> str | 
 def place_again(state: State, apps: list[Application]) -> Iterator[None]:
     """Bring applications in line with new rules, limits or namespace annotations."""
     for app in apps:
-        if state.find_app(app.namespace, app.id) is app:
+        if state.books.find_app(app.namespace, app.id) is app:
             is_bound = any(
                 pod.stage in (Stage.BINDING, Stage.BOUND) for pod in (*app.pods, *app.placeholders)
             )
@@ -76,7 +75,7 @@ def place_again(state: State, apps: list[Application]) -> Iterator[None]:
             else:
                 _place(state, app, is_bound=is_bound)
             if app.gang:
-                state.apps_to_review[app] = None
+                state.deferred.review(app)
             update_state(state, app)
         yield
     state.waitlist.signal(Change.EVERYTHING)
@@ -86,7 +85,7 @@ def resubmit(state: State, app: Application) -> None:
     """A rejected application's first pod has gone. The next may name a better queue."""
     first = next(iter(app.pods)).facts
     app.submission, app.submitted, app.originator = first.submission, first.created, first.uid
-    state.chores.append(place_again(state, [app]))
+    state.jobs.before_grants(place_again(state, [app]))
 
 
 def recover(state: State, app: Application) -> None:
@@ -98,11 +97,12 @@ def refresh_queue(state: State, queue: Queue) -> None:
     if queue.dynamic and state.tree.refresh(queue):
         state.waitlist.rerank(queue)
         if waiting := [app for app in queue.apps if app.pending]:
-            state.chores.append(place_again(state, waiting))
+            state.jobs.before_grants(place_again(state, waiting))
 
 
 def update_state(state: State, app: Application) -> None:
-    if state.find_app(app.namespace, app.id) is not app:
+    """Put the application in the state that its pods and its gang call for."""
+    if state.books.find_app(app.namespace, app.id) is not app:
         return
     if app.pods:
         _enter_state(state, app, _state_with_pods(app))
@@ -153,13 +153,7 @@ def _finish(state: State, app: Application, final: AppState) -> None:
     _enter_state(state, app, final)
     app.last_queue = app.queue.path if app.queue else ""
     _leave_queue(state, app)
-    del state.apps[app.namespace][app.id]
-    if not state.apps[app.namespace]:
-        del state.apps[app.namespace]
-    finished = state.finished_apps
-    while finished and finished[0].states[-1][0] < state.now - EXPIRY_TIME:
-        finished.popleft()
-    finished.append(app)
+    registry.finish_app(state, app)
 
 
 def _place(state: State, app: Application, *, is_bound: bool) -> None:
@@ -192,32 +186,29 @@ def _could_be_charged(state: State, path: str) -> bool:
 
 
 def _settle_in(state: State, app: Application, queue: Queue | None, unplaced: Unplaced | None) -> None:
-    if queue and queue is not app.queue:
-        queue.apps[app] = None
-        queue.namespaces[app.namespace] += 1
-        if queue.namespaces[app.namespace] == 1:
-            refresh_queue(state, queue)
+    if queue and queue is not app.queue and totals.list_in_queue(app, queue):
+        refresh_queue(state, queue)
     accounts = state.tree.accounts_for(queue, app.submission.user) if queue else ()
     sorting = queue.allowance.properties if queue else None
     terms = (accounts, [bool(account.max_applications) for account in accounts], sorting)
     if queue is not app.queue or unplaced != app.unplaced:
         members = app.members()
         for pod in members:
-            stand_down(state, pod)
+            dequeue(state, pod)
         if queue is not app.queue:
             _leave_queue(state, app)
         totals.transfer(state, app, queue)
         app.unplaced = unplaced
         for pod in members:
-            line_up(state, pod)
+            enqueue(state, pod)
             receipts.owe(state, pod)
     elif terms != app.lane_terms:
         asks = list(app.asks)
         for ask in asks:
-            state.waitlist.remove(ask)
+            totals.leave_lane(state, ask)
         totals.transfer(state, app, queue)
         for ask in asks:
-            state.waitlist.add(ask)
+            totals.join_lane(state, ask)
     app.lane_terms = terms
 
 
@@ -226,12 +217,8 @@ def _leave_queue(state: State, app: Application) -> None:
     if queue is None:
         return
     totals.transfer(state, app, None)
-    del queue.apps[app]
-    queue.namespaces[app.namespace] -= 1
-    if not queue.namespaces[app.namespace]:
-        del queue.namespaces[app.namespace]
-        if queue.apps:
-            refresh_queue(state, queue)
+    if totals.unlist_from_queue(app, queue) and queue.apps:
+        refresh_queue(state, queue)
     if not queue.apps:
         state.timers.at(state.now + EMPTY_QUEUE_TIME, remove_queue, state, queue)
 
@@ -241,4 +228,4 @@ def remove_queue(state: State, queue: Queue) -> None:
     was_in_the_way = queue.draining or state.tree.dynamic_count >= MAX_DYNAMIC_QUEUES
     state.tree.remove_if_unused(queue)
     if was_in_the_way and queue.path not in state.tree.queues:
-        state.chores.append(place_again(state, [app for app in state.all_apps() if app.unplaced]))
+        state.jobs.before_grants(place_again(state, [app for app in state.books.all_apps() if app.unplaced]))

@@ -11,7 +11,7 @@ from app.model.pod import PodFacts
 
 def pod_drift(state: State, uid: str, watched: PodFacts | None) -> str:
     """Empty if the two agree. A webhook or a write's reply can be ahead of the watch for a moment."""
-    pod = state.pods.get(uid)
+    pod = state.books.pods.get(uid)
     if watched is None or pod_changes.is_over(watched):
         return f"pod {pod.facts.full_name} was on the books but not in the cluster" if pod else ""
     if pod is None:
@@ -30,6 +30,6 @@ def repair_pod(state: State, uid: str, watched: PodFacts | None) -> None:
 
 def node_drift(state: State, watched: Iterable[ClusterFacts]) -> tuple[list[NodeFacts], list[NodeFacts]]:
     """The watched nodes that the books lack or have otherwise, and the booked ones that do not exist."""
-    booked = dict(state.layout.nodes)
+    booked = dict(state.nodes.by_name)
     wrong = [node for node in watched if isinstance(node, NodeFacts) and booked.pop(node.name, None) != node]
     return wrong, list(booked.values())

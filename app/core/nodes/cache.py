@@ -12,10 +12,10 @@ import numpy as np
 from app.config.partition import NodeSorting
 from app.core.nodes import node_rules
 from app.core.nodes.affinity import Affinity
-from app.core.nodes.node_masks import FixedMasks
-from app.core.nodes.pod_counts import Census
+from app.core.nodes.node_masks import NodeMasks
+from app.core.nodes.pod_counts import PodCounts
 from app.core.nodes.ports import Ports
-from app.core.nodes.resource_fit import Room
+from app.core.nodes.resource_fit import ResourceFit
 from app.core.nodes.spread import Spreading
 from app.core.nodes.table import Mask, NodeTable
 from app.core.nodes.volumes import Volumes
@@ -29,33 +29,33 @@ MAX_SCORE = 10
 _FEW_NODES = 3  # so few are quicker to check one by one than through columns
 
 
-class Layout:
+class NodeCache:
     def __init__(self) -> None:
         self._table = NodeTable()
-        self._room = Room(self._table)
-        self._fixed = FixedMasks(self._table)
+        self._resources = ResourceFit(self._table)
+        self._fixed = NodeMasks(self._table)
         self._volumes = Volumes()
         self._ports = Ports(self._table)
-        self._census = Census(self._table.nodes)
-        self._affinity = Affinity(self._table, self._census)
-        self._spreading = Spreading(self._table, self._fixed, self._census)
+        self._pod_counts = PodCounts(self._table.nodes)
+        self._affinity = Affinity(self._table, self._pod_counts)
+        self._spreading = Spreading(self._table, self._fixed, self._pod_counts)
         self._soft_taints: Counter[Taint] = Counter()
-        self.nodes: Mapping[str, NodeFacts] = self._table.nodes
-        self.capacity: Tally = self._room.capacity
+        self.by_name: Mapping[str, NodeFacts] = self._table.nodes
+        self.capacity: Tally = self._resources.capacity
 
     def set_node(self, node: NodeFacts) -> None:
-        if node != self.nodes.get(node.name):
+        if node != self.by_name.get(node.name):
             self._replace_node(node.name, node)
 
     def remove_node(self, name: str) -> None:
-        if name in self.nodes:
+        if name in self.by_name:
             self._replace_node(name, None)
 
     def set_namespace(self, ns: NamespaceFacts) -> None:
-        self._census.label_namespace(ns.name, ns.labels)
+        self._pod_counts.label_namespace(ns.name, ns.labels)
 
     def remove_namespace(self, name: str) -> None:
-        self._census.label_namespace(name, {})
+        self._pod_counts.label_namespace(name, {})
 
     def set_claim(self, claim: ClaimFacts) -> None:
         self._volumes.claims[claim.namespace, claim.name] = claim
@@ -70,44 +70,44 @@ class Layout:
         self._volumes.remove_volume(name)
 
     def set_sorting(self, sorting: NodeSorting) -> None:
-        self._room.set_sorting(sorting)
+        self._resources.set_sorting(sorting)
 
-    def seat(self, pod: PodFacts, node: str, lasting: bool = False) -> None:
-        """Lasting pods (DaemonSet, static) never leave. Seating a pod there again replaces its facts."""
-        load = self._room.load(node)
+    def seat(self, pod: PodFacts, node: str, permanent: bool = False) -> None:
+        """Permanent pods (DaemonSet, static) never leave. Seating a pod there again replaces its facts."""
+        load = self._resources.load(node)
         if old := load.pods.get(pod.uid):
-            if _weighs_the_same(old, pod) and lasting == (pod.uid in load.lasting_uids):
+            if _weighs_the_same(old, pod) and permanent == (pod.uid in load.permanent_uids):
                 load.pods[pod.uid] = pod
-                if node in self.nodes:
-                    self._census.pods.add(pod, node)
+                if node in self.by_name:
+                    self._pod_counts.pods.add(pod, node)
                 return
             self.unseat(pod, node)
-        self._room.seat(pod, node, lasting)
-        if facts := self.nodes.get(node):
+        self._resources.seat(pod, node, permanent)
+        if facts := self.by_name.get(node):
             self._count(pod, facts, 1)
 
-    def unseat(self, pod: PodFacts, node: str, lasting: bool = False) -> None:
+    def unseat(self, pod: PodFacts, node: str, permanent: bool = False) -> None:
         """Undoes exactly what `seat` did for this UID. Raises KeyError if it is not seated there."""
-        pod = self._room.load(node).pods[pod.uid]
-        self._room.unseat(pod, node)
-        if facts := self.nodes.get(node):
+        pod = self._resources.load(node).pods[pod.uid]
+        self._resources.unseat(pod, node)
+        if facts := self.by_name.get(node):
             self._count(pod, facts, -1)
 
     def seated(self, node: str) -> Mapping[str, PodFacts]:
-        return self._room.load(node).pods
+        return self._resources.load(node).pods
 
     def used(self, node: str) -> Resources:
-        return self._room.load(node).used
+        return self._resources.load(node).used
 
     def free(self, node: str) -> Resources:
         """May be negative. A missing node has no capacity."""
-        free = dict(self.nodes[node].capacity) if node in self.nodes else {}
+        free = dict(self.by_name[node].capacity) if node in self.by_name else {}
         for name, amount in self.used(node).items():
             free[name] = free.get(name, 0) - amount
         return free
 
     def utilisation(self, node: str) -> float:
-        return self._room.utilisation(self.nodes[node]) if node in self.nodes else 0.0
+        return self._resources.utilisation(self.by_name[node]) if node in self.by_name else 0.0
 
     def storage(self) -> list[ClaimFacts | VolumeFacts]:
         return self._volumes.facts()
@@ -123,14 +123,14 @@ class Layout:
 
         `without` are pods seated there. `pod` is not seated, or is one of them.
         """
-        facts = self.nodes.get(node)
+        facts = self.by_name.get(node)
         if facts is None:
             return NodeNotFound(node)
         gone, added, constraints = tuple(without), tuple(beside), pod.constraints
         return (
             node_rules.rules_failure(constraints.node_rules, facts, pod.node_name)
             or (self._ports.failure(pod, node, gone, added) if constraints.host_ports else None)
-            or self._room.failure(pod.request, facts, gone, added)
+            or self._resources.failure(pod.request, facts, gone, added)
             or (node_rules.volume_failure(self._volumes.terms(pod), facts) if pod.claims else None)
             or (self._spreading.failure(pod, facts, gone, added) if constraints.spread else None)
             or self._affinity.failure(pod, facts, gone, added)
@@ -138,7 +138,7 @@ class Layout:
 
     def check_fixed(self, pod: PodFacts, node: str) -> PredicateFailure | NodeNotFound | None:
         """Cordon, node name, taints, node affinity and volumes: what no other pod has a part in."""
-        facts = self.nodes.get(node)
+        facts = self.by_name.get(node)
         if facts is None:
             return NodeNotFound(node)
         failure = node_rules.rules_failure(pod.constraints.node_rules, facts, pod.node_name)
@@ -147,35 +147,35 @@ class Layout:
     def fitting(self, pod: PodFacts, among: Sequence[str] | None = None) -> Iterator[str]:
         """The nodes that pass now, best first, ties to the smaller name. Change nothing while iterating."""
         if among is not None and len(among) <= _FEW_NODES:
-            yield from self._room.in_order(name for name in set(among) if self.check(pod, name) is None)
+            yield from self._resources.in_order(name for name in set(among) if self.check(pod, name) is None)
         elif best := self._emptiest_if_it_fits(pod, among):
             yield best
-            yield from islice(self._room.best_first(self._passing(pod, among)), 1, None)
+            yield from islice(self._resources.best_first(self._passing(pod, among)), 1, None)
         else:
-            yield from self._room.best_first(self._passing(pod, among))
+            yield from self._resources.best_first(self._passing(pod, among))
 
     def could_ever_fit(self, pod: PodFacts, node: str, beside: Iterable[PodFacts] = ()) -> bool:
-        """Whether it would fit once every pod has left but the lasting ones and `beside`."""
-        return self.check_fixed(pod, node) is None and self._room.attainable(
-            pod.request, self.nodes[node], beside
+        """Whether it would fit once every pod has left but the permanent ones and `beside`."""
+        return self.check_fixed(pod, node) is None and self._resources.attainable(
+            pod.request, self.by_name[node], beside
         )
 
-    def closest(self, pod: PodFacts) -> Iterator[str]:
+    def closest(self, pod: PodFacts, among: Sequence[str] | None = None) -> Iterator[str]:
         """The nodes where it could ever fit, by the largest missing fraction of any requested amount."""
-        mask = self._room.with_attainable_room(pod.request, self._passing_fixed(pod))
-        return self._room.least_short_first(pod.request, mask)
+        mask = self._resources.with_attainable_room(pod.request, self._passing_fixed(pod, among))
+        return self._resources.least_short_first(pod.request, mask)
 
-    def survey(self, pod: PodFacts) -> dict[PredicateFailure, int]:
+    def diagnose(self, pod: PodFacts) -> dict[PredicateFailure, int]:
         """How many nodes fail in each way, by each node's first failure."""
         failures: dict[PredicateFailure, int] = {}
-        remaining, left = self._table.live.copy(), len(self.nodes)
+        remaining, left = self._table.live.copy(), len(self.by_name)
         for failure, passing in chain(
-            self._fixed.sieves(pod.constraints.node_rules, pod.node_name),
-            self._ports.sieves(pod),
-            self._room.sieves(pod.request),
-            self._fixed.volume_sieves(self._volumes.terms(pod)),
-            self._spreading.sieves(pod),
-            self._affinity.sieves(pod),
+            self._fixed.masks(pod.constraints.node_rules, pod.node_name),
+            self._ports.masks(pod),
+            self._resources.masks(pod.request),
+            self._fixed.volume_masks(self._volumes.terms(pod)),
+            self._spreading.masks(pod),
+            self._affinity.masks(pod),
         ):
             remaining &= passing
             if failed := left - int(np.count_nonzero(remaining)):
@@ -187,7 +187,7 @@ class Layout:
 
     def scores(self, nodes: Sequence[str]) -> list[int]:
         """From 0 to 10 by the sort policy, and 0 for an unknown name."""
-        return [self._score(name) if name in self.nodes else 0 for name in nodes]
+        return [self._score(name) if name in self.by_name else 0 for name in nodes]
 
     def has_soft_preferences(self, pod: PodFacts) -> bool:
         tolerations = pod.constraints.node_rules.tolerations
@@ -202,69 +202,69 @@ class Layout:
         return bool(own.affinity or own.anti_affinity or own.spread or self._affinity.terms_against(pod))
 
     def audit(self) -> Iterator[str | None]:
-        """A sentence for each drift, and `None` between pieces, where the layout may be changed."""
-        if self.capacity != total(node.capacity for node in self.nodes.values()):
+        """A sentence for each drift, and `None` between pieces, where the cache may be changed."""
+        if self.capacity != total(node.capacity for node in self.by_name.values()):
             yield "the cluster's capacity is not the sum of its nodes"
-        if self._soft_taints != Counter(chain.from_iterable(map(_soft_taints, self.nodes.values()))):
+        if self._soft_taints != Counter(chain.from_iterable(map(_soft_taints, self.by_name.values()))):
             yield "the count of PreferNoSchedule taints is wrong"
         yield None
-        for name in list(self.nodes.keys() | self._room.loads.keys()):
+        for name in list(self.by_name.keys() | self._resources.loads.keys()):
             yield from list(self._audit_node(name))
             yield None
         yield from self._fixed.audit()
         yield from self._spreading.audit()
-        yield from self._census.audit()
+        yield from self._pod_counts.audit()
         yield from self._ports.audit(self.seated)
         yield from self._affinity.audit(self.seated)
 
     def _audit_node(self, name: str) -> Iterator[str]:
-        yield from self._room.audit(name)
-        if name in self.nodes:
+        yield from self._resources.audit(name)
+        if name in self.by_name:
             pods = self.seated(name).values()
             yield from self._table.audit(name)
             yield from self._ports.audit_node(name, pods)
-            yield from self._affinity.audit_node(self.nodes[name], pods)
+            yield from self._affinity.audit_node(self.by_name[name], pods)
             for pod in pods:
-                if not self._census.pods.holds(pod, name):
+                if not self._pod_counts.pods.holds(pod, name):
                     yield f"pod {pod.full_name} is not in the label index"
 
     def _score(self, node: str) -> int:
         used = min(1.0, self.utilisation(node))
-        return round(MAX_SCORE * (used if self._room.sorting.binpacking else 1 - used))
+        return round(MAX_SCORE * (used if self._resources.sorting.binpacking else 1 - used))
 
     def _emptiest_if_it_fits(self, pod: PodFacts, among: Sequence[str] | None) -> str | None:
         """Under the fair policy, a plain pod usually fits the best node, which saves the search."""
         own = pod.constraints
-        if self._room.sorting.binpacking or own.affinity or own.anti_affinity or own.spread:
+        if self._resources.sorting.binpacking or own.affinity or own.anti_affinity or own.spread:
             return None
-        best = self._room.best(among)
+        best = self._resources.best(among)
         return best if best and self.check(pod, best) is None else None
 
     def _passing(self, pod: PodFacts, among: Sequence[str] | None) -> Mask:
-        mask = self._room.with_room(pod.request, self._passing_fixed(pod))
-        if among is not None:
-            offered = np.zeros_like(mask)
-            offered[self._table.rows_of(among)] = True
-            mask = mask & offered
+        mask = self._resources.with_room(pod.request, self._passing_fixed(pod, among))
         for _, passing in chain(
-            self._ports.sieves(pod), self._spreading.sieves(pod), self._affinity.sieves(pod)
+            self._ports.masks(pod), self._spreading.masks(pod), self._affinity.masks(pod)
         ):
             mask = mask & passing
         return mask
 
-    def _passing_fixed(self, pod: PodFacts) -> Mask:
+    def _passing_fixed(self, pod: PodFacts, among: Sequence[str] | None) -> Mask:
         mask = self._fixed.passing(pod.constraints.node_rules, self._volumes.terms(pod))
+        if among is not None:
+            offered = np.zeros_like(mask)
+            offered[self._table.rows_of(among)] = True
+            mask = mask & offered
         return mask & self._table.names().among([pod.node_name]) if pod.node_name else mask
 
     def _count(self, pod: PodFacts, node: NodeFacts, change: int) -> None:
-        self._census.count(pod, node, change)
+        self._pod_counts.count(pod, node, change)
         if pod.constraints.host_ports:
             self._ports.count(pod, node.name, change)
         if pod.constraints.anti_affinity:
             self._affinity.count(pod, node, change)
 
     def _replace_node(self, name: str, new: NodeFacts | None) -> None:
-        old = self.nodes.get(name)
+        old = self.by_name.get(name)
         # Labels and taints decide in which domains, if any, the node's pods count.
         moved = not (old and new and old.labels == new.labels and old.taints == new.taints)
         if old and moved:
@@ -273,7 +273,7 @@ class Layout:
             self._soft_taints -= Counter(_soft_taints(old))
         row = self._table.put(new) if new else self._table.remove(name)
         self._fixed.row_changed(row)
-        self._room.node_changed(row, old, new)
+        self._resources.node_changed(row, old, new)
         if moved:
             self._spreading.nodes_changed()
         if new and moved:

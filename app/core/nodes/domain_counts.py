@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.core.nodes.table import Column, Mask
+from app.model.counts import Counts
 
 _MANY_DOMAINS = 32
 
@@ -18,22 +19,16 @@ class DomainCounts:
     __slots__ = ("_dense", "_levels", "by_domain")
 
     def __init__(self) -> None:
-        self.by_domain: dict[str, int] = {}
-        self._levels: dict[int, int] = {}  # how many domains have each count above zero
+        self.by_domain: Counts[str] = Counts()
+        self._levels: Counts[int] = Counts()  # how many domains have each count above zero
         self._dense: tuple[dict[str, int], NDArray[np.int32]] | None = None
 
     def add(self, domain: str, change: int) -> None:
-        before = self.by_domain.get(domain, 0)
-        after = before + change
-        if before:
-            self._levels[before] -= 1
-            if not self._levels[before]:
-                del self._levels[before]
+        after = self.by_domain.change(domain, change)
+        if before := after - change:
+            self._levels.change(before, -1)
         if after:
-            self.by_domain[domain] = after
-            self._levels[after] = self._levels.get(after, 0) + 1
-        else:
-            del self.by_domain[domain]
+            self._levels.change(after, 1)
         if self._dense:
             code_of, by_code = self._dense
             code = code_of.get(domain, len(by_code))

@@ -8,7 +8,7 @@ from cachetools import LRUCache
 
 from app.core.nodes import node_rules
 from app.core.nodes.node_rules import VolumeTerms
-from app.core.nodes.table import Column, Mask, NodeTable, Sieve
+from app.core.nodes.table import Column, FilterMask, Mask, NodeTable
 from app.model.cluster import NodeFacts
 from app.model.constraints import NodeRules, NodeTerm, Requirement, Taint, Toleration
 from app.model.refusals import PredicateFailure
@@ -17,10 +17,10 @@ MAX_MASKS = 512
 MAX_MENDED_ROWS = 32  # past this, building the mask again is quicker
 
 
-class FixedMasks:
+class NodeMasks:
     def __init__(self, table: NodeTable) -> None:
         self._table = table
-        self._masks: LRUCache[tuple[NodeRules, VolumeTerms], tuple[Mask, int]] = LRUCache(MAX_MASKS)
+        self._cached: LRUCache[tuple[NodeRules, VolumeTerms], tuple[Mask, int]] = LRUCache(MAX_MASKS)
         self._changes = 0
         self._changed_rows: list[int] = []  # the latest few
 
@@ -30,7 +30,7 @@ class FixedMasks:
 
     def passing(self, rules: NodeRules, volumes: VolumeTerms) -> Mask:
         """The live rows that pass. The mask is shared: do not write to it."""
-        mask, seen = self._masks.get((rules, volumes), (None, 0))
+        mask, seen = self._cached.get((rules, volumes), (None, 0))
         behind = self._changes - seen
         if mask is None or behind > MAX_MENDED_ROWS or len(mask) != len(self._table.rows):
             mask = self._build(rules, volumes)
@@ -39,18 +39,18 @@ class FixedMasks:
                 mask[row] = _passes(rules, volumes, self._table.rows[row])
         else:
             return mask
-        self._masks[rules, volumes] = mask, self._changes
+        self._cached[rules, volumes] = mask, self._changes
         return mask
 
-    def sieves(self, rules: NodeRules, named: str = "") -> Iterator[Sieve]:
+    def masks(self, rules: NodeRules, named: str = "") -> Iterator[FilterMask]:
         if not node_rules.tolerates(rules.tolerations, node_rules.CORDON):
             yield node_rules.CORDONED, ~self._table.cordons().among([True])
         if named:
             yield node_rules.OTHER_NAME, self._table.names().among([named])
-        yield from self.taint_sieves(rules.tolerations)
+        yield from self.taint_masks(rules.tolerations)
         yield node_rules.NOT_SELECTED, self.selected(rules)
 
-    def taint_sieves(self, tolerations: tuple[Toleration, ...]) -> Iterator[Sieve]:
+    def taint_masks(self, tolerations: tuple[Toleration, ...]) -> Iterator[FilterMask]:
         column = self._table.taints()
         failing: defaultdict[PredicateFailure, list[tuple[Taint, ...]]] = defaultdict(list)
         for taints in column.code_of:
@@ -59,7 +59,7 @@ class FixedMasks:
         for failure, taint_sets in failing.items():
             yield failure, ~column.among(taint_sets)
 
-    def volume_sieves(self, volumes: VolumeTerms) -> Iterator[Sieve]:
+    def volume_masks(self, volumes: VolumeTerms) -> Iterator[FilterMask]:
         for terms in volumes:
             yield node_rules.VOLUME_ELSEWHERE, self._any_term(terms)
 
@@ -68,14 +68,14 @@ class FixedMasks:
         return mask if rules.affinity is None else mask & self._any_term(rules.affinity)
 
     def audit(self) -> Iterator[str | None]:
-        for rules, volumes in list(self._masks):
+        for rules, volumes in list(self._cached):
             if not np.array_equal(self.passing(rules, volumes), self._build(rules, volumes)):
                 yield f"the cached nodes for {rules} are wrong"
             yield None
 
     def _build(self, rules: NodeRules, volumes: VolumeTerms) -> Mask:
         mask = self._table.live.copy()
-        for _, passing in (*self.sieves(rules), *self.volume_sieves(volumes)):
+        for _, passing in (*self.masks(rules), *self.volume_masks(volumes)):
             mask &= passing
         return mask
 

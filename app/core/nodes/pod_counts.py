@@ -35,7 +35,7 @@ class SpreadScope(NamedTuple):
         )
 
 
-class Question(NamedTuple):
+class PodQuery(NamedTuple):
     """How many pods that match all of `terms` are in each domain of `key`?"""
 
     key: str
@@ -47,31 +47,31 @@ class Question(NamedTuple):
 
 
 class Count(DomainCounts):
-    __slots__ = ("question",)
+    __slots__ = ("query",)
 
-    def __init__(self, question: Question) -> None:
+    def __init__(self, query: PodQuery) -> None:
         super().__init__()
-        self.question = question
+        self.query = query
 
 
-class Census:
+class PodCounts:
     def __init__(self, nodes: Mapping[str, NodeFacts]) -> None:
         self._nodes = nodes
         self._namespace_labels: dict[str, Mapping[str, str]] = {}
         self.pods = PodIndex()
-        self._counts: LRUCache[Question, Count] = LRUCache(MAX_COUNTS)
+        self._counts: LRUCache[PodQuery, Count] = LRUCache(MAX_COUNTS)
         self._index: TermIndex[Count] = TermIndex()
-        self._by_namespace_labels: set[Question] = set()
+        self._by_namespace_labels: set[PodQuery] = set()
 
     def label_namespace(self, name: str, labels: Mapping[str, str]) -> None:
         before = self._namespace_labels.pop(name, {})
         if labels:
             self._namespace_labels[name] = labels
         if before != labels and name in self.pods.namespaces():
-            for question in list(self._by_namespace_labels):
-                selectors = (term.namespace_selector for term in question.terms)
+            for query in list(self._by_namespace_labels):
+                selectors = (term.namespace_selector for term in query.terms)
                 if any(each and each.matches(before) != each.matches(labels) for each in selectors):
-                    self._forget(self._counts.pop(question))
+                    self._forget(self._counts.pop(query))
 
     def count(self, pod: PodFacts, node: NodeFacts, change: int) -> None:
         if change > 0:
@@ -79,28 +79,28 @@ class Census:
         else:
             self.pods.remove(pod, node.name)
         for count in self._index.candidates(pod) if self._counts else ():
-            if self._is_counted(count.question, pod, node):
-                count.add(node.labels[count.question.key], change)
+            if self._is_counted(count.query, pod, node):
+                count.add(node.labels[count.query.key], change)
 
-    def answer(self, question: Question) -> DomainCounts:
-        count = self._counts.get(question)
+    def answer(self, query: PodQuery) -> DomainCounts:
+        count = self._counts.get(query)
         if count is None:
             if len(self._counts) >= MAX_COUNTS:
                 self._forget(self._counts.popitem()[1])
-            count = self._counts[question] = Count(question)
-            for domain, pods in self._take(question).items():
+            count = self._counts[query] = Count(query)
+            for domain, pods in self._take(query).items():
                 count.add(domain, pods)
-            self._index.add(count, _narrowest(question.terms))
-            if any(term.namespace_selector for term in question.terms):
-                self._by_namespace_labels.add(question)
+            self._index.add(count, _narrowest(query.terms))
+            if any(term.namespace_selector for term in query.terms):
+                self._by_namespace_labels.add(query)
         return count
 
     def difference(
-        self, question: Question, node: NodeFacts, without: Iterable[PodFacts], beside: Iterable[PodFacts]
+        self, query: PodQuery, node: NodeFacts, without: Iterable[PodFacts], beside: Iterable[PodFacts]
     ) -> int:
         """By how much the count of the node's domain would change."""
-        added = sum(self._is_counted(question, pod, node) for pod in beside)
-        return added - sum(self._is_counted(question, pod, node) for pod in without)
+        added = sum(self._is_counted(query, pod, node) for pod in beside)
+        return added - sum(self._is_counted(query, pod, node) for pod in without)
 
     def selects(self, term: PodTerm, pod: PodFacts) -> bool:
         return (
@@ -110,10 +110,10 @@ class Census:
         )
 
     def audit(self) -> Iterator[str | None]:
-        for question in list(self._counts):
-            count = self._counts.get(question)
-            if count and not count.agrees(self._take(question)):
-                yield f"the count of pods for {question} is wrong"
+        for query in list(self._counts):
+            count = self._counts.get(query)
+            if count and not count.agrees(self._take(query)):
+                yield f"the count of pods for {query} is wrong"
             yield None
 
     def _covers(self, term: PodTerm, namespace: str) -> bool:
@@ -122,37 +122,37 @@ class Census:
             and term.namespace_selector.matches(self._namespace_labels.get(namespace, {}))
         )
 
-    def _is_counted(self, question: Question, pod: PodFacts, node: NodeFacts) -> bool:
-        return self._matches(question, pod) and question.includes(node)
+    def _is_counted(self, query: PodQuery, pod: PodFacts, node: NodeFacts) -> bool:
+        return self._matches(query, pod) and query.includes(node)
 
-    def _matches(self, question: Question, pod: PodFacts) -> bool:
-        if question.scope and pod.deleted_at is not None:
+    def _matches(self, query: PodQuery, pod: PodFacts) -> bool:
+        if query.scope and pod.deleted_at is not None:
             return False
-        return all(self.selects(term, pod) for term in question.terms)
+        return all(self.selects(term, pod) for term in query.terms)
 
-    def _take(self, question: Question) -> Counter[str]:
+    def _take(self, query: PodQuery) -> Counter[str]:
         by_domain: Counter[str] = Counter()
-        term = _narrowest(question.terms)
+        term = _narrowest(query.terms)
         if term.selector is None:
             return by_domain
         namespaces: Iterable[str] = term.namespaces
         if term.namespace_selector is not None:
             namespaces = self.pods.namespaces()
-        covered = [name for name in namespaces if all(self._covers(each, name) for each in question.terms)]
+        covered = [name for name in namespaces if all(self._covers(each, name) for each in query.terms)]
         by_node: Counter[str] = Counter()
-        counts_terminating = question.scope is None
+        counts_terminating = query.scope is None
         for part in self.pods.selected(covered, term.selector):
             by_node.update(
                 [seat[1] for seat, pod in part.items() if counts_terminating or pod.deleted_at is None]
             )
         for name, pods in by_node.items():
-            if question.includes(node := self._nodes[name]):
-                by_domain[node.labels[question.key]] += pods
+            if query.includes(node := self._nodes[name]):
+                by_domain[node.labels[query.key]] += pods
         return by_domain
 
     def _forget(self, count: Count) -> None:
         self._index.remove(count)
-        self._by_namespace_labels.discard(count.question)
+        self._by_namespace_labels.discard(count.query)
 
 
 def _narrowest(terms: tuple[PodTerm, ...]) -> PodTerm:

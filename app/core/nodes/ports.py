@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from app.core.nodes.domain_counts import DomainCounts
-from app.core.nodes.table import NodeTable, Sieve
+from app.core.nodes.table import FilterMask, NodeTable
 from app.model.constraints import HostPort
 from app.model.pod import PodFacts
 from app.model.refusals import Predicate, PredicateFailure
@@ -37,7 +37,7 @@ class Ports:
                     return _in_use(port)
         return None
 
-    def sieves(self, pod: PodFacts) -> Iterator[Sieve]:
+    def masks(self, pod: PodFacts) -> Iterator[FilterMask]:
         for port in pod.constraints.host_ports:
             for rival in _rivals(port):
                 if counts := self._in_use.get(rival):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.config.partition import NodeSorting
-from app.core.nodes.table import Mask, NodeTable, Sieve
+from app.core.nodes.table import FilterMask, Mask, NodeTable
 from app.model.cluster import NodeFacts
 from app.model.pod import PodFacts
 from app.model.refusals import Predicate, PredicateFailure
@@ -25,26 +25,26 @@ _MAX_UTILISATION = 1000
 _RANKS = 2**22
 
 
-class Load:
+class NodeInfo:
     """The pods seated under one node name, whether or not that node exists."""
 
-    __slots__ = ("lasting", "lasting_uids", "pods", "used")
+    __slots__ = ("permanent", "permanent_uids", "pods", "used")
 
     def __init__(self) -> None:
         self.pods: dict[str, PodFacts] = {}
         self.used = Tally()
-        self.lasting = Tally()
-        self.lasting_uids: set[str] = set()
+        self.permanent = Tally()
+        self.permanent_uids: set[str] = set()
 
 
-_EMPTY = Load()
+_EMPTY = NodeInfo()
 
 
 class _Amounts(NamedTuple):
     """One resource on every node."""
 
     free: NDArray[np.float64]
-    attainable: NDArray[np.float64]  # capacity less lasting pods
+    attainable: NDArray[np.float64]  # capacity less permanent pods
     capacity: NDArray[np.float64]
 
 
@@ -53,19 +53,19 @@ def _insufficient(name: str, eviction_helps: bool) -> PredicateFailure:
     return PredicateFailure(Predicate.NODE_RESOURCES_FIT, f"insufficient {name}", eviction_helps)
 
 
-class Room:
+class ResourceFit:
     def __init__(self, table: NodeTable) -> None:
         self._table = table
-        self.loads: dict[str, Load] = {}
+        self.loads: dict[str, NodeInfo] = {}
         self.capacity = Tally()
         self.sorting = NodeSorting()
         self._columns: dict[str, _Amounts] = {}
         self._standing = np.zeros(0, dtype=np.int64)
         self._merit: NDArray[np.int64] | None = None  # dropped whenever the names' ranks may shift
         self._dirty: set[str] = set()
-        self._resized: set[str] = set()  # dirty in capacity or lasting pods too
+        self._resized: set[str] = set()  # dirty in capacity or permanent pods too
 
-    def load(self, node: str) -> Load:
+    def load(self, node: str) -> NodeInfo:
         return self.loads.get(node, _EMPTY)
 
     def node_changed(self, row: int, old: NodeFacts | None, new: NodeFacts | None) -> None:
@@ -90,25 +90,25 @@ class Room:
             self.sorting = sorting
             self._dirty.update(self._table.nodes)
 
-    def seat(self, pod: PodFacts, node: str, lasting: bool) -> None:
-        load = self.loads.get(node) or self.loads.setdefault(node, Load())
+    def seat(self, pod: PodFacts, node: str, permanent: bool) -> None:
+        load = self.loads.get(node) or self.loads.setdefault(node, NodeInfo())
         load.pods[pod.uid] = pod
         load.used.add(pod.request)
-        if lasting:
-            load.lasting_uids.add(pod.uid)
-            load.lasting.add(pod.request)
-        self._touch(node, lasting)
+        if permanent:
+            load.permanent_uids.add(pod.uid)
+            load.permanent.add(pod.request)
+        self._touch(node, permanent)
 
     def unseat(self, pod: PodFacts, node: str) -> None:
         load = self.loads[node]
         del load.pods[pod.uid]
         load.used.add(pod.request, -1)
-        if lasting := pod.uid in load.lasting_uids:
-            load.lasting_uids.remove(pod.uid)
-            load.lasting.subtract(pod.request)
+        if permanent := pod.uid in load.permanent_uids:
+            load.permanent_uids.remove(pod.uid)
+            load.permanent.subtract(pod.request)
         if not load.pods:
             del self.loads[node]
-        self._touch(node, lasting)
+        self._touch(node, permanent)
 
     def utilisation(self, node: NodeFacts) -> float:
         used = self.loads.get(node.name, _EMPTY).used
@@ -139,9 +139,9 @@ class Room:
         return _insufficient(name, eviction_helps)
 
     def attainable(self, request: Resources, node: NodeFacts, beside: Iterable[PodFacts] = ()) -> bool:
-        lasting, extra = self.load(node.name).lasting, total(other.request for other in beside)
+        permanent, extra = self.load(node.name).permanent, total(other.request for other in beside)
         return all(
-            amount <= node.capacity.get(name, 0) - lasting.get(name, 0) - extra.get(name, 0)
+            amount <= node.capacity.get(name, 0) - permanent.get(name, 0) - extra.get(name, 0)
             for name, amount in request.items()
         )
 
@@ -155,7 +155,7 @@ class Room:
             mask = mask & self._covering(name, amount, "attainable")
         return mask
 
-    def sieves(self, request: Resources) -> Iterator[Sieve]:
+    def masks(self, request: Resources) -> Iterator[FilterMask]:
         for eviction_helps, figure in ((False, "capacity"), (True, "free")):
             for name in sorted(request):
                 yield _insufficient(name, eviction_helps), self._covering(name, request[name], figure)
@@ -195,8 +195,10 @@ class Room:
         load = self.load(name)
         if load.used != total(pod.request for pod in load.pods.values()):
             yield f"what node {name} uses is not the sum of its pods"
-        if load.lasting != total(pod.request for pod in load.pods.values() if pod.uid in load.lasting_uids):
-            yield f"what lasts on node {name} is not the sum of its lasting pods"
+        if load.permanent != total(
+            pod.request for pod in load.pods.values() if pod.uid in load.permanent_uids
+        ):
+            yield f"what lasts on node {name} is not the sum of its permanent pods"
         if node := self._table.nodes.get(name):
             row = self._table.row_of[name]
             standings = {self._merits()[row] + self._table.name_rank[row], self._standing[row]}
@@ -206,10 +208,10 @@ class Room:
                 if [column[row] for column in amounts] != list(map(float, self._figures(node, resource))):
                     yield f"the column for {resource} is wrong on node {name}"
 
-    def _touch(self, node: str, lasting: bool) -> None:
+    def _touch(self, node: str, permanent: bool) -> None:
         if node in self._table.nodes:
             self._dirty.add(node)
-            if lasting:
+            if permanent:
                 self._resized.add(node)
 
     def _covering(self, name: str, amount: int, figure: str) -> Mask:
@@ -225,7 +227,7 @@ class Room:
         if node is None:
             return 0, 0, 0
         load, capacity = self.load(node.name), node.capacity.get(name, 0)
-        return capacity - load.used.get(name, 0), capacity - load.lasting.get(name, 0), capacity
+        return capacity - load.used.get(name, 0), capacity - load.permanent.get(name, 0), capacity
 
     def _amounts(self, name: str) -> _Amounts:
         self._flush()

@@ -13,7 +13,7 @@ from app.model.refusals import PredicateFailure
 
 Mask: TypeAlias = NDArray[np.bool_]
 # A way to fail, and the rows that do not fail in it. Rows without a node may hold anything.
-Sieve: TypeAlias = tuple[PredicateFailure, Mask]
+FilterMask: TypeAlias = tuple[PredicateFailure, Mask]
 
 MAX_LABEL_COLUMNS = 256
 

@@ -6,78 +6,75 @@ fails is parked on the things that could change the answer, and costs nothing un
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable
-from enum import Enum
 from typing import NamedTuple
 
 from app.core.base.ranking import Ranking
 from app.core.base.timers import Timers
-from app.core.nodes.cache import Layout
-from app.core.ordering.staggering import CROWD, Crowds
+from app.core.nodes.cache import NodeCache
+from app.core.ordering.staggering import WAKE_ALL_UP_TO, StaggeredWakes
+from app.core.records.accounts import Account
 from app.core.records.application import Application
 from app.core.records.asks import Ask, Lane, order
 from app.core.records.queue import Queue, branches
+from app.core.records.ranks import UrgentRank
+from app.core.records.shapes import AskShape, PodShape
+from app.core.records.triggers import Change, GangLeftLine, NodeChanged, QuotaFreed, RoomFor, Trigger
+from app.model.counts import Groups
 from app.model.pod import PodFacts
 from app.model.refusals import NoRoom, Refusal
-from app.model.resources import Resources, total
-
-
-class Change(Enum):
-    """Triggers. So are an account's owner, a node's name, an awaited pod, and a leaf for its gangs."""
-
-    NEIGHBOURS = "a pod took or left a node"
-    RESERVATIONS = "a reservation ended"
-    NODES = "a node came, changed or went"
-    VOLUMES = "a claim or a volume changed"
-    EVERYTHING = "the configuration"
-
-    __hash__ = object.__hash__  # Enum's own is Python code, and triggers are hashed all the time
-
+from app.model.resources import Resources
 
 _MAY_GIVE_ROOM = (Change.EVERYTHING, Change.VOLUMES)
 
 
-class RoomFor(NamedTuple):
-    """A trigger: a node that had room freed can now take this much."""
+class _LaneKey(NamedTuple):
+    """All that can make one single pod's answer differ from another's."""
 
-    request: frozenset[tuple[str, int]]
+    accounts: tuple[Account, ...]
+    owner: Application | None
+    starts_application: bool
+    shape: AskShape
+    priority: int
+    may_preempt: bool
+    gated: bool
+    evicted_in_vain: bool
 
 
 class Waitlist:
-    def __init__(self, root: Queue, layout: Layout, timers: Timers) -> None:
+    def __init__(self, root: Queue, cache: NodeCache, timers: Timers) -> None:
         self.lanes: dict[Hashable, Lane] = {}
-        self.no_room: dict[Hashable, NoRoom] = {}  # shapes that failed since room was last freed
-        self.veiled: dict[Lane, None] = {}  # gated lanes that lack only node room
+        self.no_room: dict[AskShape, NoRoom] = {}  # shapes that failed since room was last freed
+        self.gated_for_room: dict[Lane, None] = {}  # gated lanes that lack only node room
         self.exposure_due = False
         self.selected_labels: set[str] = set()  # keys that any pod's affinity or spread looks at
-        self._root, self._layout, self._timers = root, layout, timers
-        self._urgent: Ranking[Lane] = Ranking()
-        self._parked: dict[Hashable, dict[Lane, None]] = {}
+        self._root, self._cache, self._timers = root, cache, timers
+        self._urgent: Ranking[Lane, UrgentRank] = Ranking()
+        self._parked: Groups[Trigger, Lane] = Groups()
         self._room_triggers: dict[RoomFor, None] = {}
-        self._fired: dict[Hashable, None] = {}
+        self._fired: dict[Trigger, None] = {}
         self._freed: set[str] = set()
         self._touched: dict[Queue, None] = {}
-        self._crowds = Crowds(self._parked, self.wake, timers)
+        self._staggered = StaggeredWakes(self._parked, self.wake, timers)
 
-    def add(self, ask: Ask) -> None:
+    def add(self, ask: Ask) -> Lane:
+        """Only `books` adds and removes asks, as their accounts count them."""
         first = ask.pods[0].facts
-        ask.request = total(pod.facts.request for pod in ask.pods) if ask.is_gang else first.request
+        ask.add_up()
         ask.priority = min(pod.facts.priority for pod in ask.pods) if ask.is_gang else first.priority
         ask.shape = self.shape_of(ask)
         lane = ask.lane = self._lane_for(ask)
         lane.asks.put(ask, order(ask))
-        self._count(ask, lane, 1)
+        self._list(ask, True)
         if lane.asks.first() is ask:
             self.wake(lane)
+        return lane
 
-    def remove(self, ask: Ask) -> None:
-        lane = ask.lane
-        if lane is None:
-            return
+    def remove(self, ask: Ask, lane: Lane) -> None:
         was_first = lane.asks.first() is ask
         lane.asks.discard(ask)
         ask.lane = None
-        self._count(ask, lane, -1)
-        self._crowds.advanced(lane)
+        self._list(ask, False)
+        self._staggered.advanced(lane)
         if not lane.asks:
             self._unpark(lane)
             self._set_ready(lane, False)
@@ -88,32 +85,19 @@ class Waitlist:
         elif was_first:
             self.wake(lane)
 
-    def relane(self, ask: Ask) -> None:
-        if ask.lane:
-            self.remove(ask)
-            self.add(ask)
-
-    def relane_app(self, app: Application) -> None:
-        """The application began or ceased to count as running, which some lanes are chosen by."""
-        fair = app.queue and app.queue.allowance.properties.fair_applications
-        if fair or any(account.max_applications for account in app.accounts):
-            for ask in list(app.asks):
-                self.relane(ask)
-
-    def shape_of(self, ask: Ask) -> Hashable:
+    def shape_of(self, ask: Ask) -> AskShape:
         if ask.is_gang:
             return frozenset(Counter(self.pod_shape(pod.facts) for pod in ask.pods).items())
         return self.pod_shape(ask.pods[0].facts)
 
-    def pod_shape(self, pod: PodFacts) -> Hashable:
-        """Equal for pods on which every predicate gives the same answer."""
+    def pod_shape(self, pod: PodFacts) -> PodShape:
         selected = self.selected_labels
         labels = frozenset(item for item in pod.labels.items() if item[0] in selected) if selected else None
         namespace = pod.namespace if selected or pod.claims else ""
-        return (frozenset(pod.request.items()), pod.constraints, pod.claims, namespace, labels)
+        return PodShape(frozenset(pod.request.items()), pod.constraints, pod.claims, namespace, labels)
 
     def next_lane(self) -> Lane | None:
-        self._crowds.send_scouts()
+        self._staggered.send_probes()
         if self._urgent:
             return self._urgent.first()
         while self._touched:
@@ -125,18 +109,18 @@ class Waitlist:
             queue = queue.ready_children.first()
         return queue.ready_lanes.first()
 
-    def park(self, lane: Lane, refusal: Refusal, triggers: Iterable[Hashable]) -> None:
+    def park(self, lane: Lane, refusal: Refusal, triggers: Iterable[Trigger]) -> None:
         self._unpark(lane)
         self._set_ready(lane, False)
         lane.refusal = refusal
         lane.triggers = tuple(dict.fromkeys((Change.EVERYTHING, *triggers)))
         for trigger in lane.triggers:
-            self._parked.setdefault(trigger, {})[lane] = None
+            self._parked.add(trigger, lane)
             if type(trigger) is RoomFor:
                 self._room_triggers[trigger] = None
-        self._crowds.parked(lane)
+        self._staggered.parked(lane)
         if lane.gated and isinstance(refusal, NoRoom):
-            self.veiled[lane] = None
+            self.gated_for_room[lane] = None
             self.exposure_due = True
 
     def wake(self, lane: Lane | None) -> None:
@@ -149,11 +133,29 @@ class Waitlist:
             lane.alarm = when
             self._timers.at(when, self._ring, lane, when)
 
-    def signal(self, trigger: Hashable) -> None:
+    def signal(self, trigger: Trigger) -> None:
         if trigger in _MAY_GIVE_ROOM:
             self.no_room.clear()
         if trigger in self._parked:
             self._fired[trigger] = None
+
+    def quota_freed(self, accounts: Iterable[Account]) -> None:
+        for account in accounts if self._parked else ():
+            self.signal(QuotaFreed(account.owner))
+
+    def remember_no_room(self, shape: AskShape, refusal: NoRoom) -> None:
+        """Until room is freed, asks of this shape get this refusal without a search."""
+        self.no_room[shape] = refusal
+
+    def forget_no_room(self, shape: AskShape) -> None:
+        self.no_room.pop(shape, None)
+
+    def select_labels(self, keys: set[str]) -> None:
+        """From now on these keys tell shapes apart. Asks that wait already must join their lanes again."""
+        self.selected_labels = keys
+
+    def note_exposure(self, *, unfinished: bool) -> None:
+        self.exposure_due = unfinished
 
     def room_freed(self, node: str) -> None:
         self.no_room.clear()
@@ -161,7 +163,7 @@ class Waitlist:
         if self._room_triggers:
             self._freed.add(node)
         if self._parked:
-            self.signal(node)
+            self.signal(NodeChanged(node))
             self.signal(Change.NEIGHBOURS)
 
     def wake_signalled(self, now: float, is_kept_from: Callable[[Lane, Collection[str]], bool]) -> bool:
@@ -170,19 +172,19 @@ class Waitlist:
             return False
         freed, self._freed = self._freed, set()
         if freed:
-            most = _most(self._layout.free(node) for node in freed)
+            most = _most(self._cache.free(node) for node in freed)
             for room in self._room_triggers:
                 if all(amount <= most.get(name, 0) for name, amount in room.request):
                     self._fired[room] = None
         fired, self._fired = self._fired, {}
         for trigger in fired:
             if trigger is Change.EVERYTHING:
-                self._crowds.wake_all(trigger)
-            elif type(trigger) is RoomFor and len(lanes := self._parked.get(trigger, ())) <= CROWD:
+                self._staggered.wake_all(trigger)
+            elif type(trigger) is RoomFor and len(lanes := self._parked.get(trigger, ())) <= WAKE_ALL_UP_TO:
                 for lane in [lane for lane in lanes if not is_kept_from(lane, freed)]:
                     self.wake(lane)
             else:
-                self._crowds.stir(trigger, now)
+                self._staggered.wake_in_turn(trigger, now)
         return bool(fired)
 
     def rerank(self, queue: Queue) -> None:
@@ -206,7 +208,7 @@ class Waitlist:
                 owner = app
             if not ask.is_gang:
                 starts = not app.counted and any(account.max_applications for account in app.accounts)
-                key = (
+                key = _LaneKey(
                     app.accounts,
                     owner,
                     starts,
@@ -214,7 +216,7 @@ class Waitlist:
                     ask.priority,
                     ask.pods[0].facts.may_preempt,
                     gated,
-                    ask.spent,
+                    ask.evicted_in_vain,
                 )
         lane = self.lanes.get(key)
         if lane is None:
@@ -223,31 +225,27 @@ class Waitlist:
                 owner.lanes[lane] = None
         return lane
 
-    def _count(self, ask: Ask, lane: Lane, sign: int) -> None:
+    def _list(self, ask: Ask, waiting: bool) -> None:
         app = ask.app
         if app is None or app.queue is None:
             return
-        _set_member(app.asks, ask, sign > 0)
+        _set_member(app.asks, ask, waiting)
         if ask.is_gang:
-            _set_member(app.queue.waiting_gangs, ask, sign > 0)
-            if sign < 0:
-                self.signal(app.queue)
+            _set_member(app.queue.waiting_gangs, ask, waiting)
+            if not waiting:
+                self.signal(GangLeftLine(app.queue))
         self.exposure_due = True
-        if not lane.gated:
-            for account in app.accounts:
-                account.exposed.add(ask.request, sign)
-                if asks := account.exposed_apps.pop(app, 0) + sign:
-                    account.exposed_apps[app] = asks
 
     def _set_ready(self, lane: Lane, ready: bool) -> None:
-        ranking = self._urgent if lane.queue is None else lane.queue.ready_lanes
         if not ready:
-            ranking.discard(lane)
+            (self._urgent if lane.queue is None else lane.queue.ready_lanes).discard(lane)
         elif lane.queue is None:
             ask = lane.asks.first()
-            ranking.put(lane, (ask.plan is None, -ask.priority, ask.since, ask.pods[0].facts.name))
+            self._urgent.put(
+                lane, UrgentRank(ask.plan is None, -ask.priority, ask.since, ask.pods[0].facts.name)
+            )
         else:
-            ranking.put(lane, order(lane.asks.first(), with_usage=True))
+            lane.queue.ready_lanes.put(lane, order(lane.asks.first(), with_usage=True))
         if lane.queue:
             self._touched[lane.queue] = None
 
@@ -261,16 +259,13 @@ class Waitlist:
     def _unpark(self, lane: Lane) -> None:
         if not lane.triggers:
             return
-        self._crowds.unparked(lane)
+        self._staggered.unparked(lane)
         for trigger in lane.triggers:
-            lanes = self._parked[trigger]
-            del lanes[lane]
-            if not lanes:
-                del self._parked[trigger]
-                if type(trigger) is RoomFor:
-                    del self._room_triggers[trigger]
+            self._parked.discard(trigger, lane)
+            if type(trigger) is RoomFor and trigger not in self._parked:
+                del self._room_triggers[trigger]
         lane.triggers = ()
-        self.veiled.pop(lane, None)
+        self.gated_for_room.pop(lane, None)
 
     def _ring(self, lane: Lane, when: float) -> None:
         if lane.alarm == when:

@@ -4,13 +4,14 @@ from collections.abc import Callable
 
 from app.core.base.journal import Ending, Eviction, Kind
 from app.core.base.timers import Arguments
-from app.core.books import totals
+from app.core.books import registry, totals
+from app.core.books.parts import SentEviction
 from app.core.books.state import State
 from app.core.holds import grants
 from app.core.records.asks import Ask, Plan
 from app.core.records.pod import Pod
 from app.core.seating import reservations
-from app.model.instructions import CatchUp, Evict
+from app.model.instructions import Evict
 from app.model.refusals import RoomKept
 from app.model.wording import list_names
 
@@ -21,9 +22,28 @@ DELETION_LAG = 15.0  # for the watch to show that a victim is being deleted
 
 
 def once_caught_up(state: State, call: Callable[[*Arguments], None], *arguments: *Arguments) -> None:
-    """A stalled watch looks like a quiet one at first, and may hide room that makes an eviction needless."""
-    state.catch_ups.at(state.now, call, *arguments)
-    state.outbox.append(CatchUp(state.now))
+    """Make the call once the watches have proved that they show this moment.
+
+    A stalled watch looks like a quiet one at first, and may hide room that makes an eviction needless.
+    """
+    state.evictions.awaiting_proof.at(state.now, call, *arguments)
+    state.ask_for_proof()
+
+
+def caught_up(state: State, to: float) -> None:
+    state.evictions.caught_up_to = to
+
+
+def is_wanted(state: State, uid: str) -> bool:
+    """Whether the plan that asked for this eviction still stands."""
+    sent = state.evictions.in_flight.get(uid)
+    if sent is None or sent.ask is None:
+        return sent is not None
+    return sent.ask.plan is not None and sent.victim in sent.ask.plan.in_flight
+
+
+def never_evict(pod: Pod) -> None:
+    pod.spared_until = float("inf")
 
 
 def is_unseen(victim: Pod) -> bool:
@@ -31,12 +51,12 @@ def is_unseen(victim: Pod) -> bool:
     return victim.ending is Ending.PREEMPTED and victim.facts.deleted_at is None
 
 
-def condemn(state: State, victims: list[Pod]) -> None:
+def mark_victims(state: State, victims: list[Pod]) -> None:
     """From now on they count as gone in guarantees and budgets. They keep their room until they are."""
     for victim in victims:
         totals.set_leaving(state, victim, True)
         if victim.facts.running:
-            state.budgets.plan(victim.facts)
+            state.cluster.budgets.plan(victim.facts)
 
 
 def take_holds(state: State, victims: list[Pod]) -> bool:
@@ -59,13 +79,13 @@ def send_wave(state: State, ask: Ask, plan: Plan, eviction: Eviction) -> None:
 
 def send(state: State, victim: Pod, ask: Ask | None, eviction: Eviction) -> None:
     spend_budget(state, victim)
-    state.evicting[victim.facts.uid] = (victim, ask, eviction)
+    state.evictions.in_flight[victim.facts.uid] = SentEviction(victim, ask, eviction)
     state.emit(Evict(victim.facts))
 
 
 def spend_budget(state: State, victim: Pod) -> None:
-    state.budgets.unplan(victim.facts)
-    for budget in state.budgets.covering(victim.facts) if victim.facts.running else ():
+    state.cluster.budgets.unplan(victim.facts)
+    for budget in state.cluster.budgets.covering(victim.facts) if victim.facts.running else ():
         budget.spend(state.now)
 
 
@@ -80,7 +100,7 @@ def accepted(state: State, uid: str) -> None:
 
 
 def record(state: State, victim: Pod, eviction: Eviction) -> None:
-    victim.ending = Ending.PREEMPTED
+    registry.set_ending(victim, Ending.PREEMPTED)
     state.note(Kind.POD_EVICTED, victim, detail=eviction)
     state.announce(victim, "Preempted", eviction.message, warning=True)
     state.timers.at(state.now + DELETION_LAG, _expect_deletion, state, victim)
@@ -91,7 +111,7 @@ def credit(ask: Ask, victim: Pod) -> None:
     ask.untold_victims.append(victim.facts.full_name)
 
 
-def speaker(ask: Ask) -> Pod:
+def representative(ask: Ask) -> Pod:
     """The pod that stands for an ask in events. A placeholder does not last, and may not exist yet."""
     return next(iter(ask.app.pods), ask.pods[0]) if ask.is_gang and ask.app else ask.pods[0]
 
@@ -100,35 +120,35 @@ def refused(state: State, uid: str, problem: str) -> None:
     if entry := _conclude(state, uid):
         victim, ask, _ = entry
         victim.spared_until = state.now + SPARE_FOR
-        for budget in state.budgets.covering(victim.facts) if victim.facts.running else ():
+        for budget in state.cluster.budgets.covering(victim.facts) if victim.facts.running else ():
             budget.refund()
-        reservations.reprieve(state, victim)
+        reservations.spare_victim(state, victim)
         if ask and ask.pods:
             message = f"could not evict {victim.facts.full_name}: {problem}"
-            state.announce(speaker(ask), "EvictionRefused", message, warning=True)
+            state.announce(representative(ask), "EvictionRefused", message, warning=True)
 
 
 def vanished(state: State, uid: str) -> None:
     """The victim is gone, so its plan goes on. Its eviction may yet be answered, which earns it an event."""
     if entry := _conclude(state, uid):
-        state.evicting[uid] = entry
+        state.evictions.in_flight[uid] = entry
         state.timers.at(state.now + LATEST_OUTCOME, _forget, state, uid)
 
 
 def _forget(state: State, uid: str) -> None:
-    state.evicting.pop(uid, None)
+    state.evictions.in_flight.pop(uid, None)
 
 
 def name_victims(state: State, ask: Ask) -> None:
     if ask.untold_victims and ask.pods:
         state.announce(
-            speaker(ask), "Preempting", f"evicted {list_names(ask.untold_victims, 20)} to make room"
+            representative(ask), "Preempting", f"evicted {list_names(ask.untold_victims, 20)} to make room"
         )
     ask.untold_victims = []
 
 
-def _conclude(state: State, uid: str) -> tuple[Pod, Ask | None, Eviction] | None:
-    entry = state.evicting.pop(uid, None)
+def _conclude(state: State, uid: str) -> SentEviction | None:
+    entry = state.evictions.in_flight.pop(uid, None)
     if entry:
         victim, ask, _ = entry
         if ask and ask.plan:
@@ -141,8 +161,8 @@ def _conclude(state: State, uid: str) -> tuple[Pod, Ask | None, Eviction] | None
 def _expect_deletion(state: State, victim: Pod) -> None:
     """The scheduler deletes the victims of the preempt webhook itself, and may not get to it."""
     if not victim.gone and victim.facts.deleted_at is None:
-        if state.stale:
+        if state.status.stale:
             state.timers.at(state.now + DELETION_LAG, _expect_deletion, state, victim)
         else:
-            victim.ending = None
-            reservations.reprieve(state, victim)
+            registry.set_ending(victim, None)
+            reservations.spare_victim(state, victim)

@@ -1,105 +1,99 @@
-"""The one preemption planner. It works on paper and changes nothing.
+"""The one preemption planner. It works on a trial, and changes nothing.
 
 For each pod of the ask it takes candidates on a node, in order, until every predicate passes. Then it
 takes more wherever a parent's max is in the way, and last gives back each victim that can be spared.
 """
 
 from collections import deque
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 from app.core.base.journal import Cause
-from app.core.base.ranking import Rank
 from app.core.books.state import State
-from app.core.preemption.trial import Draft, Paper
-from app.core.preemption.victim_policy import Mandate
-from app.core.preemption.victims import Ledger
+from app.core.preemption.trial import Draft, Trial
+from app.core.preemption.victim_policy import VictimPolicy
+from app.core.preemption.victims import PlanCost, VictimSet
 from app.core.records.asks import Ask
 from app.core.records.pod import Pod
 from app.core.records.queue import Queue
-from app.core.records.victim_search import Search
-from app.core.seating.free_room import Seats, find_node, hardest_first, trial_seats
+from app.core.records.shapes import PodShape
+from app.core.records.victim_search import VictimSearch
+from app.core.seating.free_room import find_node
 from app.core.seating.reservations import standing_in_the_way
+from app.core.seating.trial_seats import Seats, TrialSeats
 from app.model.pod import PodFacts
 from app.model.refusals import Predicate, PredicateFailure
 
 # Effort is counted in pods looked at. A slice of a search ends at this much, so the webhooks never stall.
 EFFORT_PER_SLICE = 4_000
-EFFORT_PER_TRIAL = 8  # of taking one victim on paper
+EFFORT_PER_TRIAL = 8  # of taking one victim on trial
 OPTIONS_COMPARED = 24  # workable nodes among which the best is chosen, shared between a gang's members
 QUOTA_CANDIDATES = 1_000  # looked at in one slice
 
 
 def plan(
-    state: State, ask: Ask, mandate: Mandate, nodes: Sequence[str] | None = None, search: Search | None = None
+    state: State,
+    ask: Ask,
+    policy: VictimPolicy,
+    nodes: Sequence[str] | None = None,
+    search: VictimSearch | None = None,
 ) -> Draft | None:
     """Look at `nodes`, or else the whole cluster. If `search` is left unfinished, call again with it."""
-    search = search or Search()
+    search = search or VictimSearch()
     while True:
         search.unfinished = False
-        with trial_seats(state) as seats:
-            paper = Paper(state, ask, Ledger(state, mandate), seats)
-            if _Planner(state, ask, mandate, nodes, search, paper).succeeds():
-                return paper.finish()
+        with TrialSeats(state, ask, nodes) as seating:
+            trial = Trial(state, ask, VictimSet(state, policy), seating)
+            if _Planner(state, ask, policy, search, trial).succeeds():
+                return trial.finish()
         if search.unfinished or search.may_break_gangs or not search.met_gang:
             return None
         search.may_break_gangs, search.unseen, search.useful = True, None, []
-        search.barren.clear()
+        search.ruled_out.clear()
 
 
 def revise(
-    state: State, ask: Ask, mandate: Mandate, old_seats: Seats, victims: Iterable[Pod]
+    state: State, ask: Ask, policy: VictimPolicy, old_seats: Seats, victims: Iterable[Pod]
 ) -> Draft | None:
     """The rest of a plan, if it is still allowed and still works, less the victims that it can now spare."""
-    ledger = Ledger(state, mandate)
+    victim_set = VictimSet(state, policy)
     for victim in victims:
-        if ledger.is_candidate(victim) and ledger.allows(victim, ()):
-            ledger.take(victim)
-    with trial_seats(state) as seats:
-        paper = Paper(state, ask, ledger, seats)
+        if victim_set.is_candidate(victim) and victim_set.allows(victim, ()):
+            victim_set.take(victim)
+    with TrialSeats(state, ask) as seating:
+        trial = Trial(state, ask, victim_set, seating)
         for pod, node in old_seats.items():
-            paper.seat(pod, node)
-        if paper.shortages() or any(paper.misfit(node) for node in paper.seated):
+            seating.seat(pod, node)
+        if trial.shortages() or any(trial.misfit(node) for node in seating.on_node):
             return None
-        return paper.finish()
+        return trial.finish()
 
 
 class _Planner:
     def __init__(
-        self,
-        state: State,
-        ask: Ask,
-        mandate: Mandate,
-        nodes: Sequence[str] | None,
-        search: Search,
-        paper: Paper,
+        self, state: State, ask: Ask, policy: VictimPolicy, search: VictimSearch, trial: Trial
     ) -> None:
-        self._state, self._ask, self._mandate, self._nodes = state, ask, mandate, nodes
-        self._search, self._paper, self._ledger = search, paper, paper.ledger
+        self._state, self._ask, self._policy, self._seating = state, ask, policy, trial.seating
+        self._search, self._trial, self._victim_set = search, trial, trial.victim_set
         self._effort = self._effort_in_vain = 0
-        self._promising: dict[Hashable, deque[str]] = {}  # by shape, once that has found no free room
+        self._promising: dict[PodShape, deque[str]] = {}  # by shape, once that has found no free room
 
     def succeeds(self) -> bool:
-        for pod in hardest_first(self._state, self._ask.pods):
-            node = self._make_room(pod)
-            if node is None:
-                return False
-            self._paper.seat(pod, node)
-        return self._make_quota()
+        return self._seating.seat_members(self._make_room) is None and self._make_quota()
 
     def _make_room(self, pod: Pod) -> str | None:
-        state, ledger = self._state, self._ledger
+        state, victim_set = self._state, self._victim_set
         shape = state.waitlist.pod_shape(pod.facts)
         if shape not in self._promising:
-            if self._nodes is None and (node := find_node(state, self._ask, pod)[0]):
+            if self._seating.allowed is None and (node := find_node(state, self._ask, pod)[0]):
                 return node
-            self._promising[shape] = self._promising_nodes(pod.facts, self._search.barren[shape])
-        best: tuple[Rank, str, list[Pod]] | None = None
+            self._promising[shape] = self._promising_nodes(pod.facts, self._search.ruled_out[shape])
+        best: tuple[PlanCost, str, list[Pod]] | None = None
         options = max(2, OPTIONS_COMPARED // len(self._ask.pods))
         for node, victims in islice(self._options(pod, shape), options):
-            cost = ledger.cost(victims)
+            cost = victim_set.cost(victims)
             for victim in victims:
-                ledger.give_back(victim)
+                victim_set.give_back(victim)
             if best is None or cost < best[0]:
                 best = (cost, node, victims)
             if not victims or self._effort >= EFFORT_PER_SLICE:
@@ -108,24 +102,28 @@ class _Planner:
             return None
         self._search.unfinished = False
         for victim in best[2]:
-            ledger.take(victim)
+            victim_set.take(victim)
         return best[1]
 
-    def _promising_nodes(self, pod: PodFacts, barren: set[str]) -> deque[str]:
+    def _promising_nodes(self, pod: PodFacts, ruled_out: set[str]) -> deque[str]:
         """Room that is being freed, or that this plan has paid for already, is the cheapest."""
-        nodes: Iterable[str] = self._nodes or ()
-        if self._nodes is None:
-            freeing = [victim.node for victim in islice(reversed(self._state.leaving), OPTIONS_COMPARED)]
-            nodes = chain(self._paper.seated, freeing, self._state.layout.closest(pod))
-        return deque(node for node in dict.fromkeys(nodes) if node not in barren)
+        nodes: Iterable[str] = self._seating.allowed or ()
+        if self._seating.allowed is None:
+            freeing = [
+                victim.node for victim in islice(reversed(self._state.books.leaving), OPTIONS_COMPARED)
+            ]
+            nodes = chain(self._seating.on_node, freeing, self._state.nodes.closest(pod))
+        return deque(node for node in dict.fromkeys(nodes) if node not in ruled_out)
 
-    def _options(self, pod: Pod, shape: Hashable) -> Iterator[tuple[str, list[Pod]]]:
+    def _options(self, pod: Pod, shape: PodShape) -> Iterator[tuple[str, list[Pod]]]:
         """Nodes on which the pod could be made to fit, each with its victims taken."""
-        nodes, barren = self._promising[shape], self._search.barren[shape]
-        if self._nodes is None:  # more members of a gang that is broken already cost no further gang
-            for app in self._ledger.newly_broken()[-1:]:
-                homes = (member.node for member in app.pods if self._ledger.is_candidate(member))
-                for node in islice((node for node in homes if node not in barren), 1):
+        nodes, ruled_out = self._promising[shape], self._search.ruled_out[shape]
+        if (
+            self._seating.allowed is None
+        ):  # more members of a gang that is broken already cost no further gang
+            for app in self._victim_set.newly_broken()[-1:]:
+                homes = (member.node for member in app.pods if self._victim_set.is_candidate(member))
+                for node in islice((node for node in homes if node not in ruled_out), 1):
                     nodes.appendleft(node)
         index = 0
         while index < len(nodes):
@@ -140,31 +138,31 @@ class _Planner:
                 continue
             del nodes[index]
             if (
-                not self._paper.seated.get(node) and node not in barren
+                not self._seating.on_node.get(node) and node not in ruled_out
             ):  # else this very plan may have filled it
-                barren.add(node)
+                ruled_out.add(node)
                 self._effort_in_vain += self._effort - effort
 
     def _clear(self, pod: PodFacts, node: str) -> list[Pod] | None:
-        state, ledger = self._state, self._ledger
-        neighbours = state.on_node.get(node, ())
+        state, victim_set = self._state, self._victim_set
+        neighbours = state.books.on_node.get(node, ())
         self._effort += EFFORT_PER_TRIAL + len(neighbours)
-        gone, beside = self._paper.gone_from(node), self._paper.kept_on(node)
+        gone, beside = self._trial.gone_from(node), self._trial.kept_on(node)
         # Priority is no claim on room that is reserved for a pod ahead of it.
-        if self._mandate.cause is Cause.PRIORITY and len(standing_in_the_way(state, self._ask, node)) > len(
+        if self._policy.cause is Cause.PRIORITY and len(standing_in_the_way(state, self._ask, node)) > len(
             beside
         ):
             return None
 
         def failure_without(victims: Iterable[Pod]) -> object:
-            return state.layout.check(pod, node, [*gone, *(victim.facts for victim in victims)], beside)
+            return state.nodes.check(pod, node, [*gone, *(victim.facts for victim in victims)], beside)
 
         failure = failure_without(())
         if failure is None:
             return []
         if not (isinstance(failure, PredicateFailure) and failure.eviction_helps):
             return None
-        candidates = ledger.in_order(neighbours)
+        candidates = victim_set.in_order(neighbours)
         at_best = failure_without(candidates)
         if isinstance(at_best, PredicateFailure) and at_best.predicate is Predicate.NODE_RESOURCES_FIT:
             return None
@@ -172,17 +170,17 @@ class _Planner:
         for attempt in _orders(candidates, contested):
             taken: list[Pod] = []
             for victim in self._takeable(attempt, contested):
-                ledger.take(victim)
+                victim_set.take(victim)
                 taken.append(victim)
                 self._effort += EFFORT_PER_TRIAL + len(taken) // 4
                 if failure_without(taken) is None:
                     for spared in reversed(taken[:-1]):
                         if failure_without(other for other in taken if other is not spared) is None:
                             taken.remove(spared)
-                            ledger.give_back(spared)
+                            victim_set.give_back(spared)
                     return taken
             for victim in taken:
-                ledger.give_back(victim)
+                victim_set.give_back(victim)
             if len(taken) in (0, len(candidates)):
                 break
         return None
@@ -190,29 +188,30 @@ class _Planner:
     def _takeable(self, candidates: Iterable[Pod], contested: Sequence[str]) -> Iterator[Pod]:
         for victim in candidates:
             self._effort += 2
-            if self._ledger.allows(victim, contested):
-                if self._search.may_break_gangs or not self._ledger.would_break(victim):
+            if self._victim_set.allows(victim, contested):
+                if self._search.may_break_gangs or not self._victim_set.would_break(victim):
                     yield victim
                 else:
                     self._search.met_gang = True
 
     def _make_quota(self) -> bool:
         """Victims come from under the closest full parent, so each counts towards every full one."""
-        search, ledger, paper = self._search, self._ledger, self._paper
-        if not (short := [name for _, name in paper.shortages()]):
+        search, victim_set, trial = self._search, self._victim_set, self._trial
+        if not (short := [name for _, name in trial.shortages()]):
             return True
-        search.unseen = search.unseen or _newest_first(self._mandate.leaves())
+        search.unseen = search.unseen or _newest_first(self._policy.leaves())
         fresh = list(islice(search.unseen, QUOTA_CANDIDATES))
         taken: list[Pod] = []
-        for attempt in _orders(ledger.in_order(dict.fromkeys([*search.useful, *fresh])), short):
+        for attempt in _orders(victim_set.in_order(dict.fromkeys([*search.useful, *fresh])), short):
             for victim in taken:
-                ledger.give_back(victim)
+                victim_set.give_back(victim)
             taken = []
             for victim in self._takeable(attempt, short):
-                if any(name in victim.facts.request for _, name in paper.shortages()):
-                    ledger.take(victim)
+                if any(name in victim.facts.request for _, name in trial.shortages()):
+                    victim_set.take(victim)
                     taken.append(victim)
-                    if not paper.shortages():
+                    if not trial.shortages():
+                        search.useful = taken
                         return True
             if not taken:
                 break
@@ -220,7 +219,7 @@ class _Planner:
         return False
 
     def _contested(self, pod: PodFacts, node: str, gone: list[PodFacts], beside: list[PodFacts]) -> list[str]:
-        free = self._state.layout.free(node)
+        free = self._state.nodes.free(node)
 
         def room(name: str) -> int:
             return (
@@ -230,7 +229,7 @@ class _Planner:
             )
 
         short = [name for name, amount in pod.request.items() if amount > room(name)]
-        return short + [name for _, name in self._paper.shortages()]
+        return short + [name for _, name in self._trial.shortages()]
 
 
 def _orders(candidates: list[Pod], contested: Sequence[str]) -> Iterator[list[Pod]]:

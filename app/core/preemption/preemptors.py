@@ -2,21 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 
+from app.core.base.jobs import Job
 from app.core.base.journal import Cause, Eviction
+from app.core.books import totals
 from app.core.books.state import State
 from app.core.holds import grants
 from app.core.preemption import evictions, planner, victim_policy
 from app.core.preemption.trial import Draft
-from app.core.preemption.victim_policy import Mandate
-from app.core.preemption.victims import Ledger
+from app.core.preemption.victim_policy import VictimPolicy
+from app.core.preemption.victims import VictimSet
 from app.core.records.accounts import QuotaRefusal, check_usage
 from app.core.records.asks import Ask, Lane, Plan, Reservation
 from app.core.records.pod import Pod
 from app.core.records.queue import Queue
 from app.core.records.quota import check_quota, guarantor
-from app.core.records.victim_search import Search
+from app.core.records.victim_search import VictimSearch
 from app.core.seating import reservations
-from app.core.seating.free_room import Seats
+from app.core.seating.trial_seats import Seats, allowed_nodes
 from app.model.refusals import OverQuota
 from app.model.resources import format_resources
 
@@ -29,34 +31,63 @@ REST_PER_SLICE = 0.2  # so that a long search that keeps failing takes a tenth o
 
 def attempt(state: State, lane: Lane, ask: Ask, over_quota: QuotaRefusal | None) -> bool:
     """Preempt for the lane's first ask if it may. Returns whether anything changed."""
-    mandate = _mandate(state, lane, ask, over_quota)
-    if mandate is None:
+    policy = _policy(state, lane, ask, over_quota)
+    if policy is None:
         lane.search = None
+        return False
+    search = lane.search or VictimSearch()
+    if search.is_running:
         return False
     if state.now < lane.next_search and not ask.required_node:
         state.waitlist.wake_at(lane, lane.next_search)
         return False
-    if not ask.required_node and any(map(_is_half_done, state.reservations)):
+    if not ask.required_node and any(map(_is_half_done, state.reservations.all)):
         state.waitlist.wake_at(lane, state.now + GATHER)
         return False
-    search, lane.search = lane.search or Search(), None
-    nodes = [ask.required_node] if ask.required_node else None
-    worth_a_look = nodes or search.slices or state.leaving or mandate.leaves()
-    draft = planner.plan(state, ask, mandate, nodes, search) if worth_a_look else None
+    lane.search = None
+    worth_a_look = ask.required_node or search.slices or state.books.leaving or policy.leaves()
+    draft = planner.plan(state, ask, policy, None, search) if worth_a_look else None
     if draft and not _awaits_placeholders(state, ask, draft):
         lane.failed_searches = 0
-        _carry_out(state, ask, mandate.cause, draft)
+        _carry_out(state, ask, policy.cause, draft)
         return True
     if search.unfinished:
-        lane.search, pause = search, SEARCH_GAP
-        search.slices += 1
+        lane.search, search.is_running = search, True
+        lane.next_search = state.now + SEARCH_GAP
+        state.jobs.start(_search_on(state, lane, policy, search), lane.next_search)
     else:
-        pause = min(FIRST_RETRY * 2 ** min(lane.failed_searches, 10), LONGEST_RETRY)
-        pause = max(pause, search.slices * REST_PER_SLICE)
-        lane.failed_searches += 1
-    lane.next_search = state.now + pause
-    state.waitlist.wake_at(lane, lane.next_search)
+        _rest(state, lane, search)
     return False
+
+
+def note_offer(state: State, ask: Ask) -> None:
+    """The stock filters have passed a pod of the ask, so it may evict again."""
+    if ask.evicted_in_vain:
+        ask.evicted_in_vain = ask.has_evicted = False
+        totals.relane(state, ask)
+
+
+def _search_on(state: State, lane: Lane, policy: VictimPolicy, search: VictimSearch) -> Job:
+    """Go through the rest of a large cluster. What it finds is planned again in the lane's own turn."""
+    while lane.asks and lane.search is search:
+        search.slices += 1
+        search.is_running = False
+        if planner.plan(state, lane.asks.first(), policy, None, search):
+            state.waitlist.wake(lane)
+            return
+        if not search.unfinished:
+            lane.search = None
+            _rest(state, lane, search)
+            return
+        search.is_running = True
+        yield SEARCH_GAP
+
+
+def _rest(state: State, lane: Lane, search: VictimSearch) -> None:
+    pause = min(FIRST_RETRY * 2 ** min(lane.failed_searches, 10), LONGEST_RETRY)
+    lane.failed_searches += 1
+    lane.next_search = state.now + max(pause, search.slices * REST_PER_SLICE)
+    state.waitlist.wake_at(lane, lane.next_search)
 
 
 def follow_up(state: State, ask: Ask) -> list[Pod]:
@@ -69,9 +100,9 @@ def follow_up(state: State, ask: Ask) -> list[Pod]:
         state.waitlist.wake_at(ask.lane, plan.not_before)
         return awaited
     is_behind = plan.unproven or (plan.unsent and any(map(evictions.is_unseen, awaited)))
-    if plan.in_flight or ((state.stale or is_behind) and awaited):
+    if plan.in_flight or ((state.status.stale or is_behind) and awaited):
         return [*plan.in_flight, *awaited]
-    usable = all(state.layout.check_fixed(pod.facts, node) is None for pod, node in reservation.seats.items())
+    usable = all(state.nodes.check_fixed(pod.facts, node) is None for pod, node in reservation.seats.items())
     if usable and awaited and not plan.unsent and all(pod.leaving for pod in awaited):
         return awaited
     # All went and it still has no room, or one is stuck terminating: more evictions could go on for ever.
@@ -79,12 +110,12 @@ def follow_up(state: State, ask: Ask) -> list[Pod]:
     in_vain = not plan.unsent and (stuck or not (awaited or check_quota(ask)))
     in_vain = in_vain and (ask.has_evicted or not plan.awaited)
     reservations.cancel(state, ask)
-    state.waitlist.relane(ask)
+    totals.relane(state, ask)
     if usable and plan.cause is not None:
         _plan_again(state, ask, plan, reservation.seats, may_widen=not in_vain)
     if ask.plan is None:
-        ask.spent = in_vain and usable
-        state.waitlist.relane(ask)
+        ask.evicted_in_vain = in_vain and usable
+        totals.relane(state, ask)
         evictions.name_victims(state, ask)
     return []
 
@@ -94,16 +125,16 @@ def review_proposals(state: State, ask: Ask, proposals: Mapping[str, Sequence[st
     if ask.is_gang:
         _preempt_for_gang(state, ask, list(proposals))
         return {}
-    nodes = [node for node in proposals if ask.required_node in ("", node)]
-    mandate = victim_policy.for_priority(ask, {uid for node in nodes for uid in proposals[node]})
-    draft, took_holds = planner.plan(state, ask, mandate, nodes), False
+    nodes = list(allowed_nodes(ask, list(proposals)) or ())
+    policy = victim_policy.for_priority(ask, {uid for node in nodes for uid in proposals[node]})
+    draft, took_holds = planner.plan(state, ask, policy, nodes), False
     while draft and evictions.take_holds(state, draft.victims):  # a revoked gang frees more than was planned
-        draft, took_holds = planner.plan(state, ask, mandate, list(draft.seats.values())), True
+        draft, took_holds = planner.plan(state, ask, policy, list(draft.seats.values())), True
     if draft and not (draft.victims or draft.leaving or took_holds):
-        draft = _take_on_trust(state, ask, mandate, {node: proposals[node] for node in nodes})
+        draft = _take_on_trust(state, ask, policy, {node: proposals[node] for node in nodes})
     if draft is None:
         return {}
-    evictions.condemn(state, draft.victims)
+    evictions.mark_victims(state, draft.victims)
     reservations.reserve(state, ask, draft.seats, Plan(Cause.PRIORITY, draft.victims + draft.leaving))
     for victim in draft.victims:
         evictions.spend_budget(state, victim)
@@ -116,12 +147,12 @@ def review_proposals(state: State, ask: Ask, proposals: Mapping[str, Sequence[st
 
 def _preempt_for_gang(state: State, ask: Ask, proposed: list[str]) -> None:
     """The scheduler would evict for one member. Usher evicts for all of them or for none."""
-    if ask.spent or not all(pod.facts.may_preempt for pod in ask.pods):
+    if ask.evicted_in_vain or not all(pod.facts.may_preempt for pod in ask.pods):
         return
-    mandate, search = victim_policy.for_priority(ask, ()), Search()
-    draft = planner.plan(state, ask, mandate, None, search)
+    policy, search = victim_policy.for_priority(ask, ()), VictimSearch()
+    draft = planner.plan(state, ask, policy, None, search)
     if search.unfinished:  # a webhook cannot wait for the rest of a large cluster
-        draft = planner.plan(state, ask, mandate, proposed)
+        draft = planner.plan(state, ask, policy, proposed)
     if draft and (draft.victims or draft.leaving) and not _awaits_placeholders(state, ask, draft):
         _carry_out(state, ask, Cause.PRIORITY, draft)
 
@@ -139,32 +170,32 @@ def _awaits_placeholders(state: State, ask: Ask, draft: Draft) -> bool:
     if not (draft.victims and ask.is_gang and app and app.gang and app.gang.stand_ins):
         return False
     app.gang.would_preempt = True
-    state.apps_to_review[app] = None
+    state.deferred.review(app)
     return True
 
 
 def _take_on_trust(
-    state: State, ask: Ask, mandate: Mandate, proposals: Mapping[str, Sequence[str]]
+    state: State, ask: Ask, policy: VictimPolicy, proposals: Mapping[str, Sequence[str]]
 ) -> Draft | None:
     """The scheduler keeps refusing room that Usher sees: it lacks something else, such as a volume slot."""
     for node, uids in proposals.items() if ask.lapses else ():
-        ledger = Ledger(state, mandate)
+        victim_set = VictimSet(state, policy)
         for uid in uids:
-            victim = state.pods.get(uid)
+            victim = state.books.pods.get(uid)
             if (
                 victim is None
                 or victim.has_hold
-                or not (ledger.is_candidate(victim) and ledger.allows(victim, ()))
+                or not (victim_set.is_candidate(victim) and victim_set.allows(victim, ()))
             ):
                 break
-            ledger.take(victim)
+            victim_set.take(victim)
         else:
-            return Draft({ask.pods[0]: node}, list(ledger.victims), []) if uids else None
+            return Draft({ask.pods[0]: node}, list(victim_set.victims), []) if uids else None
     return None
 
 
-def _mandate(state: State, lane: Lane, ask: Ask, over_quota: QuotaRefusal | None) -> Mandate | None:
-    if ask.spent or state.stale:
+def _policy(state: State, lane: Lane, ask: Ask, over_quota: QuotaRefusal | None) -> VictimPolicy | None:
+    if ask.evicted_in_vain or state.status.stale:
         return None
     if ask.required_node:
         return None if over_quota else victim_policy.for_required_node(ask)
@@ -176,7 +207,9 @@ def _mandate(state: State, lane: Lane, ask: Ask, over_quota: QuotaRefusal | None
     due = ask.since + leaf.allowance.properties.preemption_delay
     if ask.lapses:  # a pod whose binds fail is offered nodes, and would evict at each attempt
         due = max(
-            due, ask.pods[0].touched_at + min(grants.FIRST_BACKOFF * 4 ** min(ask.lapses, 5), LONGEST_REST)
+            due,
+            ask.pods[0].progress.touched_at
+            + min(grants.FIRST_BACKOFF * 4 ** min(ask.lapses, 5), LONGEST_REST),
         )
     if state.now < due:
         state.waitlist.wake_at(lane, due)
@@ -192,29 +225,29 @@ def _is_own_limit(ask: Ask, refusal: QuotaRefusal) -> bool:
 
 def _plan_again(state: State, ask: Ask, plan: Plan, seats: Seats, *, may_widen: bool) -> None:
     """Keep to the same victims, or else the same nodes. Failing that, the ask is tried like any other."""
-    if state.stale or ask.lane is None:
+    if state.status.stale or ask.lane is None:
         return
     by_priority = plan.cause is Cause.PRIORITY
-    mandate = victim_policy.for_priority(ask, ()) if by_priority else _mandate(state, ask.lane, ask, None)
+    policy = victim_policy.for_priority(ask, ()) if by_priority else _policy(state, ask.lane, ask, None)
     begun = plan.cause is Cause.GUARANTEE and ask.has_evicted and state.partition.preemption_enabled
-    if mandate is None and begun and ask.queue and (queue := _guaranteed_queue(ask)):
+    if policy is None and begun and ask.queue and (queue := _guaranteed_queue(ask)):
         # Others have used up the guarantee meanwhile. To stop now would waste the evictions made so far.
-        mandate = victim_policy.for_guarantee(ask, ask.queue, queue)
-    if mandate is None:
+        policy = victim_policy.for_guarantee(ask, ask.queue, queue)
+    if policy is None:
         return
-    draft = planner.revise(state, ask, mandate, seats, plan.unsent)
+    draft = planner.revise(state, ask, policy, seats, plan.unsent)
     if draft is None and may_widen and (ask.is_gang or not by_priority):
-        draft = planner.plan(state, ask, mandate, list(dict.fromkeys(seats.values())))
+        draft = planner.plan(state, ask, policy, list(dict.fromkeys(seats.values())))
     # With nobody to wait for, only a plan that has changed is worth keeping the room for.
     if draft and (draft.victims or draft.leaving or plan.unsent):
-        _carry_out(state, ask, mandate.cause, draft, is_new=not plan.unsent)
+        _carry_out(state, ask, policy.cause, draft, is_new=not plan.unsent)
 
 
 def _carry_out(state: State, ask: Ask, cause: Cause, draft: Draft, *, is_new: bool = True) -> None:
     bound = [pod for pod in draft.victims if not pod.has_hold]
     plan = Plan(cause, bound + draft.leaving, unsent=bound)
     reservations.reserve(state, ask, draft.seats, plan)
-    evictions.condemn(state, plan.unsent)
+    evictions.mark_victims(state, plan.unsent)
     # A revoked gang frees more than was planned on, so holds are a wave of their own.
     took_holds = evictions.take_holds(state, draft.victims)
     if plan.unsent and is_new:
@@ -236,7 +269,7 @@ def _guaranteed_queue(ask: Ask) -> Queue | None:
 
 
 def _eviction(ask: Ask, cause: Cause) -> Eviction:
-    preemptor = evictions.speaker(ask).facts.full_name
+    preemptor = evictions.representative(ask).facts.full_name
     whom = f"the gang of {preemptor}" if ask.is_gang else preemptor
     if cause is Cause.REQUIRED_NODE:
         why = f"a DaemonSet pod that can run only on node {ask.required_node}"

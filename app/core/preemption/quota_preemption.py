@@ -1,21 +1,20 @@
 """Quota preemption: a queue that stays above its max is brought back under it.
 
-The queue may hold every pod of the cluster, so the work is a generator that yields after each pod and
-is run in slices. The cluster changes between them, so each victim is checked again as it is evicted.
+The queue may hold every pod of the cluster, so the work is a job.
+The cluster changes between its slices, so each victim is checked again as it is evicted.
 """
 
 import heapq
 from collections import defaultdict
-from collections.abc import Collection, Generator, Iterable, Iterator
-from itertools import islice
+from collections.abc import Collection, Iterable, Iterator
 from operator import itemgetter
 
+from app.core.base.jobs import Job, Sliced
 from app.core.base.journal import Cause, Eviction
-from app.core.base.ranking import Rank
 from app.core.books.state import State
 from app.core.holds import grants
 from app.core.preemption import evictions, victim_policy
-from app.core.preemption.victims import Ledger
+from app.core.preemption.victims import VictimRank, VictimSet
 from app.core.records.application import Application
 from app.core.records.pod import Pod
 from app.core.records.queue import Queue
@@ -24,48 +23,53 @@ from app.model.resources import Resources, format_resources
 
 CHECK_EVERY = 1.0  # whether the queue is still above its max
 RETRY_AFTER = 5.0  # while budgets or guarantees protect the pods that would have to go
-PODS_PER_SLICE = 400
-SLICE_GAP = 0.002
 
 
-def watch(state: State, queue: Queue) -> None:
+def check_max(state: State, queue: Queue) -> None:
+    """Start evicting if the queue has been above its max for its delay, and look again while it is above."""
     delay = queue.allowance.properties.quota_preemption_delay
     above = any(queue.used.get(name, 0) > limit for name, limit in queue.max.items())
     if not (above and delay and state.partition.quota_preemption_enabled and not queue.dynamic):
-        queue.shrink_from = None
+        queue.over_max.began = None
         return
-    if queue.shrink_from is None:
-        queue.shrink_from = state.now
-    if _is_due(state, queue) and state.now >= queue.next_shrink:
-        queue.next_shrink = float("inf")
-        evictions.once_caught_up(state, _run_slice, state, queue, _shrink_subtree(state, queue))
-    wait = queue.shrink_from + delay - state.now
+    if queue.over_max.began is None:
+        queue.over_max.began = state.now
+    if _is_due(state, queue) and state.now >= queue.over_max.next_run:
+        queue.over_max.next_run = float("inf")
+        evictions.once_caught_up(state, _start, state, queue)
+    wait = queue.over_max.began + delay - state.now
     alarm = state.now + (wait if 0 < wait < CHECK_EVERY else CHECK_EVERY)
-    if queue.shrink_alarm is None or alarm < queue.shrink_alarm:
-        queue.shrink_alarm = alarm
+    if queue.over_max.check_alarm is None or alarm < queue.over_max.check_alarm:
+        queue.over_max.check_alarm = alarm
         state.timers.at(alarm, _ring, state, queue, alarm)
 
 
 def _ring(state: State, queue: Queue, alarm: float) -> None:
-    if queue.shrink_alarm == alarm:
-        queue.shrink_alarm = None
-        state.queues_to_watch[queue] = None
+    if queue.over_max.check_alarm == alarm:
+        queue.over_max.check_alarm = None
+        state.deferred.check_max([queue])
 
 
 def _is_due(state: State, queue: Queue) -> bool:
     delay = queue.allowance.properties.quota_preemption_delay
-    if queue.shrink_from is None or not (delay and state.partition.quota_preemption_enabled):
+    if queue.over_max.began is None or not (delay and state.partition.quota_preemption_enabled):
         return False
     return (
-        state.now >= queue.shrink_from + delay and state.acting and not state.stale and bool(_excess(queue))
+        state.now >= queue.over_max.began + delay
+        and state.acting
+        and not state.status.stale
+        and bool(_excess(queue))
     )
 
 
-def _run_slice(state: State, queue: Queue, job: Iterator[None]) -> None:
-    queue.next_shrink = state.now + RETRY_AFTER
-    if len(list(islice(job, PODS_PER_SLICE))) == PODS_PER_SLICE:
-        queue.next_shrink = float("inf")
-        state.timers.at(state.now + SLICE_GAP, _run_slice, state, queue, job)
+def _start(state: State, queue: Queue) -> None:
+    def job() -> Job:
+        try:
+            yield from _shrink_subtree(state, queue)
+        finally:
+            queue.over_max.next_run = state.now + RETRY_AFTER
+
+    state.jobs.start(job(), state.now)
 
 
 def _excess(queue: Queue, freed: Resources | None = None) -> list[str]:
@@ -88,79 +92,77 @@ def _shrink_subtree(state: State, top: Queue) -> Iterator[None]:
 
 def _revoke_holds(state: State, queue: Queue) -> Iterator[None]:
     """A hold in a queue above its max could not be bound, and must not cost a running pod its place."""
-    for node in list(state.held_on):
-        for pod in [pod for pod in state.on_node.get(node, ()) if pod.has_hold]:
+    for node in list(state.books.held_on):
+        for pod in [pod for pod in state.books.on_node.get(node, ()) if pod.has_hold]:
             inside = pod.app and queue in pod.app.accounts
             if inside and pod.ask and pod.has_hold and any(n in pod.facts.request for n in _excess(queue)):
                 grants.revoke(state, pod.ask, RoomKept())
         yield
 
 
-def _choose(state: State, queue: Queue) -> Generator[None, None, list[Pod]]:
-    ledger = Ledger(state, victim_policy.for_quota(queue))
-    freed = ledger.freed[queue]
+def _choose(state: State, queue: Queue) -> Sliced[list[Pod]]:
+    victim_set = VictimSet(state, victim_policy.for_quota(queue))
+    freed = victim_set.freed[queue]
     gangs: defaultdict[Application | None, list[Pod]] = defaultdict(list)
 
     def take(pods: Iterable[Pod], *, may_break_gangs: bool) -> Iterator[None]:
         for pod in pods:
             if not (excess := _excess(queue, freed)):
                 return
-            if _may_go(ledger, pod, excess):
-                if may_break_gangs or not ledger.would_break(pod):
-                    ledger.take(pod)
+            if _may_go(victim_set, pod, excess):
+                if may_break_gangs or not victim_set.would_break(pod):
+                    victim_set.take(pod)
                 else:
                     gangs[pod.app].append(pod)
             yield
 
-    yield from take((yield from _in_proportion(ledger, queue, _excess(queue))), may_break_gangs=False)
+    yield from take((yield from _in_proportion(victim_set, queue, _excess(queue))), may_break_gangs=False)
     # The gang with most to give comes first, so that few are broken.
     for app in sorted(gangs, key=lambda app: -queue.share(app.used if app else {})):
         yield from take(gangs[app], may_break_gangs=True)
     beyond_reach = _excess(queue, freed)
-    taken = list(ledger.victims)
+    taken = list(victim_set.victims)
     for pod in reversed(taken):
-        ledger.give_back(pod)
+        victim_set.give_back(pod)
         if any(name in pod.facts.request for name in (*beyond_reach, *_excess(queue, freed))):
-            ledger.take(pod)
+            victim_set.take(pod)
         yield
-    return [pod for pod in taken if pod in ledger.victims]
+    return [pod for pod in taken if pod in victim_set.victims]
 
 
 def _evict(state: State, queue: Queue, victims: list[Pod]) -> Iterator[None]:
-    mandate = victim_policy.for_quota(queue)
+    policy = victim_policy.for_quota(queue)
     for victim in victims:
         if not _is_due(state, queue):
             return
-        if _may_go(Ledger(state, mandate), victim, excess := _excess(queue)):
+        if _may_go(VictimSet(state, policy), victim, excess := _excess(queue)):
             limit = format_resources({name: queue.max[name] for name in excess})
             message = f"evicted to bring queue {queue.path} back under its max of {limit}"
-            evictions.condemn(state, [victim])
+            evictions.mark_victims(state, [victim])
             evictions.send(state, victim, None, Eviction(Cause.QUOTA, "", message))
         yield from (None, None)  # it costs about two looks
 
 
-def _may_go(ledger: Ledger, pod: Pod, excess: list[str]) -> bool:
+def _may_go(victim_set: VictimSet, pod: Pod, excess: list[str]) -> bool:
     helps = any(name in pod.facts.request for name in excess)
-    return helps and not pod.has_hold and ledger.is_candidate(pod) and ledger.allows(pod, excess)
+    return helps and not pod.has_hold and victim_set.is_candidate(pod) and victim_set.allows(pod, excess)
 
 
-def _in_proportion(
-    ledger: Ledger, queue: Queue, names: Collection[str]
-) -> Generator[None, None, Iterator[Pod]]:
+def _in_proportion(victim_set: VictimSet, queue: Queue, names: Collection[str]) -> Sliced[Iterator[Pod]]:
     """Candidates in an order that takes from each child in proportion to its usage above its guarantee."""
-    heap: list[Rank] = []
+    heap: list[tuple[VictimRank, int]] = []
     pods: list[Pod] = []
     for app in list(queue.apps):
         for pod in [*app.pods, *app.placeholders]:
-            if ledger.is_candidate(pod):
-                heapq.heappush(heap, (*ledger.rank(pod), len(pods)))
+            if victim_set.is_candidate(pod):
+                heapq.heappush(heap, (victim_set.rank(pod), len(pods)))
                 pods.append(pod)
             yield
     own = ((0.0, pods[heapq.heappop(heap)[-1]]) for _ in pods)
     streams: list[Iterator[tuple[float, Pod]]] = [own]
     for child in list(queue.children.values()):
         surplus = {name: max(child.settled(name) - child.guaranteed.get(name, 0), 1) for name in names}
-        streams.append(_with_share_given((yield from _in_proportion(ledger, child, names)), surplus))
+        streams.append(_with_share_given((yield from _in_proportion(victim_set, child, names)), surplus))
     return (pod for _, pod in heapq.merge(*streams, key=itemgetter(0)))
 
 

@@ -1,17 +1,16 @@
 """The cluster as it would be with a plan's victims gone and its pods seated."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 from app.core.books.state import State
-from app.core.preemption.victims import Ledger
+from app.core.preemption.victims import VictimSet
 from app.core.records.accounts import Account
 from app.core.records.asks import Ask
 from app.core.records.pod import Pod
-from app.core.seating.free_room import Seats, try_seat
 from app.core.seating.reservations import rivals, yields
+from app.core.seating.trial_seats import Seats, TrialSeats
 from app.model.pod import PodFacts
 
 MOVABLE_MEMBERS = 16  # in a larger gang, members are not moved about to spare a victim
@@ -25,24 +24,15 @@ class Draft:
     leaving: list[Pod]  # pods that go anyway, and whose room or quota it counts on
 
 
-class Paper:
-    def __init__(self, state: State, ask: Ask, ledger: Ledger, seats: Seats) -> None:
-        """`seats` comes from `trial_seats`."""
-        self.ledger, self.seats = ledger, seats
-        self.seated: defaultdict[str, list[Pod]] = defaultdict(list)
+class Trial:
+    def __init__(self, state: State, ask: Ask, victim_set: VictimSet, seating: TrialSeats) -> None:
+        self.victim_set, self.seating = victim_set, seating
         self._state, self._ask = state, ask
         self._accounts: Sequence[Account] = [a for a in ask.app.accounts if a.max] if ask.app else ()
 
-    def seat(self, pod: Pod, node: str) -> None:
-        if before := self.seats.get(pod):
-            self._state.layout.unseat(pod.facts, before)
-            self.seated[before].remove(pod)
-        try_seat(self._state, self.seats, pod, node)
-        self.seated[node].append(pod)
-
     def gone_from(self, node: str) -> list[PodFacts]:
-        victims = self.ledger.victims
-        return [pod.facts for pod in self._state.on_node.get(node, ()) if pod.leaving or pod in victims]
+        victims = self.victim_set.victims
+        return [pod.facts for pod in self._state.books.on_node.get(node, ()) if pod.leaving or pod in victims]
 
     def kept_on(self, node: str) -> list[PodFacts]:
         """A preemptor goes before every ordinary reservation."""
@@ -50,12 +40,12 @@ class Paper:
         return [
             pod.facts
             for pod, other in rivals(state, self._ask, node).items()
-            if other not in state.ordinary_reservations and not yields(state, other, self._ask)
+            if other not in state.reservations.ordinary and not yields(state, other, self._ask)
         ]
 
     def shortages(self) -> list[tuple[Account, str]]:
         """Each max that the ask would still exceed."""
-        request, freed = self._ask.request, self.ledger.freed
+        request, freed = self._ask.request, self.victim_set.freed
         return [
             (account, name)
             for account in self._accounts
@@ -64,24 +54,30 @@ class Paper:
         ]
 
     def misfit(self, node: str) -> Pod | None:
-        if not (seated := self.seated.get(node)):
+        if not (seated := self.seating.on_node.get(node)):
             return None
-        gone, beside, check = self.gone_from(node), self.kept_on(node), self._state.layout.check
+        gone, beside, check = self.gone_from(node), self.kept_on(node), self._state.nodes.check
         return next((pod for pod in seated if check(pod.facts, node, [pod.facts, *gone], beside)), None)
 
     def finish(self) -> Draft:
         """Give back every victim that is not needed, the most precious first."""
-        ledger, pods = self.ledger, self._ask.pods
+        victim_set, pods = self.victim_set, self._ask.pods
         movable = len(pods) <= MOVABLE_MEMBERS and not self._ask.required_node
-        movable = movable and not any(self._state.layout.minds_neighbours(pod.facts) for pod in pods)
-        nodes = [*self.seats.values(), *(victim.node for victim in ledger.victims)] if movable else []
+        movable = movable and not any(self._state.nodes.minds_neighbours(pod.facts) for pod in pods)
+        nodes = (
+            [*self.seating.seats.values(), *(victim.node for victim in victim_set.victims)] if movable else []
+        )
         nodes = list(dict.fromkeys(nodes))[: 2 * MOVABLE_MEMBERS]
-        victims = sorted(ledger.victims, key=lambda victim: (ledger.is_vital(victim), ledger.rank(victim)))
+        victims = sorted(
+            victim_set.victims, key=lambda victim: (victim_set.is_vital(victim), victim_set.rank(victim))
+        )
         for victim in reversed(victims):
-            ledger.give_back(victim)
+            victim_set.give_back(victim)
             if self.shortages() or not self._move_misfits(victim.node, nodes):
-                ledger.take(victim)
-        return Draft(dict(self.seats), [v for v in victims if v in ledger.victims], self._leaving())
+                victim_set.take(victim)
+        return Draft(
+            dict(self.seating.seats), [v for v in victims if v in victim_set.victims], self._leaving()
+        )
 
     def _move_misfits(self, node: str, others: list[str]) -> bool:
         """Move what no longer fits to room that other victims leave. If not all can move, none does."""
@@ -90,21 +86,21 @@ class Paper:
             home = next((other for other in others if other != node and self._has_room(pod, other)), None)
             if home is None:
                 for each in moved:
-                    self.seat(each, node)
+                    self.seating.seat(each, node)
                 return False
-            self.seat(pod, home)
+            self.seating.seat(pod, home)
             moved.append(pod)
         return True
 
     def _has_room(self, pod: Pod, node: str) -> bool:
-        return self._state.layout.check(pod.facts, node, self.gone_from(node), self.kept_on(node)) is None
+        return self._state.nodes.check(pod.facts, node, self.gone_from(node), self.kept_on(node)) is None
 
     def _leaving(self) -> list[Pod]:
         state, request = self._state, self._ask.request
-        nodes = dict.fromkeys(self.seats.values())
-        leaving = [pod for node in nodes for pod in state.on_node.get(node, ()) if pod.leaving]
+        nodes = dict.fromkeys(self.seating.seats.values())
+        leaving = [pod for node in nodes for pod in state.books.on_node.get(node, ()) if pod.leaving]
         for account in self._accounts:
             if account.leaving and account.exceeded_by(request, account.promised):
-                charged = (pod for pod in state.leaving if pod.app and account in pod.app.accounts)
+                charged = (pod for pod in state.books.leaving if pod.app and account in pod.app.accounts)
                 leaving += islice(charged, AWAITED_FOR_QUOTA)
         return list(dict.fromkeys(leaving))

@@ -12,22 +12,22 @@ from app.core.records.queue import Queue, branches
 
 
 @dataclass(frozen=True, slots=True)
-class Mandate:
+class VictimPolicy:
     cause: Cause
     covers: Callable[[Pod], bool]
     guards: Callable[[Queue], Sequence[Queue]]  # for a victim's leaf, the queues whose guarantees protect it
     leaves: Callable[[], Sequence[Queue]] = tuple  # where victims for quota are looked for
 
 
-def for_required_node(ask: Ask) -> Mandate:
-    return Mandate(
+def for_required_node(ask: Ask) -> VictimPolicy:
+    return VictimPolicy(
         Cause.REQUIRED_NODE,
         covers=lambda pod: pod.app is not None and pod.facts.priority <= ask.priority,
         guards=lambda _: (),
     )
 
 
-def for_guarantee(ask: Ask, leaf: Queue, guarantor: Queue) -> Mandate:
+def for_guarantee(ask: Ask, leaf: Queue, guarantor: Queue) -> VictimPolicy:
     """Victims come from outside the guaranteed queue, and from under the closest fence or full parent."""
     scope = next(q for q in leaf.lineage if q.parent is None or _is_fence(q) or _is_full(q, ask))
 
@@ -45,16 +45,16 @@ def for_guarantee(ask: Ask, leaf: Queue, guarantor: Queue) -> Mandate:
             queue for queue in scope.subtree() if queue.used and queue.apps and ceiling(queue) > -math.inf
         ]
 
-    return Mandate(Cause.GUARANTEE, covers, cache(lambda other: branches(leaf, other)[1]), leaves)
+    return VictimPolicy(Cause.GUARANTEE, covers, cache(lambda other: branches(leaf, other)[1]), leaves)
 
 
-def for_priority(ask: Ask, proposed: Collection[str]) -> Mandate:
+def for_priority(ask: Ask, proposed: Collection[str]) -> VictimPolicy:
     """The stock scheduler's preemption. A pod in no queue is a victim only if the scheduler `proposed` it."""
     leaf = ask.queue
     fence = next((queue for queue in leaf.lineage if _is_fence(queue)), None) if leaf else None
 
     def covers(pod: Pod) -> bool:
-        other = pod.app.queue if pod.app else None
+        other = pod.queue
         if pod.facts.priority >= ask.priority or other is None:
             return pod.facts.uid in proposed and other is None
         if leaf is None or other is leaf or ask.required_node:
@@ -65,12 +65,14 @@ def for_priority(ask: Ask, proposed: Collection[str]) -> Mandate:
     def guards(other: Queue) -> Sequence[Queue]:
         return branches(leaf, other)[1] if leaf and not ask.required_node else ()
 
-    return Mandate(Cause.PRIORITY, covers, cache(guards))
+    return VictimPolicy(Cause.PRIORITY, covers, cache(guards))
 
 
-def for_quota(queue: Queue) -> Mandate:
+def for_quota(queue: Queue) -> VictimPolicy:
     above = len(queue.lineage) - 1
-    return Mandate(Cause.QUOTA, lambda _: True, lambda other: other.lineage[: len(other.lineage) - above])
+    return VictimPolicy(
+        Cause.QUOTA, lambda _: True, lambda other: other.lineage[: len(other.lineage) - above]
+    )
 
 
 def _is_fence(queue: Queue) -> bool:

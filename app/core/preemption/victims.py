@@ -1,12 +1,12 @@
-"""Victims on paper: the order in which they are taken, and what protects them."""
+"""A plan's victims: the order in which they are taken, and what protects them."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
+from enum import IntEnum
 from typing import NamedTuple
 
-from app.core.base.ranking import Rank
 from app.core.books.state import State
-from app.core.preemption.victim_policy import Mandate
+from app.core.preemption.victim_policy import VictimPolicy
 from app.core.records.accounts import Account
 from app.core.records.application import Application
 from app.core.records.budgets import Budget
@@ -15,9 +15,32 @@ from app.core.records.queue import Queue
 from app.model.gang import GangOutcome
 from app.model.resources import Resources, Tally
 
-HOLD, ORDINARY, OPTED_OUT, ORIGINATOR = range(4)
-
 Group = tuple[Application, str]
+
+
+class VictimClass(IntEnum):
+    HOLD = 0
+    ORDINARY = 1
+    OPTED_OUT = 2
+    ORIGINATOR = 3
+
+
+class VictimRank(NamedTuple):
+    """The lower is taken first."""
+
+    victim_class: VictimClass
+    priority: int
+    youth: float
+    youth_on_node: float
+    name: str
+
+
+class PlanCost(NamedTuple):
+    broken_gangs: int
+    worst_class: VictimClass
+    worst_priority: int
+    evictions: int
+    victims: int  # holds included
 
 
 class _Charge(NamedTuple):
@@ -29,11 +52,13 @@ class _Charge(NamedTuple):
     group: Group | None
 
 
-class Ledger:
-    def __init__(self, state: State, mandate: Mandate) -> None:
+class VictimSet:
+    """Victims taken on trial, with what they use up of budgets, guarantees and gangs."""
+
+    def __init__(self, state: State, policy: VictimPolicy) -> None:
         self.victims: dict[Pod, _Charge] = {}
         self.freed: defaultdict[Account, Tally] = defaultdict(Tally)
-        self._state, self._mandate = state, mandate
+        self._state, self._policy = state, policy
         self._disruptions: Counter[Budget] = Counter()
         self._taken: defaultdict[Application, Counter[str]] = defaultdict(Counter)  # gang members, by group
         self._surplus: dict[Application, dict[str, int]] = {}
@@ -43,12 +68,12 @@ class Ledger:
         if (
             pod.gone
             or pod.leaving
-            or pod.lasting
+            or pod.permanent
             or pod in self.victims
             or pod.spared_until > self._state.now
         ):
             return False
-        return (pod.stage is Stage.BOUND or (pod.has_hold and pod.ask is not None)) and self._mandate.covers(
+        return (pod.stage is Stage.BOUND or (pod.has_hold and pod.ask is not None)) and self._policy.covers(
             pod
         )
 
@@ -76,7 +101,7 @@ class Ledger:
         # The Eviction API refuses a pod that several budgets cover.
         if len(budgets) > 1 or any(self._disruptions[b] >= b.allowance(self._state.now) for b in budgets):
             return False
-        guards = self._mandate.guards(pod.app.queue) if pod.app and pod.app.queue else ()
+        guards = self._policy.guards(pod.app.queue) if pod.app and pod.app.queue else ()
         return all(self._keeps_guarantee(queue, pod.facts.request, contested) for queue in guards)
 
     def take(self, pod: Pod) -> None:
@@ -102,30 +127,32 @@ class Ledger:
     def newly_broken(self) -> list[Application]:
         return list(self._newly_broken)
 
-    def cost(self, victims: Collection[Pod]) -> Rank:
+    def cost(self, victims: Collection[Pod]) -> PlanCost:
         """How bad the plan is with these, which are taken, as its latest victims."""
         evicted = [pod for pod in victims if not pod.has_hold]
-        worst = max((self.rank(pod)[:2] for pod in evicted), default=(HOLD, 0))
-        return (len(self._newly_broken), *worst, len(evicted), len(victims))
+        worst = max((self.rank(pod)[:2] for pod in evicted), default=(VictimClass.HOLD, 0))
+        return PlanCost(len(self._newly_broken), *worst, len(evicted), len(victims))
 
     def budgets_of(self, pod: Pod) -> list[Budget]:
         """The Eviction API applies no budget to a pod that has not started."""
-        return self._state.budgets.covering(pod.facts) if pod.facts.running else []
+        return self._state.cluster.budgets.covering(pod.facts) if pod.facts.running else []
 
-    def rank(self, pod: Pod) -> Rank:
+    def rank(self, pod: Pod) -> VictimRank:
         facts = pod.facts
-        return (self._class(pod), facts.priority, -facts.created, -pod.since, facts.name)
+        return VictimRank(self._class(pod), facts.priority, -facts.created, -pod.since, facts.name)
 
-    def _class(self, pod: Pod) -> int:
+    def _class(self, pod: Pod) -> VictimClass:
         facts = pod.facts
         if pod.has_hold:
-            return HOLD
+            return VictimClass.HOLD
         if pod.app and pod.app.originator == facts.uid:
-            return ORIGINATOR
+            return VictimClass.ORIGINATOR
         allows = facts.allows_preemption
-        if allows is None and (priority_class := self._state.priority_classes.get(facts.priority_class)):
+        if allows is None and (
+            priority_class := self._state.cluster.priority_classes.get(facts.priority_class)
+        ):
             allows = priority_class.allows_preemption
-        return OPTED_OUT if allows is False else ORDINARY
+        return VictimClass.OPTED_OUT if allows is False else VictimClass.ORDINARY
 
     def _keeps_guarantee(self, queue: Queue, request: Resources, contested: Collection[str]) -> bool:
         """No guaranteed resource may fall below its guarantee.

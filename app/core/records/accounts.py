@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from app.model.counts import Counts
 from app.model.refusals import LimitOwner, OverQuota, TooLargeForQuota, TooManyApplications
 from app.model.resources import Resources, Tally
 
@@ -14,13 +15,14 @@ class Account:
         self.max: Resources = {}
         self.max_applications = 0
 
+        # Written by `books`.
         self.used = Tally()  # bound and held pods
         self.leaving = Tally()  # the part of `used` that is terminating or chosen as a victim
         self.promised = Tally()  # to pods that wait for their victims
         self.running = 0  # applications that count against `max_applications`
         self.exposed = Tally()  # waiting pods that have no gate, so that autoscalers see them
-        self.exposed_apps: dict[object, int] = {}  # how many of those asks each application has
-        self.doubts = 0  # waiting pods that an earlier process may still be binding
+        self.exposed_apps: Counts[object] = Counts()  # how many of those asks each application has
+        self.pods_in_doubt = 0  # waiting pods that an earlier process may still be binding
 
     @property
     def is_limited(self) -> bool:

@@ -2,44 +2,83 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 from app.core.base.journal import Cause
-from app.core.base.ranking import Rank, Ranking
+from app.core.base.ranking import Ranking
 from app.core.records.application import Application
 from app.core.records.pod import Pod
 from app.core.records.queue import Queue
-from app.core.records.victim_search import Search
+from app.core.records.ranks import AskRank
+from app.core.records.shapes import AskShape
+from app.core.records.triggers import Trigger
+from app.core.records.victim_search import VictimSearch
 from app.model.refusals import BackingOff, Refusal
-from app.model.resources import Resources
+from app.model.resources import Resources, total
 
 
 @dataclass(slots=True, eq=False)
 class Ask:
-    pods: list[Pod]
+    """What needs room all at once: one pod, or the members of a gang. It starts with none; see `take`."""
+
     app: Application | None  # None for a DaemonSet pod in no queue
     since: float
     is_gang: bool = False
-    urgent: bool = False  # a gang's member whose room was granted before: it does not queue again
-
-    # Set each time it joins a lane.
+    pods: list[Pod] = field(default_factory=list)
     request: Resources = field(default_factory=dict)
-    shape: Hashable = None
+
+    # Written by `gangs`.
+    urgent: bool = False  # a gang's member whose room was granted before: it does not queue again
+    swapped: bool = False  # it takes a placeholder's room, which nothing may displace
+
+    # Written by `ordering`, each time it joins a lane.
+    shape: AskShape = frozenset()
     priority: int = 0
     lane: Lane | None = None
 
+    # Written by `seating`.
     reservation: Reservation | None = None
     first_reserved: float | None = None
-    has_evicted: bool = False
-    untold_victims: list[str] = field(default_factory=list)  # evicted, and not yet named in an event
-    spent: bool = False  # its victims went in vain, so it evicts no more until it is offered a node
 
+    # Written by `holds`.
     held_at: float | None = None
-    swapped: bool = False  # it takes a placeholder's room, which nothing may displace
     lapses: int = 0
     backoff: BackingOff | None = None
     culprit: Pod | None = None  # of the last lapse
+
+    # Written by `preemption`.
+    has_evicted: bool = False
+    evicted_in_vain: bool = False  # so it evicts no more until it is offered a node
+    untold_victims: list[str] = field(default_factory=list)  # evicted, and not yet named in an event
+
+    def take(self, pods: list[Pod]) -> None:
+        """Make these its pods, in place of those that it had."""
+        for pod in self.pods:
+            pod.ask = None
+        self.pods = pods
+        for pod in pods:
+            pod.ask = self
+        self.add_up()
+
+    def add_up(self) -> None:
+        pods = self.pods
+        self.request = pods[0].facts.request if len(pods) == 1 else total(pod.facts.request for pod in pods)
+
+    def fulfil(self) -> None:
+        """Its one pod is bound. The ask still names it, for events about its victims."""
+        self.held_at = self.pods[0].ask = None
+
+    def forfeit_claims(self) -> None:
+        """Lose what it earned by waiting, swapping or evicting, because it did not use its room."""
+        self.evicted_in_vain = self.has_evicted
+        self.urgent = self.swapped = False
+        self.first_reserved = None
+
+    @property
+    def allowed_nodes(self) -> Sequence[str] | None:
+        """The only nodes that its pods may be given, or None for any."""
+        return [node] if (node := self.required_node) else None
 
     @property
     def required_node(self) -> str:
@@ -66,15 +105,18 @@ class Lane:
     queue: Queue | None  # None for an urgent lane, which is tried before the tree
     owner: Application | None  # set if its rank depends on that application's usage
     gated: bool
-    asks: Ranking[Ask] = field(default_factory=Ranking)
+    asks: Ranking[Ask, AskRank] = field(default_factory=Ranking)
     refusal: Refusal | None = None
-    triggers: tuple[Hashable, ...] = ()  # what it is parked on
-    reserver: Ask | None = None
+    triggers: tuple[Trigger, ...] = ()  # what it is parked on
     alarm: float | None = None
-    rests_until: float = 0.0
+
+    reserver: Ask | None = None  # written by `seating`
+    rests_until: float = 0.0  # written by `run`
+
+    # Written by `preemption`.
     next_search: float = 0.0  # for victims
     failed_searches: int = 0
-    search: Search | None = None  # one that is unfinished
+    search: VictimSearch | None = None  # one that takes more than a slice
 
 
 @dataclass(slots=True, eq=False)
@@ -99,19 +141,21 @@ class Reservation:
     plan: Plan | None = None
 
 
-def order(ask: Ask, *, with_usage: bool = False) -> Rank:
+def order(ask: Ask, *, with_usage: bool = False) -> AskRank:
     """An ask's rank in its leaf. Within one lane, usage is the same for all."""
-    facts, app = ask.pods[0].facts, ask.app
-    ties = (facts.created, facts.name)
+    facts, app, priority = ask.pods[0].facts, ask.app, -ask.priority
     if app is None or app.queue is None:
-        return (-ask.priority, (), (facts.created, facts.namespace, ""), 0, *ties)
+        return AskRank(priority, (), 0, (facts.created, facts.namespace, ""), 0, facts.created, facts.name)
     properties = app.queue.allowance.properties
     usage: tuple[float, ...] = ()
     if with_usage and properties.fair_applications:
         usage = tuple(sorted(app.queue.ratios(app.used), reverse=True))
-    age = (app.submitted, app.namespace, app.id)
-    if properties.sorts_by_priority:
-        return (-ask.priority, usage, age, 0, *ties)
-    if properties.fair_applications:
-        return (0, usage, (-ask.priority, "", ""), age, *ties)
-    return (0, usage, age, -ask.priority, *ties)
+    return AskRank(
+        priority if properties.sorts_by_priority else 0,
+        usage,
+        priority if properties.fair_applications else 0,
+        (app.submitted, app.namespace, app.id),
+        priority,
+        facts.created,
+        facts.name,
+    )

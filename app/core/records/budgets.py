@@ -16,6 +16,9 @@ class Budget:
     _ceiling: int = 0
     _ceiling_until: float = 0.0
 
+    def restate(self, facts: BudgetFacts) -> None:
+        self.facts = facts
+
     def allowance(self, now: float) -> int:
         return self._allowed(now) - self.planned
 
@@ -37,7 +40,7 @@ class Budgets:
 
     def set(self, facts: BudgetFacts) -> None:
         budgets = self._by_namespace.setdefault(facts.namespace, {})
-        budgets.setdefault(facts.name, Budget(facts)).facts = facts
+        budgets.setdefault(facts.name, Budget(facts)).restate(facts)
 
     def remove(self, facts: BudgetFacts) -> None:
         budgets = self._by_namespace.get(facts.namespace, {})

@@ -7,7 +7,7 @@ waiting --grant--> held --filter--> offered --bind--> binding --> bound
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
@@ -18,6 +18,7 @@ from app.model.refusals import Refusal
 if TYPE_CHECKING:
     from app.core.records.application import Application
     from app.core.records.asks import Ask
+    from app.core.records.queue import Queue
 
 
 class Stage(StrEnum):
@@ -31,40 +32,61 @@ class Stage(StrEnum):
 _HOLDING = (Stage.HELD, Stage.OFFERED)
 
 
-@dataclass(slots=True, eq=False)
-class Pod:
-    facts: PodFacts
-    since: float  # when it began to wait, and once bound, when that was seen
-    app: Application | None = None  # None for a pod in no queue
-    required_node: str = ""  # set for a verified DaemonSet pod of a served scheduler
-    lasting: bool = False  # a DaemonSet or static pod: it never frees its room
-    stage: Stage = Stage.WAITING
-    node: str = ""  # where it takes room, from its hold on
-    gone: bool = False
+@dataclass(slots=True)
+class Progress:
+    """A pod's dealings with the stock scheduler and the API server until it is bound. Written by `holds`."""
 
-    # Until it is bound.
-    ask: Ask | None = None
-    set_aside: Refusal | None = None  # why it has no ask
-    story: list[Entry] | None = None
-    stand_in: bool = False  # for a placeholder that does not exist yet
-    create_at: float = 0.0  # when that placeholder may next be asked for
-    turned_away: bool = False  # filter refused it, which the watch may not show yet
+    filter_refused: bool = False  # which the watch may not show yet
     woken: bool = False  # the wake mark was sent, which the watch may not show yet
     vetoed: bool = False  # the preempt webhook said no, for a reason that may pass
     ungated: bool = False  # the gate's removal is under way
     nominated: str = ""  # the node that Usher nominated for it
-    doubted: bool = False  # an earlier process may still be binding it
     touched_at: float = 0.0  # when it was last held or offered
     in_line_since: float = 0.0  # the scheduler's last attempt that Usher knows of, or the gate's removal
     due_at: float | None = None  # the scheduler refused it, and must come back by then
     bind_called_at: float | None = None  # a bind call waits for an answer
+    conflicts: int = 0  # of its Binding, since that call
     fencing: bool = False  # the outcome of its Binding is unknown
-    attempts: int = 0  # at posting its Binding or, for a stand-in, at creating it
 
-    # Once bound.
+
+@dataclass(slots=True)
+class StandIn:
+    """A placeholder that does not exist yet. Written by `gangs`."""
+
+    create_at: float = 0.0  # when it may next be asked for
+    failures: int = 0  # to create it
+
+
+@dataclass(slots=True, eq=False)
+class Pod:
+    # Written by `books`.
+    facts: PodFacts
+    since: float  # when it began to wait, and once bound, when that was seen
+    app: Application | None = None  # None for a pod in no queue
+    required_node: str = ""  # set for a verified DaemonSet pod of a served scheduler
+    permanent: bool = False  # a DaemonSet or static pod: it never frees its room
+    stand_in: StandIn | None = None
+    stage: Stage = Stage.WAITING
+    node: str = ""  # where it takes room, from its hold on
     leaving: bool = False  # terminating, or chosen as a victim
     ending: Ending | None = None  # set once Usher has had it evicted or deleted
-    spared_until: float = 0.0  # its eviction was refused
+    in_doubt: bool = False  # an earlier process may still be binding it
+    gone: bool = False
+    story: list[Entry] | None = None  # until it is bound
+
+    ask: Ask | None = None  # written by the ask
+    blocked_by: Refusal | None = None  # why it has no ask; written by `gangs`
+    progress: Progress = field(default_factory=Progress)
+    spared_until: float = 0.0  # no eviction is tried before then; written by `preemption`
+
+    @property
+    def is_managed(self) -> bool:
+        """Whether it needs a hold from Usher to be bound."""
+        return self.app is not None or bool(self.required_node)
+
+    @property
+    def queue(self) -> Queue | None:
+        return self.app.queue if self.app else None
 
     @property
     def has_hold(self) -> bool:
@@ -72,7 +94,7 @@ class Pod:
 
     @property
     def is_gated(self) -> bool:
-        return self.facts.gated and not self.ungated
+        return self.facts.gated and not self.progress.ungated
 
     @property
     def is_placeholder(self) -> bool:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from app.config.partition import Allowance, QueueConfig
-from app.core.base.ranking import Rank, Ranking
+from app.core.base.ranking import Ranking
 from app.core.records.accounts import Account
+from app.core.records.ranks import AskRank, QueueRank
+from app.model.counts import Counts
 from app.model.pod import User
 from app.model.refusals import LimitOwner
 from app.model.resources import CPU, MEMORY, PODS, Resources, Tally
@@ -20,6 +22,15 @@ if TYPE_CHECKING:
 
 LOWEST_PRIORITY = -(2**31)
 HIGHEST_PRIORITY = 2**31 - 1
+
+
+@dataclass(slots=True)
+class OverMax:
+    """A queue's time above its max, for quota preemption. Written by `preemption`."""
+
+    began: float | None = None
+    check_alarm: float | None = None
+    next_run: float = 0.0  # infinite while one is under way
 
 
 class Queue(Account):
@@ -34,22 +45,23 @@ class Queue(Account):
         self.dynamic = False
         self.draining = False
 
-        self.apps: dict[Application, None] = {}
-        self.namespaces: Counter[str] = Counter()  # of those applications
         self.limit_accounts: WeakValueDictionary[LimitOwner, Account] = WeakValueDictionary()
+
+        # Written by `books`.
+        self.apps: dict[Application, None] = {}
+        self.app_namespaces: Counts[str] = Counts()  # of those applications
         self.pending = Tally()
         self.priority: int | None = None  # as its parent sees it; None with nothing pending
-        self.shrink_from: float | None = None  # since when it has been above its max
-        self.shrink_alarm: float | None = None
-        self.next_shrink = 0.0  # infinite while one is under way
 
-        self.ready_lanes: Ranking[Lane] = Ranking()
-        self.ready_children: Ranking[Queue] = Ranking()
+        # Written by `ordering`.
+        self.ready_lanes: Ranking[Lane, AskRank] = Ranking()
+        self.ready_children: Ranking[Queue, QueueRank] = Ranking()
         self.waiting_gangs: dict[Ask, None] = {}
 
+        self.over_max = OverMax()
         self._capacity = capacity
-        self._priorities: dict[int, int] = {}  # of its waiting pods and its children
-        self._rank: Rank | None = None
+        self._priorities: Counts[int] = Counts()  # of its waiting pods and its children
+        self._rank: QueueRank | None = None
 
     @property
     def is_leaf(self) -> bool:
@@ -83,32 +95,26 @@ class Queue(Account):
         return max(self.ratios(usage), default=0.0)
 
     @property
-    def rank(self) -> Rank:
+    def rank(self) -> QueueRank:
         if self._rank is None:
             self._rank = self.rank_with(self.used)
         return self._rank
 
-    def rank_with(self, usage: Resources) -> Rank:
+    def rank_with(self, usage: Resources) -> QueueRank:
         urgency = -(LOWEST_PRIORITY if self.priority is None else self.priority)
-        share = self.share(usage)
+        by_priority = self.parent is None or self.parent.allowance.properties.sorts_by_priority
         pending = self.pending.get
         ties = (-pending(CPU, 0), -pending(MEMORY, 0), -pending(PODS, 0), self.path)
-        if self.parent is None or self.parent.allowance.properties.sorts_by_priority:
-            return (urgency, share, *ties)
-        return (share, urgency, *ties)
+        return QueueRank(urgency if by_priority else 0, self.share(usage), urgency, *ties)
 
     def forget_rank(self) -> None:
         self._rank = None
 
     def count_priority(self, priority: int, change: int) -> None:
         kinds = len(self._priorities)
-        self._count(priority, change)
+        self._priorities.change(priority, change)
         if len(self._priorities) != kinds:
             self._show_priority()
-
-    def _count(self, priority: int | None, change: int) -> None:
-        if priority is not None and (count := self._priorities.pop(priority, 0) + change):
-            self._priorities[priority] = count
 
     def _show_priority(self) -> None:
         properties = self.allowance.properties
@@ -118,8 +124,9 @@ class Queue(Account):
             shown = min(max(highest + properties.priority_offset, LOWEST_PRIORITY), HIGHEST_PRIORITY)
         before, self.priority = self.priority, shown
         if shown != before and self.parent:
-            self.parent._count(before, -1)
-            self.parent._count(shown, 1)
+            for priority, change in ((before, -1), (shown, 1)):
+                if priority is not None:
+                    self.parent._priorities.change(priority, change)
             self.parent._show_priority()
 
     def _scale(self, name: str) -> float:

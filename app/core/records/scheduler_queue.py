@@ -6,8 +6,6 @@ line. So behind a backlog of thousands, a pod with a hold may wait a minute thro
 
 from collections import deque
 
-from app.core.records.pod import Pod
-
 MEMORY = 5.0  # seconds for which an attempt is evidence
 
 
@@ -15,10 +13,10 @@ class SchedulerQueue:
     def __init__(self) -> None:
         # Recent attempts, each with when its pod had joined the line. Both times rise from left to right.
         self._attempts: deque[tuple[float, float]] = deque()
+        self.last_uptake = 0.0  # when it last came for a hold
 
-    def tried(self, pod: Pod, now: float) -> None:
-        # One that Usher has just woken or ungated was in no line before.
-        joined, pod.in_line_since = max(pod.since, pod.in_line_since, pod.touched_at), now
+    def tried(self, joined: float, now: float) -> None:
+        """Note an attempt on a pod that joined the line at that time."""
         while self._attempts and self._attempts[-1][1] >= joined:
             self._attempts.pop()
         self._attempts.append((now, joined))

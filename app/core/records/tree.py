@@ -83,7 +83,7 @@ class QueueTree:
         before = queue.allowance
         after = queue.config.allowance
         if queue.dynamic and queue.is_leaf and queue.path != RECOVERY_QUEUE:
-            after = self._dynamic_allowance(queue.config.template, queue.namespaces)
+            after = self._dynamic_allowance(queue.config.template, queue.app_namespaces)
         if after == before:
             return False
         queue.allow(after)

@@ -1,20 +1,22 @@
 """How far a search for victims has come. A large cluster is searched in slices, between other work."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from app.core.records.pod import Pod
+from app.core.records.shapes import PodShape
 
 
 @dataclass(slots=True)
-class Search:
+class VictimSearch:
     """Only hints: each slice plans afresh, and checks whatever it takes from here."""
 
     may_break_gangs: bool = False  # set once a whole search without that has failed
     met_gang: bool = False
     unfinished: bool = False
     slices: int = 0
-    barren: defaultdict[Hashable, set[str]] = field(default_factory=lambda: defaultdict(set))  # by pod shape
+    is_running: bool = False  # as a job, which wakes the lane when it ends
+    ruled_out: defaultdict[PodShape, set[str]] = field(default_factory=lambda: defaultdict(set))  # nodes
     unseen: Iterator[Pod] | None = None  # pods that could free quota
-    useful: list[Pod] = field(default_factory=list)  # those of them that helped, but were not enough
+    useful: list[Pod] = field(default_factory=list)  # those of them that helped

@@ -23,7 +23,7 @@ _KUBELETS = "system:nodes"
 _OLDER_LABELS = {names.APP_ID: "applicationId", names.QUEUE: "queue"}
 
 
-class Draft(NamedTuple):
+class PodDraft(NamedTuple):
     """A pod, or a workload's pod template, as a request has it."""
 
     facts: PodFacts
@@ -34,8 +34,8 @@ class Draft(NamedTuple):
 class Request(NamedTuple):
     requester: User
     kind: str  # Pod, or that of a workload
-    new: Draft
-    old: Draft | None = None  # on an update
+    new: PodDraft
+    old: PodDraft | None = None  # on an update
 
 
 @dataclass(frozen=True, slots=True)
@@ -180,7 +180,7 @@ class Admission:
             gate=may_gate and self.would_wait(routed),
         )
 
-    def _labels(self, draft: Draft) -> dict[str, str]:
+    def _labels(self, draft: PodDraft) -> dict[str, str]:
         present = draft.facts.labels
         labels = {} if draft.facts.submission.app_id else {names.APP_ID: self._generated_id()}
         for key, older in _OLDER_LABELS.items():

@@ -1,14 +1,20 @@
 """One step of the allocation loop: try the first ask of the lane whose turn it is."""
 
-from collections.abc import Hashable
-
 from app.core.books.state import State
 from app.core.gangs import assembly
-from app.core.holds import grants
-from app.core.ordering.waitlist import Change, RoomFor
+from app.core.holds import grants, wakes
 from app.core.preemption import evictions, preemptors
 from app.core.records.asks import Ask, Lane
 from app.core.records.quota import check_quota
+from app.core.records.triggers import (
+    Change,
+    GangLeftLine,
+    NodeChanged,
+    PodChanged,
+    QuotaFreed,
+    RoomFor,
+    Trigger,
+)
 from app.core.seating import reservations, reserving
 from app.core.seating.free_room import find_seats
 from app.model.refusals import AwaitingVictims, MissingClaim, NoRoom, Refusal
@@ -26,7 +32,7 @@ def try_lane(state: State, lane: Lane) -> int:
         waitlist.wake_at(lane, lane.rests_until)
         return 1
     for pod in ask.pods:
-        if pod.facts.claims and (claim := state.layout.missing_claim(pod.facts)):
+        if pod.facts.claims and (claim := state.nodes.missing_claim(pod.facts)):
             reservations.cancel(state, ask)
             _park(state, lane, ask, MissingClaim(claim), [Change.VOLUMES], fits_quota=True)
             return 1
@@ -37,7 +43,7 @@ def try_lane(state: State, lane: Lane) -> int:
         grants.grant(state, ask, outcome)
         return len(ask.pods)
     if ask.plan:
-        _await_victims(state, lane, ask, over_quota.owner if over_quota else _room_for(ask))
+        _await_victims(state, lane, ask, QuotaFreed(over_quota.owner) if over_quota else _room_for(ask))
         return len(ask.pods)
     if over_quota:
         reservations.cancel(state, ask)
@@ -45,7 +51,9 @@ def try_lane(state: State, lane: Lane) -> int:
         reserving.reserve_required_node(state, ask)
     searches = lane.next_search
     if not preemptors.attempt(state, lane, ask, over_quota):
-        triggers: list[Hashable] = [over_quota.owner] if over_quota else _seek_room(state, lane, ask, outcome)
+        triggers: list[Trigger] = (
+            [QuotaFreed(over_quota.owner)] if over_quota else _seek_room(state, lane, ask, outcome)
+        )
         _park(state, lane, ask, outcome, triggers, fits_quota=not over_quota)
         if len(ask.pods) > LARGE_GANG and not over_quota:
             lane.rests_until = state.now + len(ask.pods) * REST_PER_MEMBER
@@ -54,32 +62,30 @@ def try_lane(state: State, lane: Lane) -> int:
     return len(ask.pods) * 50
 
 
-def _await_victims(state: State, lane: Lane, ask: Ask, obstacle: Hashable) -> None:
+def _await_victims(state: State, lane: Lane, ask: Ask, obstacle: Trigger) -> None:
     if (awaited := preemptors.follow_up(state, ask)) and ask.reservation:
         nodes = tuple(dict.fromkeys(ask.reservation.seats.values()))
         refusal = AwaitingVictims(nodes, tuple(dict.fromkeys(pod.facts.full_name for pod in awaited)))
         # Swaps and DaemonSet pods come in thousands, and have no use for room on any other node.
         others = [] if ask.swapped or (ask.required_node and type(obstacle) is RoomFor) else [obstacle]
-        state.waitlist.park(lane, refusal, [*awaited, *nodes, *others])
+        state.waitlist.park(lane, refusal, [*map(PodChanged, awaited), *map(NodeChanged, nodes), *others])
 
 
-def _seek_room(state: State, lane: Lane, ask: Ask, refusal: Refusal) -> list[Hashable]:
+def _seek_room(state: State, lane: Lane, ask: Ask, refusal: Refusal) -> list[Trigger]:
     """Reserve if the ask may. Returns what could give it room."""
-    # The scheduler does not know that a veto has ended, and would not try to preempt again for minutes.
-    if vetoed := next((pod for pod in ask.pods if pod.vetoed and not state.stale), None):
-        vetoed.vetoed = False
-        grants.wake(state, vetoed)
-    triggers: list[Hashable] = []
+    if not state.status.stale:
+        wakes.end_veto(state, ask.pods)
+    triggers: list[Trigger] = []
     if any(pod.facts.claims for pod in ask.pods):
         triggers.append(Change.VOLUMES)
-    if any(state.layout.minds_neighbours(pod.facts) for pod in ask.pods):
+    if any(state.nodes.minds_neighbours(pod.facts) for pod in ask.pods):
         triggers.append(Change.NEIGHBOURS)
     if not isinstance(refusal, NoRoom):
-        return [*triggers, ask.required_node]
+        return [*triggers, NodeChanged(ask.required_node)]
     if reserving.reserve_ordinary(state, lane, ask):
         triggers.append(Change.RESERVATIONS)
     if refusal.kept and ask.queue:  # as its own queues' shares fall, a reservation may come to yield
-        triggers.extend(queue.owner for queue in ask.queue.lineage[:-1])
+        triggers.extend(QuotaFreed(queue.owner) for queue in ask.queue.lineage[:-1])
     return [*triggers, _room_for(ask), Change.NODES]
 
 
@@ -94,10 +100,10 @@ def _room_for(ask: Ask) -> RoomFor:
 
 
 def _park(
-    state: State, lane: Lane, ask: Ask, refusal: Refusal, triggers: list[Hashable], *, fits_quota: bool
+    state: State, lane: Lane, ask: Ask, refusal: Refusal, triggers: list[Trigger], *, fits_quota: bool
 ) -> None:
     if ask.is_gang:
         assembly.refused(state, ask, refusal, fits_quota=fits_quota)
-        if fits_quota and ask.app and ask.app.gang and ask.app.gang.deadline is None:
-            triggers.append(ask.queue)
+        if fits_quota and ask.queue and ask.app and ask.app.gang and ask.app.gang.deadline is None:
+            triggers.append(GangLeftLine(ask.queue))
     state.waitlist.park(lane, refusal, triggers)

@@ -5,13 +5,14 @@ Each piece stands alone, so that the state may change between pieces and a large
 
 from collections.abc import Iterable, Iterator
 
+from app.core.books import totals
 from app.core.books.state import State
-from app.core.gangs.queueing import line_up
-from app.core.ordering.waitlist import Change
+from app.core.gangs.queueing import dequeue, enqueue
 from app.core.records.accounts import Account
 from app.core.records.application import Application
 from app.core.records.pod import Pod, Stage
 from app.core.records.queue import Queue
+from app.core.records.triggers import Change
 from app.model.resources import Resources, Tally, total
 
 Findings = Iterator[str | None]
@@ -20,9 +21,9 @@ Findings = Iterator[str | None]
 def audit(state: State, *, repair: bool) -> Findings:
     """Yields a sentence for each drift, and None between pieces."""
     pieces = [
-        (_audit_pod(state, pod, repair) for pod in list(state.pods.values())),
-        (_audit_node(state, node, repair) for node in list({**state.on_node, **state.layout.nodes})),
-        (_audit_app(state, app, repair) for app in state.all_apps()),
+        (_audit_pod(state, pod, repair) for pod in list(state.books.pods.values())),
+        (_audit_node(state, node, repair) for node in list({**state.books.on_node, **state.nodes.by_name})),
+        (_audit_app(state, app, repair) for app in state.books.all_apps()),
         (_audit_queue(queue, repair) for queue in reversed(list(state.tree.queues.values()))),
     ]
     for group in pieces:
@@ -31,7 +32,7 @@ def audit(state: State, *, repair: bool) -> Findings:
                 state.waitlist.signal(Change.EVERYTHING)
                 yield finding
             yield None
-    yield from state.layout.audit()
+    yield from state.nodes.audit()
 
 
 def _audit_pod(state: State, pod: Pod, repair: bool) -> Iterator[str]:
@@ -42,8 +43,8 @@ def _audit_pod(state: State, pod: Pod, repair: bool) -> Iterator[str]:
         "is not booked on the node that it is bound to": facts.node_name
         and (pod.stage, pod.node) != (Stage.BOUND, facts.node_name),
         "has a node in the wrong stage": bool(pod.node) == (pod.stage is Stage.WAITING),
-        "is missing from its node": pod.node and pod not in state.on_node.get(pod.node, ()),
-        "is wrongly listed as unbound": (pod in state.unbound) == (pod.stage is Stage.BOUND),
+        "is missing from its node": pod.node and pod not in state.books.on_node.get(pod.node, ()),
+        "is wrongly listed as unbound": (pod in state.books.unbound) == (pod.stage is Stage.BOUND),
         "is missing from its application": pod.app
         and pod not in pod.app.pods
         and pod not in pod.app.placeholders,
@@ -54,13 +55,13 @@ def _audit_pod(state: State, pod: Pod, repair: bool) -> Iterator[str]:
         "is in no lane": _is_lost(pod),
     }
     if repair and faults["is in no lane"]:
-        pod.ask = None
-        line_up(state, pod)
+        dequeue(state, pod)
+        enqueue(state, pod)
     yield from (f"pod {facts.full_name} {fault}" for fault, found in faults.items() if found)
 
 
 def _is_lost(pod: Pod) -> bool:
-    if pod.stage is not Stage.WAITING or pod.set_aside or not (pod.app or pod.required_node):
+    if pod.stage is not Stage.WAITING or pod.blocked_by or not pod.is_managed:
         return False
     if pod.is_placeholder or (pod.app and pod.app.gang and pod.app.gang.outcome is None):
         return False
@@ -68,18 +69,15 @@ def _is_lost(pod: Pod) -> bool:
 
 
 def _audit_node(state: State, node: str, repair: bool) -> Iterator[str]:
-    pods = {pod.facts.uid: pod for pod in state.on_node.get(node, ())}
-    seated = dict(state.layout.seated(node))
+    pods = {pod.facts.uid: pod for pod in state.books.on_node.get(node, ())}
+    seated = dict(state.nodes.seated(node))
     if seated != {uid: pod.facts for uid, pod in pods.items()}:
         yield f"node {node} seats other pods than are booked on it"
         if repair:
-            for facts in seated.values():
-                state.layout.unseat(facts, node)
-            for pod in pods.values():
-                state.layout.seat(pod.facts, node, pod.lasting)
-    if state.held_on.get(node, 0) != sum(pod.stage is not Stage.BOUND for pod in pods.values()):
+            totals.reseat(state, node)
+    if state.books.held_on.get(node, 0) != sum(pod.stage is not Stage.BOUND for pod in pods.values()):
         yield f"node {node} miscounts its holds"
-    for pod, reservation in state.reserved.get(node, {}).items():
+    for pod, reservation in state.reservations.by_node.get(node, {}).items():
         if pod.gone or pod.node or reservation.ask.reservation is not reservation:
             yield f"node {node} is reserved for {pod.facts.full_name}, which does not wait for it"
 
@@ -115,11 +113,11 @@ def _audit_account(account: Account, parts: list[Application | Account], repair:
     yield from _compare(f"{name} leaving", account.leaving, (part.leaving for part in parts), repair)
     yield from _compare(f"{name} promised", account.promised, (part.promised for part in parts), repair)
     running = sum(part.running if isinstance(part, Account) else part.counted for part in parts)
-    doubts = sum(part.doubts for part in parts)
-    if (account.running, account.doubts) != (running, doubts):
-        yield f"{name} counts {account.running, account.doubts} apps and doubts, not {running, doubts}"
+    doubts = sum(part.pods_in_doubt for part in parts)
+    if (account.running, account.pods_in_doubt) != (running, doubts):
+        yield f"{name} counts {account.running, account.pods_in_doubt} apps and doubts, not {running, doubts}"
         if repair:
-            account.running, account.doubts = running, doubts
+            totals.correct_counts(account, running, doubts)
 
 
 def _compare(name: str, booked: Tally, parts: Iterable[Resources], repair: bool) -> Iterator[str]:
@@ -127,6 +125,5 @@ def _compare(name: str, booked: Tally, parts: Iterable[Resources], repair: bool)
     if booked != actual:
         finding = f"{name} is booked as {dict(booked)}, but adds up to {dict(actual)}"
         if repair:
-            booked.clear()
-            booked.update(actual)
+            totals.correct(booked, actual)
         yield finding

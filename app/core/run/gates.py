@@ -3,29 +3,30 @@
 import heapq
 from itertools import count
 
-from app.core.base.ranking import Rank
+from app.core.books import totals
 from app.core.books.state import State
-from app.core.holds import grants
+from app.core.holds import wakes
 from app.core.intake import applications
 from app.core.intake.pod_changes import is_managed
 from app.core.records.accounts import Account
 from app.core.records.application import Application, application_id
 from app.core.records.asks import Ask, Lane, order
 from app.core.records.queue import Queue
+from app.core.records.ranks import AskRank
 from app.model.pod import PodFacts
 from app.model.resources import PODS, Resources, total
 
 
 def would_wait(state: State, facts: PodFacts) -> bool:
-    """Whether a pod about to be created would wait in a crowd, or for quota behind those that wait."""
+    """Whether a pod about to be created would wait for quota, or behind too many ungated pods."""
     if (
-        not state.ready
+        not state.status.ready
         or facts.node_name
         or facts.gang.placeholder
         or not is_managed(state, facts._replace(other_gates=()))
     ):
         return False
-    app = state.find_app(facts.namespace, application_id(facts, unique=state.unique_app_ids))
+    app = state.books.find_app(facts.namespace, application_id(facts, unique=state.options.unique_app_ids))
     if app and app.pods:
         if app.placeholders and facts.gang.group:
             return False  # its quota is held by a placeholder
@@ -54,7 +55,9 @@ def expose(state: State, most: int) -> bool:
     def may_show(ask: Ask) -> bool:
         return (not _is_crowded(state) or _cannot_wait(ask, shown)) and _fits(ask)
 
-    heap = [(_rank(lane), next(tickets), lane) for lane in waitlist.veiled if may_show(lane.asks.first())]
+    heap = [
+        (_rank(lane), next(tickets), lane) for lane in waitlist.gated_for_room if may_show(lane.asks.first())
+    ]
     heapq.heapify(heap)
     found = bool(heap)
     while heap and most:
@@ -63,13 +66,13 @@ def expose(state: State, most: int) -> bool:
             continue
         if rank == _rank(lane):
             for pod in ask.pods:
-                grants.ungate(state, pod)
-            waitlist.relane(ask)
+                wakes.ungate(state, pod)
+            totals.relane(state, ask)
             shown[ask.queue] = max(ask.priority, shown.get(ask.queue, ask.priority))
             most -= 1
         if lane.asks:
             heapq.heappush(heap, (_rank(lane), next(tickets), lane))
-    waitlist.exposure_due = bool(heap)
+    waitlist.note_exposure(unfinished=bool(heap))
     return found
 
 
@@ -89,7 +92,7 @@ def _highest_shown(state: State) -> dict[Queue | None, int]:
 
 
 def _cannot_wait(ask: Ask, shown: dict[Queue | None, int]) -> bool:
-    """A crowd of pods that never fit must not keep others from autoscalers and the scheduler's preemption."""
+    """Pods that never fit must not keep others from autoscalers and the scheduler's preemption."""
     is_timed = ask.is_gang and ask.app and ask.app.gang and ask.app.gang.deadline is not None
     return bool(is_timed) or ask.queue not in shown or ask.priority > shown[ask.queue]
 
@@ -107,10 +110,10 @@ def _has_room(account: Account, app: Application | None, request: Resources, ahe
     return not account.exceeded_by(request, ahead)
 
 
-def _rank(lane: Lane) -> Rank:
+def _rank(lane: Lane) -> tuple[tuple[tuple[int, float, int], ...], str, AskRank]:
     """Fair order, as it would be if every exposed pod were running."""
     ask = lane.asks.first()
     lineage = ask.queue.lineage[-2::-1] if ask.queue else ()
     # Without the ties: they change with every pod, which would hold back the lane just served.
-    shares = tuple(queue.rank_with(total((queue.used, queue.exposed)))[:2] for queue in lineage)
+    shares = tuple(queue.rank_with(total((queue.used, queue.exposed))).without_ties for queue in lineage)
     return (shares, ask.queue.path if ask.queue else "", order(ask, with_usage=True))

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from app.core.books import totals
 from app.core.books.state import State
 from app.core.gangs import assembly
 from app.core.holds import binding
@@ -17,33 +18,32 @@ FAULT_PAUSE = 10.0
 
 def work(state: State, steps: int) -> bool:
     """Timers, then long jobs, then grants. Returns whether more is waiting."""
-    while steps > 0 and (state.timers.fire_one(state.now) or state.catch_ups.fire_one(state.caught_up_to)):
+    while steps > 0 and state.evictions.awaiting_proof.fire_one(state.evictions.caught_up_to):
         steps -= 1
-    while steps > 0 and state.chores:
-        steps -= 1
-        if next(state.chores[0], state) is state:
-            state.chores.popleft()
+    steps = state.jobs.work(state.now, steps)
     if not state.acting:
         _drop_deferred(state)
     return steps <= 0 or (state.acting and allocate(state, steps))
 
 
 def allocate(state: State, steps: int) -> bool:
+    """Try lanes in fair order. Returns whether more is waiting."""
     waitlist = state.waitlist
-    if state.capacity_changed:
-        state.capacity_changed = False
+    if state.deferred.must_rerank:
+        state.deferred.must_rerank = False
         for queue in state.tree.queues.values():
             waitlist.rerank(queue)
     for pod in list(state.stalled_binds):
         binding.proceed(state, pod)
     steps -= _do_deferred(state, steps)
     _wake(state)
-    while steps > 0 and not state.chores:
+    while steps > 0 and not state.jobs.block_grants:
         if lane := waitlist.next_lane():
             steps -= _try(state, lane)
         elif not _wake(state):
-            binding.fence_doubted(state)
-            return waitlist.exposure_due and bool(waitlist.veiled) and gates.expose(state, steps)
+            binding.fence_in_doubt(state, state.deferred.to_fence)
+            state.deferred.to_fence.clear()
+            return waitlist.exposure_due and bool(waitlist.gated_for_room) and gates.expose(state, steps)
         steps -= _do_deferred(state, steps)
     return True
 
@@ -53,6 +53,7 @@ def _wake(state: State) -> bool:
 
 
 def _try(state: State, lane: Lane) -> int:
+    state.tries += 1
     try:
         return allocation.try_lane(state, lane)
     except Exception:
@@ -66,28 +67,30 @@ def _try(state: State, lane: Lane) -> int:
 def _do_deferred(state: State, steps: int) -> int:
     """Do what events put off. Returns the steps that took."""
     taken = 0
-    while taken < steps and (state.apps_to_review or state.apps_to_relane or state.queues_to_watch):
+    while taken < steps and (
+        state.deferred.to_review or state.deferred.to_relane or state.deferred.to_check_max
+    ):
         taken += 1
-        if state.apps_to_review:
-            app = next(iter(state.apps_to_review))
-            del state.apps_to_review[app]
+        if state.deferred.to_review:
+            app = next(iter(state.deferred.to_review))
+            del state.deferred.to_review[app]
             assembly.review(state, app)
             applications.update_state(state, app)
             taken += (len(app.pods) + len(app.placeholders)) // 50
-        elif state.apps_to_relane:
-            state.waitlist.relane_app(state.apps_to_relane.popitem()[0])
+        elif state.deferred.to_relane:
+            totals.relane_app(state, state.deferred.to_relane.popitem()[0])
         else:
-            queue = next(iter(state.queues_to_watch))
-            del state.queues_to_watch[queue]
-            quota_preemption.watch(state, queue)
+            queue = next(iter(state.deferred.to_check_max))
+            del state.deferred.to_check_max[queue]
+            quota_preemption.check_max(state, queue)
     return taken
 
 
 def _drop_deferred(state: State) -> None:
     """On standby it would pile up for ever. Taking over looks at every gang and queue anyway."""
-    state.apps_to_review.clear()
-    state.queues_to_watch.clear()
-    while state.apps_to_relane:
-        state.waitlist.relane_app(state.apps_to_relane.popitem()[0])
+    state.deferred.to_review.clear()
+    state.deferred.to_check_max.clear()
+    while state.deferred.to_relane:
+        totals.relane_app(state, state.deferred.to_relane.popitem()[0])
     _wake(state)
     state.waitlist.next_lane()

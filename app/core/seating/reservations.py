@@ -7,32 +7,36 @@ keeps what they need and no more. To yield is to be left out of that check.
 from app.core.base.journal import Kind
 from app.core.books import totals
 from app.core.books.state import State
-from app.core.ordering.waitlist import Change, is_ahead
+from app.core.ordering.waitlist import is_ahead
 from app.core.records.asks import Ask, Plan, Reservation
 from app.core.records.pod import Pod
 from app.core.records.quota import guarantor
+from app.core.records.triggers import Change
 from app.model.pod import PodFacts
 
 SENIOR_AFTER = 30.0  # shares flip as pods end; past this age a flip no longer costs a reservation its room
 
 
 def reserve(state: State, ask: Ask, seats: dict[Pod, str], plan: Plan | None = None) -> None:
+    """Keep these seats for the ask, in place of any that it had. With a plan, its quota is kept too."""
     before = ask.reservation.seats if ask.reservation else {}
     cancel(state, ask, kept=seats)
-    reservation = ask.reservation = Reservation(ask, seats, ask.request, state.now, next(state.serials), plan)
+    reservation = ask.reservation = Reservation(
+        ask, seats, ask.request, state.now, next(state.reservations.serials), plan
+    )
     if ask.first_reserved is None:
         ask.first_reserved = state.now
-    state.reservations[reservation] = None
+    state.reservations.all[reservation] = None
     for pod, node in seats.items():
-        state.reserved.setdefault(node, {})[pod] = reservation
+        state.reservations.by_node.setdefault(node, {})[pod] = reservation
         if before.get(pod) != node:
             state.note(Kind.POD_RESERVED, pod, node)
     if plan:
         totals.promise(state, ask.app, reservation.request, 1)
-        state.waitlist.no_room.pop(ask.shape, None)  # the planner may have packed a gang better
-        state.waitlist.relane(ask)
+        state.waitlist.forget_no_room(ask.shape)  # the planner may have packed a gang better
+        totals.relane(state, ask)
     elif not ask.required_node:
-        state.ordinary_reservations[reservation] = None
+        state.reservations.ordinary[reservation] = None
 
 
 def cancel(state: State, ask: Ask, kept: dict[Pod, str] | None = None) -> None:
@@ -40,37 +44,40 @@ def cancel(state: State, ask: Ask, kept: dict[Pod, str] | None = None) -> None:
     reservation, ask.reservation = ask.reservation, None
     if reservation is None:
         return
-    del state.reservations[reservation]
-    state.ordinary_reservations.pop(reservation, None)
+    del state.reservations.all[reservation]
+    state.reservations.ordinary.pop(reservation, None)
     for pod, node in reservation.seats.items():
-        del state.reserved[node][pod]
-        if not state.reserved[node]:
-            del state.reserved[node]
+        del state.reservations.by_node[node][pod]
+        if not state.reservations.by_node[node]:
+            del state.reservations.by_node[node]
         if not kept or kept.get(pod) != node:
-            state.releases += 1
+            totals.count_release(state)
             state.waitlist.room_freed(node)
             state.waitlist.signal(Change.RESERVATIONS)
             state.note(Kind.POD_UNRESERVED, pod, node)
     if reservation.plan:
         totals.promise(state, ask.app, reservation.request, -1)
         for victim in reservation.plan.unsent:
-            reprieve(state, victim)
+            spare_victim(state, victim)
 
 
-def reprieve(state: State, victim: Pod) -> None:
-    state.budgets.unplan(victim.facts)
+def spare_victim(state: State, victim: Pod) -> None:
+    """Count it as staying again, unless it is being deleted."""
+    state.cluster.budgets.unplan(victim.facts)
     if victim.facts.deleted_at is None:
         totals.set_leaving(state, victim, False)
 
 
 def rivals(state: State, ask: Ask, node: str) -> dict[Pod, Reservation]:
-    return {pod: other for pod, other in state.reserved.get(node, {}).items() if other.ask is not ask}
+    return {
+        pod: other for pod, other in state.reservations.by_node.get(node, {}).items() if other.ask is not ask
+    }
 
 
 def standing_in_the_way(state: State, ask: Ask, node: str) -> list[PodFacts]:
     """The pods for which room on `node` is kept from `ask`."""
     own, others = ask.reservation, rivals(state, ask, node)
-    if own and own.plan and len(others) < len(state.reserved.get(node, ())):
+    if own and own.plan and len(others) < len(state.reservations.by_node.get(node, ())):
         # Its own plan is on this node. A later plan has counted it in, but only with these very seats.
         return [
             pod.facts
@@ -81,6 +88,7 @@ def standing_in_the_way(state: State, ask: Ask, node: str) -> list[PodFacts]:
 
 
 def yields(state: State, reservation: Reservation, ask: Ask) -> bool:
+    """Whether `ask` may take the room that the reservation keeps."""
     holder = reservation.ask
     if reservation.plan or holder.required_node:
         return reservation.plan is None and bool(ask.required_node)
@@ -88,7 +96,10 @@ def yields(state: State, reservation: Reservation, ask: Ask) -> bool:
 
 
 def outranks(state: State, ask: Ask, other: Ask) -> bool:
-    """Two asks may each outrank the other. The most senior outranks all, so no ring can block itself."""
+    """Whether `ask` has the better claim on room.
+
+    Two asks may each outrank the other. The most senior outranks all, so no ring can block itself.
+    """
     if ask.urgent or _has_better_claim(ask, other):
         return True
     if _is_senior(state, ask) and (not _is_senior(state, other) or _seniority(ask) < _seniority(other)):

@@ -1,12 +1,13 @@
 """When an ask may reserve, and where."""
 
+from functools import partial
 from itertools import islice
 
 from app.core.books.state import State
 from app.core.records.asks import Ask, Lane, Reservation
 from app.core.records.pod import Pod
 from app.core.seating import reservations
-from app.core.seating.free_room import Seats, hardest_first, trial_seats, try_seat
+from app.core.seating.trial_seats import Seats, TrialSeats
 from app.model.resources import fits_within, total
 
 RESERVE_AFTER = 2.0
@@ -17,11 +18,12 @@ _NODES_CONSIDERED = 50
 
 
 def reserve_required_node(state: State, ask: Ask) -> None:
+    """Reserve a DaemonSet pod's node, if it could ever fit there."""
     pod, node = ask.pods[0], ask.required_node
     seats = {}
-    if facts := state.layout.nodes.get(node):
-        lasting = [other.facts.request for other in state.on_node.get(node, ()) if other.lasting]
-        needed = total([*lasting, ask.request])
+    if facts := state.nodes.by_name.get(node):
+        permanent = [other.facts.request for other in state.books.on_node.get(node, ()) if other.permanent]
+        needed = total([*permanent, ask.request])
         if fits_within({name: needed[name] for name in ask.request}, facts.capacity):
             seats = {pod: node}
     if ask.reservation is None or ask.reservation.seats != seats:
@@ -69,12 +71,12 @@ def _review(state: State, ask: Ask, reservation: Reservation | None) -> None:
 
 
 def _still_possible(state: State, reservation: Reservation) -> bool:
-    return all(state.layout.could_ever_fit(pod.facts, node) for pod, node in reservation.seats.items())
+    return all(state.nodes.could_ever_fit(pod.facts, node) for pod, node in reservation.seats.items())
 
 
 def _make_way(state: State, ask: Ask) -> list[Reservation] | None:
     """The reservations that must end to keep within the bound, or None if they would not yield."""
-    standing = list(state.ordinary_reservations)
+    standing = list(state.reservations.ordinary)
     displaced: list[Reservation] = []
 
     def is_within_bound() -> bool:
@@ -82,7 +84,7 @@ def _make_way(state: State, ask: Ask) -> list[Reservation] | None:
         if not 0 < others < MAX_RESERVATIONS:
             return others == 0  # one alone may be of any size
         reserved = total([ask.request, *(other.request for other in standing if other not in displaced)])
-        capacity = state.layout.capacity
+        capacity = state.nodes.capacity
         return all(reserved[name] <= MAX_RESERVED_SHARE * capacity.get(name, 0) for name in ask.request)
 
     if is_within_bound():
@@ -99,24 +101,18 @@ def _make_way(state: State, ask: Ask) -> list[Reservation] | None:
 
 
 def _choose_seats(state: State, ask: Ask) -> Seats | None:
-    sharing: dict[str, list[Pod]] = {}
-    with trial_seats(state) as seats:
-        for pod in hardest_first(state, ask.pods):
-            node = _choose_node(state, ask, pod, sharing)
-            if node is None:
-                return None
-            try_seat(state, seats, pod, node)
-            sharing.setdefault(node, []).append(pod)
-        return dict(seats)
+    with TrialSeats(state, ask) as trial:
+        stuck = trial.seat_members(partial(_choose_node, state, ask, trial))
+        return None if stuck else dict(trial.seats)
 
 
-def _choose_node(state: State, ask: Ask, pod: Pod, sharing: dict[str, list[Pod]]) -> str | None:
+def _choose_node(state: State, ask: Ask, trial: TrialSeats, pod: Pod) -> str | None:
     """The node closest to having room, of those where the pod fits once all that can end has ended."""
-    layout, facts = state.layout, pod.facts
+    cache, facts, sharing = state.nodes, pod.facts, trial.on_node
     possible = (
         node
-        for node in layout.closest(facts)
-        if node not in sharing or layout.could_ever_fit(facts, node, [other.facts for other in sharing[node]])
+        for node in trial.closest(pod)
+        if node not in sharing or cache.could_ever_fit(facts, node, [other.facts for other in sharing[node]])
     )
     fallback = None
     for node in islice(possible, _NODES_CONSIDERED + len(sharing)):
@@ -124,14 +120,12 @@ def _choose_node(state: State, ask: Ask, pod: Pod, sharing: dict[str, list[Pod]]
         others = (reservations.standing_in_the_way if stays else reservations.rivals)(state, ask, node)
         if others and fallback:
             continue
-        passing = [other for other in state.on_node.get(node, ()) if not other.lasting]
-        if layout.check(facts, node, without=[other.facts for other in passing]) is not None:
+        passing = [other for other in state.books.on_node.get(node, ()) if not other.permanent]
+        if cache.check(facts, node, without=[other.facts for other in passing]) is not None:
             continue
         # Pods in no queue may be services that never end, and another's reservation may come first.
         managed = [other.facts for other in passing if other.app]
-        if not others and (
-            len(managed) == len(passing) or layout.check(facts, node, without=managed) is None
-        ):
+        if not others and (len(managed) == len(passing) or cache.check(facts, node, without=managed) is None):
             return node
         fallback = fallback or node
     return fallback

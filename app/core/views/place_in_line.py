@@ -1,15 +1,16 @@
 """How a waiting pod stands: who is before it in line, and what would let it start."""
 
 import heapq
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from app.core.base.ranking import Rank
+from app.core.base.jobs import Sliced
 from app.core.books.state import State
 from app.core.records.asks import Ask, order
 from app.core.records.pod import Pod, Stage
 from app.core.records.queue import Queue
 from app.core.records.quota import guarantor
+from app.core.records.ranks import AskRank, QueueRank
 from app.model import advice
 from app.model.refusals import NoRoom, OverQuota, Refusal
 
@@ -27,18 +28,18 @@ class Line:
 def ask_of(pod: Pod) -> Ask | None:
     """What waits in a lane on the pod's behalf."""
     app = pod.app
-    ask = app.gang.ask if app and app.gang and app.is_assembling and not pod.required_node else pod.ask
-    return ask if ask and ask.lane and pod.stage is Stage.WAITING and not pod.set_aside else None
+    ask = app.gang.joint_ask if app and app.gang and app.is_assembling and not pod.required_node else pod.ask
+    return ask if ask and ask.lane and pod.stage is Stage.WAITING and not pod.blocked_by else None
 
 
-def place_in_line(pod: Pod) -> Generator[None, None, Line | None]:
+def place_in_line(pod: Pod) -> Sliced[Line | None]:
     """Yields between pieces, where the state may be changed. A pod that cannot start holds up nobody."""
     ask = ask_of(pod)
     if ask is None or (leaf := ask.queue) is None:
         return None
     own = _rank(ask)
     ahead, length = 0, len(ask.pods)
-    first: list[tuple[Rank, str]] = []
+    first: list[tuple[tuple[bool, AskRank], str]] = []
     for app in list(leaf.apps):
         for other in list(app.asks):
             if other is not ask and other.lane:
@@ -49,7 +50,7 @@ def place_in_line(pod: Pod) -> Generator[None, None, Line | None]:
                         first = sorted([*first, (rank, _name(other))])[:NAMED]
             yield
         yield
-    queues: list[tuple[tuple[int, Rank], str]] = []
+    queues: list[tuple[tuple[int, QueueRank], str]] = []
     for height, queue in enumerate(reversed(leaf.lineage)):
         for sibling in list(queue.parent.children.values()) if queue.parent else ():
             if sibling.pending and sibling.rank < queue.rank:
@@ -85,7 +86,7 @@ def _about_preemption(state: State, ask: Ask, leaf: Queue) -> str:
     return advice.outside_guarantee(leaf.path)
 
 
-def _rank(ask: Ask) -> Rank:
+def _rank(ask: Ask) -> tuple[bool, AskRank]:
     return (not (ask.lane and ask.lane.queue is None), order(ask, with_usage=True))
 
 

@@ -1,12 +1,14 @@
 """Counts that only people and metrics need. They are taken on request, so scheduling never pays for them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from app.core.base.jobs import Sliced
 from app.core.books.state import State
 from app.core.records.application import AppState
 from app.core.records.pod import Pod, Stage
+from app.core.records.queue import Queue
 from app.core.views.explain import why_waiting
 from app.model.refusals import Refusal
 from app.model.resources import PODS, Tally
@@ -27,7 +29,7 @@ class Blockers:
         if pod.gone or pod.stage is not Stage.WAITING:
             return None
         key: object = None
-        if pod.set_aside is None and not pod.required_node:
+        if pod.blocked_by is None and not pod.required_node:
             if app and app.is_assembling:
                 key = app
             elif ask and ask.backoff is None and ask.reservation is None:
@@ -40,7 +42,7 @@ class Blockers:
 
 
 @dataclass(slots=True)
-class Census:
+class Summary:
     waiting: dict[Pod, str] = field(default_factory=dict)  # with the name of each one's refusal
     reasons: Counter[str] = field(default_factory=Counter)
     waiting_in: Counter[str] = field(default_factory=Counter)  # by the queue's path, descendants included
@@ -58,61 +60,59 @@ class Census:
     )
 
 
-def take_census(state: State) -> Generator[None, None, Census]:
+def summarise(state: State) -> Sliced[Summary]:
     """Yields between pieces, where the state may be changed."""
-    census = Census()
-    yield from _count_pods(state, census)
-    yield from _count_applications(state, census)
-    yield from _count_nodes(state, census)
-    return census
+    summary = Summary()
+    yield from _count_pods(state, summary)
+    yield from _count_applications(state, summary)
+    yield from _count_nodes(state, summary)
+    return summary
 
 
-def _count_pods(state: State, census: Census) -> Iterator[None]:
+def _count_pods(state: State, summary: Summary) -> Iterator[None]:
     blockers, charged = Blockers(state), state.tree.root.used.get(PODS, 0)
-    by_leaf: Counter[str] = Counter()
-    for index, pod in enumerate([*state.unbound, *state.stand_ins.values()]):
+    by_leaf: Counter[Queue] = Counter()
+    for index, pod in enumerate([*state.books.unbound, *state.books.stand_ins.values()]):
         if pod.node:
             if not pod.gone and pod.stage is not Stage.BOUND:
-                census.holds.append(pod)
+                summary.holds.append(pod)
         elif not pod.stand_in and (refusal := blockers.of(pod)):
-            reason = census.waiting[pod] = type(refusal).__name__
-            census.reasons[reason] += 1
+            reason = summary.waiting[pod] = type(refusal).__name__
+            summary.reasons[reason] += 1
             if pod.app and pod.app.queue:
-                by_leaf[pod.app.queue.path] += 1
+                by_leaf[pod.app.queue] += 1
         if index % _PIECE == 0:
             yield
-    census.running = max(0, charged - sum(pod.app is not None for pod in census.holds))
-    yield from _add_to_ancestors(by_leaf, census.waiting_in)
+    summary.running = max(0, charged - sum(pod.app is not None for pod in summary.holds))
+    yield from _add_to_ancestors(by_leaf, summary.waiting_in)
 
 
-def _count_applications(state: State, census: Census) -> Iterator[None]:
-    for index, app in enumerate(state.all_apps()):
-        census.app_states_in[app.queue.path if app.queue else "", app.state] += 1
+def _count_applications(state: State, summary: Summary) -> Iterator[None]:
+    by_leaf: Counter[Queue] = Counter()
+    for index, app in enumerate(state.books.all_apps()):
+        summary.app_states[app.state] += 1
+        if app.queue:
+            by_leaf[app.queue] += 1
+        summary.app_states_in[app.queue.path if app.queue else "", app.state] += 1
         if index % _PIECE == 0:
             yield
-    by_leaf: Counter[str] = Counter()
-    for (path, app_state), number in census.app_states_in.items():
-        census.app_states[app_state] += number
-        by_leaf[path] += number
-        yield
-    yield from _add_to_ancestors(by_leaf, census.apps_in)
+    yield from _add_to_ancestors(by_leaf, summary.apps_in)
 
 
-def _count_nodes(state: State, census: Census) -> Iterator[None]:
-    for node in list(state.layout.nodes.values()):
-        used = state.layout.used(node.name)
-        census.used.add(used)
-        census.cordoned += node.unschedulable
+def _count_nodes(state: State, summary: Summary) -> Iterator[None]:
+    for node in list(state.nodes.by_name.values()):
+        used = state.nodes.used(node.name)
+        summary.used.add(used)
+        summary.cordoned += node.unschedulable
         for name, capacity in node.capacity.items():
             if capacity > 0:
                 tenth = (BUCKETS * used.get(name, 0) - 1) // capacity  # the upper bound is included
-                census.node_usage[name][min(max(tenth, 0), BUCKETS - 1)].append(node.name)
+                summary.node_usage[name][min(max(tenth, 0), BUCKETS - 1)].append(node.name)
         yield
 
 
-def _add_to_ancestors(by_leaf: Counter[str], totals: Counter[str]) -> Iterator[None]:
-    for path, number in by_leaf.items():
-        while path:
-            totals[path] += number
-            path = path.rpartition(".")[0]
+def _add_to_ancestors(by_leaf: Counter[Queue], totals: Counter[str]) -> Iterator[None]:
+    for leaf, number in by_leaf.items():
+        for queue in leaf.lineage:
+            totals[queue.path] += number
         yield

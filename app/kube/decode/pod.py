@@ -18,7 +18,7 @@ from app.kube.decode.fields import (
 from app.kube.decode.requests import decode_request, is_sidecar
 from app.kube.decode.sharing import shared_labels
 from app.model import names
-from app.model.pod import PodFacts, Rebuff
+from app.model.pod import FailedAttempt, PodFacts
 
 MIRROR = "kubernetes.io/config.mirror"
 
@@ -38,11 +38,11 @@ def decode_pod(pod: object) -> PodFacts:
     gates = [text(gate, "name") for gate in children(spec, "schedulingGates")]
     phase = text(status, "phase")
 
-    rebuff, infeasible = None, status.get("resize") == "Infeasible"
+    failed_attempt, infeasible = None, status.get("resize") == "Infeasible"
     for condition in children(status, "conditions"):
         kind = condition.get("type")
         if kind == "PodScheduled" and condition.get("status") == "False":
-            rebuff = _rebuff(condition)
+            failed_attempt = _failed_attempt(condition)
         elif kind == "PodResizePending" and condition.get("reason") == "Infeasible":
             infeasible = True
 
@@ -70,7 +70,7 @@ def decode_pod(pod: object) -> PodFacts:
         static=MIRROR in annotations,
         gated=names.GATE in gates,
         other_gates=tuple(gate for gate in gates if gate != names.GATE) if gates else (),
-        rebuff=rebuff,
+        failed_attempt=failed_attempt,
         woken=names.WAKE in annotations,
         nominated_node=text(status, "nominatedNodeName"),
         running=phase == "Running",
@@ -101,8 +101,8 @@ def _daemon_set(metadata: Json) -> str:
     return ""
 
 
-def _rebuff(condition: Json) -> Rebuff | None:
+def _failed_attempt(condition: Json) -> FailedAttempt | None:
     reason, message = text(condition, "reason"), text(condition, "message")
     if reason == "SchedulingGated":
         return None
-    return Rebuff(zlib.crc32(f"{reason}\n{message}".encode()), names.REFUSAL_PREFIX in message)
+    return FailedAttempt(zlib.crc32(f"{reason}\n{message}".encode()), names.REFUSAL_PREFIX in message)

@@ -53,7 +53,7 @@ def admitted(pod: Json, priorities: Mapping[str, Priority]) -> PodFacts:
             raise ValueError(f"no PriorityClass named {shown(name)} is among the manifests")
         spec["priorityClassName"], spec["priority"], policy = priorities[name]
         spec.setdefault("preemptionPolicy", policy)
-    return decode_pod(pod | {"spec": spec})._replace(rebuff=None, nominated_node="")
+    return decode_pod(pod | {"spec": spec})._replace(failed_attempt=None, nominated_node="")
 
 
 def as_daemon(template: PodFacts) -> PodFacts:

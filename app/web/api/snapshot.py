@@ -41,24 +41,24 @@ def create_router(status: Status) -> APIRouter:
 
 def _records(status: Status) -> Iterator[Record]:
     state = status.engine.state
-    pods = list(state.pods.values())
+    pods = list(state.books.pods.values())
     # Flat lists, as a tuple for each pod would set off the cycle collector.
     facts = [pod.facts for pod in pods]
     nodes = [pod.node if pod.stage is Stage.BOUND else "" for pod in pods]
     surroundings: list[Record] = [
-        *state.layout.nodes.values(),
-        *state.namespaces.values(),
-        *state.priority_classes.values(),
-        *state.daemon_sets.values(),
-        *state.layout.storage(),
+        *state.nodes.by_name.values(),
+        *state.cluster.namespaces.values(),
+        *state.cluster.priority_classes.values(),
+        *state.cluster.daemon_sets.values(),
+        *state.nodes.storage(),
     ]
     yield Header(
         VERSION,
         time.time(),
         status.configuration.text,
-        tuple(sorted(state.scheduler_names)),
-        state.gangs_enabled,
-        state.unique_app_ids,
+        tuple(sorted(state.options.scheduler_names)),
+        state.options.gangs_enabled,
+        state.options.unique_app_ids,
     )
     yield from surroundings
     budgets: dict[BudgetFacts, None] = {}
@@ -68,7 +68,7 @@ def _records(status: Status) -> Iterator[Record]:
         yield seen._replace(node_name=node, receipt=receipt) if node else seen
         if node:
             yield Bound(seen.uid, pod.since)
-        budgets.update((budget.facts, None) for budget in state.budgets.covering(seen))
+        budgets.update((budget.facts, None) for budget in state.cluster.budgets.covering(seen))
     yield from {(budget.namespace, budget.name): budget for budget in budgets}.values()
     yield End(len(pods))
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from app.config.loading import Configuration
 from app.core.base.journal import Entry, Kind
-from app.core.views.summary import Census, take_census
+from app.core.views.summary import Summary, summarise
 from app.web.http.pacing import Pacer, Recent
 from app.web.observers.consumption import Consumption
 from app.web.observers.events import EventRing
@@ -66,11 +66,11 @@ class Status:
     streams: dict[object, tuple[str, float]] = field(default_factory=dict)  # each one's host and start
     consumption: Consumption = field(init=False)
     events: EventRing = field(init=False)
-    census: Recent[Census] = field(init=False)
+    summary: Recent[Summary] = field(init=False)
 
     def __post_init__(self) -> None:
         state = self.engine.state
-        self.census = Recent(self.pacer, partial(take_census, state))
+        self.summary = Recent(self.pacer, partial(summarise, state))
         self.consumption = Consumption(state)
         self.events = EventRing(lambda: self.configuration.settings)
         for queue in state.tree.queues.values():  # the engine made these before anyone could listen

@@ -6,7 +6,7 @@ from typing_extensions import TypedDict
 
 from app.core.books.state import State
 from app.core.records.application import AppState
-from app.core.views.summary import Census
+from app.core.views.summary import Summary
 from app.web.http.replies import capped
 
 INTERVAL = 5
@@ -32,20 +32,20 @@ class History:
             maxlen=_MINUTES
         )  # running applications and pods
 
-    def add(self, state: State, census: Census, now: float) -> None:
-        capacity, root = state.layout.capacity, state.tree.root
+    def add(self, state: State, summary: Summary, now: float) -> None:
+        capacity, root = state.nodes.capacity, state.tree.root
         self.recent.append(
             Sample(
                 at=now,
                 capacity=capped(capacity),
-                used=capped(census.used),
+                used=capped(summary.used),
                 allocated=capped(root.used),
                 # Pods may ask for any name, and history must stay bounded.
                 pending=capped({name: root.pending[name] for name in capacity if name in root.pending}),
-                running=census.running,
-                waiting=len(census.waiting),
-                applications=census.app_states.total(),
+                running=summary.running,
+                waiting=len(summary.waiting),
+                applications=summary.app_states.total(),
             )
         )
         if not self.by_minute or now // 60 != self.by_minute[-1][0] // 60:
-            self.by_minute.append((now, census.app_states[AppState.RUNNING], census.running))
+            self.by_minute.append((now, summary.app_states[AppState.RUNNING], summary.running))

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import orjson
 from starlette.types import Receive, Scope, Send
 
-from app.core.run.admission import Changes, Denial, Draft, Request
+from app.core.run.admission import Changes, Denial, PodDraft, Request
 from app.model import names
 from app.model.pod import PodFacts, User
 from app.web.http.plumbing import Rejected, read_body, send_json
@@ -116,12 +116,12 @@ class AdmissionWebhook:
         verdict = await self._reviewer.review_config_map(_field(request, "namespace", str), name, config_map)
         return _refusal(verdict) if isinstance(verdict, Denial) else {"allowed": True}
 
-    def _draft(self, pod: Json, namespace: str, *, is_template: bool) -> Draft:
+    def _draft(self, pod: Json, namespace: str, *, is_template: bool) -> PodDraft:
         metadata, spec = _field(pod, "metadata", dict), _field(pod, "spec", dict)
         if is_template:
             spec = {"schedulerName": spec.get("schedulerName")}
         facts = self._decode_pod({"metadata": {**metadata, "namespace": namespace}, "spec": spec})
-        return Draft(
+        return PodDraft(
             facts,
             user_info=_field(_field(metadata, "annotations", dict), names.USER_INFO, str),
             controlled=any(owner.get("controller") for owner in _field(metadata, "ownerReferences", list)),

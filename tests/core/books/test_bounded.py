@@ -29,12 +29,12 @@ def test_label_keys_and_shapes_of_pods_long_gone_are_forgotten(monkeypatch):
 
     monkeypatch.setattr(selected_labels, "SPARE_KEYS", 5)
     world = World(queue("q")).node("n")
-    world.pod("lasting", 1, "q", constraints=avoiding("lasting"))
+    world.pod("permanent", 1, "q", constraints=avoiding("permanent"))
     waitlist = world.settle().engine.state.waitlist
     for index in range(50):
         world.pod("selecting", 10, "q", constraints=avoiding(f"key-{index}"))
         world.pod("large", 10 + index, "q")
         world.settle().delete("selecting", "large")
-    assert "lasting" in waitlist.selected_labels
+    assert "permanent" in waitlist.selected_labels
     assert len(waitlist.selected_labels) < 12
     assert waitlist.no_room == {}

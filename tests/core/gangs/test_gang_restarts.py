@@ -163,5 +163,5 @@ def test_a_standby_learns_the_deadline_and_the_outcome(seconds, outcome):
     for delay in (0, seconds):
         for pod in list((world.run(delay) if delay else world).pods.values()):
             standby.pod_seen(pod, world.now)
-    gang = standby.state.find_app("default", "job").gang
+    gang = standby.state.books.find_app("default", "job").gang
     assert (gang.deadline, gang.outcome) == (START + 10, outcome)

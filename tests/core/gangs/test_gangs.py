@@ -500,7 +500,7 @@ def test_a_gang_that_grows_while_it_backs_off_costs_no_work():
     world, spec = a_world(4), gang_of(w=(2, 1))
     world.unschedulable.add("first")
     world.pod("first", 1, "a", "job", gang=spec, group="w")
-    assert world.run(6).app("job").gang.ask.backoff
+    assert world.run(6).app("job").gang.joint_ask.backoff
     world.pod("larger", 2, "a", "job", gang=spec, group="w")
     assert not all(world.engine.work(world.now) for _ in range(3))
 

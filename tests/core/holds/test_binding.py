@@ -3,7 +3,7 @@
 import pytest
 
 from app.model import instructions as do
-from app.model.pod import Rebuff
+from app.model.pod import FailedAttempt
 from app.model.refusals import BindFailed, Lapse
 from tests.core.world import World, queue
 
@@ -78,7 +78,7 @@ def test_a_wake_that_was_dropped_for_the_binding_is_sent_again_after_a_conflict(
     world = World(queue("q")).node("n")
     world.scheduler_runs = False
     world.pod("p", 1, "q")
-    world.settle().record("p").woken = True
+    world.settle().record("p").progress.woken = True
     world.engine.bind(world.pods["p"].uid, "n", world.now)
-    world.change("p", rebuff=Rebuff(1, by_usher=True))
+    world.change("p", failed_attempt=FailedAttempt(1, by_usher=True))
     assert world.settle().bound() == {"p": "n"}

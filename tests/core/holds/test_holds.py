@@ -5,7 +5,7 @@ from app.core.records.pod import Stage
 from app.model import instructions as do
 from app.model.cluster import ClaimFacts
 from app.model.constraints import Constraints
-from app.model.pod import Rebuff
+from app.model.pod import FailedAttempt
 from app.model.refusals import BackingOff, Lapse, MissingClaim, NotActing, OtherNode, PodNotFound, RoomKept
 from tests.core.world import World, gang_of, queue
 
@@ -172,7 +172,7 @@ def test_a_refusal_from_start_up_that_the_watch_shows_late_wakes_the_pod(leaf):
     world = World(queue("q")).node("n")
     world.scheduler_runs = False
     world.pod("p", 1, leaf)
-    world.settle().change("p", rebuff=Rebuff(1, by_usher=True))
+    world.settle().change("p", failed_attempt=FailedAttempt(1, by_usher=True))
     assert world.settle().pods["p"].woken
 
 
@@ -186,17 +186,11 @@ def test_a_pod_vetoed_for_quota_is_woken_to_preempt_once_it_has_quota():
     assert world.settle().pods["high"].woken
 
 
-def test_a_fault_on_one_pod_keeps_no_other_from_its_turn(monkeypatch):
+def test_a_fault_on_one_pod_keeps_no_other_from_its_turn():
     world = World(queue("q")).node("n")
-    world.pod("poison", 2, "q")
+    world.pod("poison", 2, "q", constraints=Constraints(host_ports=("no port",)))
     world.pod("sound", 1, "q")
-    grant = grants.grant
-    monkeypatch.setattr(
-        grants,
-        "grant",
-        lambda state, ask, seats: 1 / (ask.request["cpu"] - 2000) and grant(state, ask, seats),
-    )
-    with pytest.raises(ZeroDivisionError):
+    with pytest.raises(AttributeError):
         world.settle()
     assert list(world.settle().bound()) == ["sound"]
 
@@ -217,7 +211,7 @@ def test_a_hold_outlasts_one_pass_through_a_backlog_and_not_two(refused_meanwhil
     world.delete("running")
     world.run(0.1)
     if refused_meanwhile:
-        world.change(first, rebuff=Rebuff(1, by_usher=False))
+        world.change(first, failed_attempt=FailedAttempt(1, by_usher=False))
     slow_pass(world, backlog, 1)
     assert world.record(first).has_hold
     slow_pass(world, backlog[-6:], 1)
@@ -235,7 +229,7 @@ def test_a_gang_whose_members_are_far_apart_in_the_schedulers_line_starts():
     assert world.engine.filter(first, ["n"], world.now).passed
     world.engine.bind(first.uid, "n", world.now)
     slow_pass(world, backlog, 1)
-    assert world.app("gang").gang.ask.lapses == 0
+    assert world.app("gang").gang.joint_ask.lapses == 0
     assert all(world.record(name).has_hold for name in members)
 
 

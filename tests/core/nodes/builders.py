@@ -1,6 +1,6 @@
 from itertools import count
 
-from app.core.nodes.cache import Layout
+from app.core.nodes.cache import NodeCache
 from app.model.cluster import NodeFacts
 from app.model.constraints import Constraints, NodeRules, PodTerm, Requirement, Selector
 from app.model.pod import PodFacts
@@ -36,24 +36,24 @@ def term(key, namespaces=("ns",), namespace_selector=None, **labels):
     return PodTerm(key, selector(**labels), frozenset(namespaces), namespace_selector)
 
 
-def layout_of(*nodes, **seated):
-    layout = Layout()
+def cache_of(*nodes, **seated):
+    cache = NodeCache()
     for each in nodes:
-        layout.set_node(each)
+        cache.set_node(each)
     for name, pods in seated.items():
         for each in pods:
-            layout.seat(each, name)
-    return layout
+            cache.seat(each, name)
+    return cache
 
 
-def drift(layout):
-    return [sentence for sentence in layout.audit() if sentence]
+def drift(cache):
+    return [sentence for sentence in cache.audit() if sentence]
 
 
-def passing(layout, probe):
+def passing(cache, probe):
     """The names of the nodes that pass, joined, once both forms of the predicates are seen to agree."""
-    names = sorted(layout.fitting(probe))
-    assert names == sorted(name for name in layout.nodes if layout.check(probe, name) is None)
-    assert sum(layout.survey(probe).values()) == len(layout.nodes) - len(names)
-    assert drift(layout) == []
+    names = sorted(cache.fitting(probe))
+    assert names == sorted(name for name in cache.by_name if cache.check(probe, name) is None)
+    assert sum(cache.diagnose(probe).values()) == len(cache.by_name) - len(names)
+    assert drift(cache) == []
     return "".join(names)

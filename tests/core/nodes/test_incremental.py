@@ -8,7 +8,7 @@ import pytest
 
 from app.config.partition import NodeSorting
 from app.core.nodes import domain_counts, node_masks, pod_counts, resource_fit, table
-from app.core.nodes.cache import Layout
+from app.core.nodes.cache import NodeCache
 from app.core.nodes.node_rules import rules_failure, selects, taint_failure
 from app.kube.decode.cluster import decode_namespace, decode_node
 from app.kube.decode.pod import decode_pod
@@ -95,7 +95,7 @@ class World:
     def __init__(self, seed):
         self.rng = random.Random(seed)
         self.names = [f"n{i}" for i in range(14)]
-        self.layout, self.nodes, self.seats, self.lasting = Layout(), {}, [], set()
+        self.cache, self.nodes, self.seats, self.permanent = NodeCache(), {}, [], set()
         self.namespaces = {name: {} for name in random_objects.NAMESPACES}
         self.binpacking = False
         self.serial = 0
@@ -105,31 +105,31 @@ class World:
         return decode_pod(stamped(random_objects.pod(self.rng, f"p{self.serial}", self.names, resident)))
 
     def change(self):
-        rng, layout, name = self.rng, self.layout, self.rng.choice(self.names)
+        rng, cache, name = self.rng, self.cache, self.rng.choice(self.names)
         if (kind := rng.random()) < 0.2:
             self.nodes[name] = decode_node(stamped(random_objects.node(rng, name)))
-            layout.set_node(self.nodes[name])
+            cache.set_node(self.nodes[name])
         elif kind < 0.25:
             self.nodes.pop(name, None)
-            layout.remove_node(name)
+            cache.remove_node(name)
         elif kind < 0.3:
             facts = decode_namespace(
                 stamped(random_objects.namespace(rng, rng.choice(list(self.namespaces))))
             )
             self.namespaces[facts.name] = facts.labels
-            layout.set_namespace(facts)
+            cache.set_namespace(facts)
         elif kind < 0.33:
             self.binpacking = not self.binpacking
-            layout.set_sorting(NodeSorting(self.binpacking))
+            cache.set_sorting(NodeSorting(self.binpacking))
         elif rng.random() * 60 > len(self.seats):
             pod = self.new_pod(resident=True)._replace(deleted_at=1.0 if rng.random() < 0.1 else None)
             if rng.random() < 0.2:
-                self.lasting.add(pod.uid)
+                self.permanent.add(pod.uid)
             self.seats.append((pod, name))
-            layout.seat(pod, name, pod.uid in self.lasting)
+            cache.seat(pod, name, pod.uid in self.permanent)
         else:
             pod, name = self.seats.pop(rng.randrange(len(self.seats)))
-            layout.unseat(pod, name, pod.uid in self.lasting)
+            cache.unseat(pod, name, pod.uid in self.permanent)
 
     def used(self, name, only=None):
         return total(
@@ -149,33 +149,33 @@ class World:
         )
 
     def compare(self, probe):
-        layout, nodes = self.layout, self.nodes
+        cache, nodes = self.cache, self.nodes
         naive = {
             name: naive_failure(probe, nodes[name], nodes, self.seats, self.namespaces) for name in nodes
         }
-        failures = {name: layout.check(probe, name) for name in nodes}
+        failures = {name: cache.check(probe, name) for name in nodes}
         assert {name: failure and failure.predicate for name, failure in failures.items()} == naive
-        assert layout.survey(probe) == Counter(filter(None, failures.values()))
-        assert list(layout.fitting(probe)) == sorted(
+        assert cache.diagnose(probe) == Counter(filter(None, failures.values()))
+        assert list(cache.fitting(probe)) == sorted(
             (name for name in nodes if not naive[name]), key=self.rank
         )
         among = self.rng.sample(self.names, self.rng.choice([2, 3, 9]))
-        assert list(layout.fitting(probe, among)) == [name for name in layout.fitting(probe) if name in among]
+        assert list(cache.fitting(probe, among)) == [name for name in cache.fitting(probe) if name in among]
         possible = [
             name
             for name, node in nodes.items()
             if not rules_failure(probe.constraints.node_rules, node)
-            and not self.shortfall(probe, name, self.lasting)
+            and not self.shortfall(probe, name, self.permanent)
         ]
-        assert [name for name in nodes if layout.could_ever_fit(probe, name)] == possible
-        assert list(layout.closest(probe)) == sorted(
+        assert [name for name in nodes if cache.could_ever_fit(probe, name)] == possible
+        assert list(cache.closest(probe)) == sorted(
             possible, key=lambda n: (self.shortfall(probe, n), self.rank(n))
         )
         for name in possible[:4]:
             without = [pod for pod, at in self.seats if at == name and self.rng.random() < 0.6]
             beside = [self.new_pod(resident=True) for _ in range(self.rng.randrange(3))]
             seats = [seat for seat in self.seats if seat[0] not in without] + [(pod, name) for pod in beside]
-            failure = layout.check(probe, name, without, beside)
+            failure = cache.check(probe, name, without, beside)
             assert (failure and failure.predicate) == naive_failure(
                 probe, nodes[name], nodes, seats, self.namespaces
             )
@@ -196,29 +196,29 @@ def test_random_changes(seed, monkeypatch):
         for _ in range(4):
             world.change()
             if (piece := next(slow_audit, "over")) == "over":
-                slow_audit = world.layout.audit()
+                slow_audit = world.cache.audit()
             else:
                 assert piece is None
         world.compare(world.rng.choice(probes))
-    assert drift(world.layout) == []
+    assert drift(world.cache) == []
 
 
 @pytest.mark.parametrize(
     ("damage", "phrase"),
     [
-        (lambda layout: layout.capacity.add({"cpu": 1}), "capacity"),
-        (lambda layout: layout.used("a").add({"cpu": 1}), "what node a uses"),
-        (lambda layout: layout._room._columns["cpu"].free.fill(0), "column for cpu"),
-        (lambda layout: layout._room._standing.fill(0), "sort order"),
-        (lambda layout: layout._table.label(HOST).codes.fill(0), "column for host"),
-        (lambda layout: layout._passing_fixed(builders.pod()).fill(False), "cached nodes"),
-        (lambda layout: next(iter(layout._census._counts.values())).add("b", 1), "count of pods for"),
-        (lambda layout: layout._census.pods.remove(*layout.seated("a").values(), "a"), "label index"),
-        (lambda layout: layout._ports.count(*layout.seated("a").values(), "b", 1), "host port 80"),
-        (lambda layout: layout._ports.count(*layout.seated("a").values(), "a", -1), "host port 80"),
-        (lambda layout: layout._affinity.count(*layout.seated("a").values(), layout.nodes["b"], 1), "carry"),
+        (lambda cache: cache.capacity.add({"cpu": 1}), "capacity"),
+        (lambda cache: cache.used("a").add({"cpu": 1}), "what node a uses"),
+        (lambda cache: cache._resources._columns["cpu"].free.fill(0), "column for cpu"),
+        (lambda cache: cache._resources._standing.fill(0), "sort order"),
+        (lambda cache: cache._table.label(HOST).codes.fill(0), "column for host"),
+        (lambda cache: cache._passing_fixed(builders.pod(), None).fill(False), "cached nodes"),
+        (lambda cache: next(iter(cache._pod_counts._counts.values())).add("b", 1), "count of pods for"),
+        (lambda cache: cache._pod_counts.pods.remove(*cache.seated("a").values(), "a"), "label index"),
+        (lambda cache: cache._ports.count(*cache.seated("a").values(), "b", 1), "host port 80"),
+        (lambda cache: cache._ports.count(*cache.seated("a").values(), "a", -1), "host port 80"),
+        (lambda cache: cache._affinity.count(*cache.seated("a").values(), cache.by_name["b"], 1), "carry"),
         (
-            lambda layout: layout._affinity.count(*layout.seated("a").values(), layout.nodes["a"], -1),
+            lambda cache: cache._affinity.count(*cache.seated("a").values(), cache.by_name["a"], -1),
             "anti-aff",
         ),
     ],
@@ -230,7 +230,7 @@ def test_audit_notices(damage, phrase):
         anti_affinity=[builders.term(HOST, app="web")],
         spread=[Spread(HOST, 1, builders.selector(app="web"))],
     )
-    layout = builders.layout_of(builders.node("a"), builders.node("b"), a=[pod])
-    assert builders.passing(layout, pod._replace(uid="twin")) == "b"
-    damage(layout)
-    assert any(phrase in sentence for sentence in drift(layout))
+    cache = builders.cache_of(builders.node("a"), builders.node("b"), a=[pod])
+    assert builders.passing(cache, pod._replace(uid="twin")) == "b"
+    damage(cache)
+    assert any(phrase in sentence for sentence in drift(cache))

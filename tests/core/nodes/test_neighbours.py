@@ -4,7 +4,7 @@ import pytest
 
 from app.model.cluster import NamespaceFacts
 from app.model.constraints import NodeRules, NodeTerm, PodTerm, Requirement, Selector, Spread, Taint
-from tests.core.nodes.builders import HOST, ZONE, layout_of, node, passing, pod, selector, term
+from tests.core.nodes.builders import HOST, ZONE, cache_of, node, passing, pod, selector, term
 
 WEB, DB = {"app": "web"}, {"app": "db"}
 NODES = [node("a", zone="x"), node("b", zone="x"), node("c", zone="y"), node("d")]
@@ -29,34 +29,34 @@ NODES = [node("a", zone="x"), node("b", zone="x"), node("c", zone="y"), node("d"
     ],
 )
 def test_own_terms(probe, expected):
-    assert passing(layout_of(*NODES, a=[pod(labels=DB)], b=[pod(labels={"tier": "1"})]), probe) == expected
+    assert passing(cache_of(*NODES, a=[pod(labels=DB)], b=[pod(labels={"tier": "1"})]), probe) == expected
 
 
 def test_a_seated_pod_repels():
     loner, probe = pod(anti_affinity=[term(ZONE, **WEB)]), pod(labels=WEB)
-    layout = layout_of(*NODES, a=[loner])
-    assert passing(layout, probe) == "cd"
-    assert layout.minds_neighbours(probe) and not layout.minds_neighbours(pod(labels=DB))
-    assert layout.check(probe, "a").eviction_helps
-    assert layout.check(probe, "a", without=[loner]) is None
-    assert layout.check(probe, "c", beside=[loner]).predicate == "InterPodAffinity"
-    layout.remove_node("a")
-    assert passing(layout, probe) == "bcd"
+    cache = cache_of(*NODES, a=[loner])
+    assert passing(cache, probe) == "cd"
+    assert cache.minds_neighbours(probe) and not cache.minds_neighbours(pod(labels=DB))
+    assert cache.check(probe, "a").eviction_helps
+    assert cache.check(probe, "a", without=[loner]) is None
+    assert cache.check(probe, "c", beside=[loner]).predicate == "InterPodAffinity"
+    cache.remove_node("a")
+    assert passing(cache, probe) == "bcd"
 
 
 def test_evicting_the_only_companion_does_not_help():
     companion, probe = pod(labels=DB), pod(affinity=[term(ZONE, **DB)])
-    assert not layout_of(*NODES, a=[companion]).check(probe, "a", without=[companion]).eviction_helps
+    assert not cache_of(*NODES, a=[companion]).check(probe, "a", without=[companion]).eviction_helps
 
 
 def test_namespace_selectors_follow_namespace_labels():
-    layout = layout_of(*NODES, a=[pod(namespace="other", labels=DB)])
+    cache = cache_of(*NODES, a=[pod(namespace="other", labels=DB)])
     probe = pod(affinity=[term(HOST, [], selector(team="red"), **DB)])
-    assert passing(layout, probe) == ""
-    layout.set_namespace(NamespaceFacts("other", {"team": "red"}))
-    assert passing(layout, probe) == "a"
-    layout.remove_namespace("other")
-    assert passing(layout, probe) == ""
+    assert passing(cache, probe) == ""
+    cache.set_namespace(NamespaceFacts("other", {"team": "red"}))
+    assert passing(cache, probe) == "a"
+    cache.remove_namespace("other")
+    assert passing(cache, probe) == ""
 
 
 def spreader(key=ZONE, skew=1, labels=WEB, rules=None, **options):
@@ -81,21 +81,21 @@ NOT_Z = NodeRules(affinity=(NodeTerm((Requirement(ZONE, "NotIn", ("z",)),)),))
     ],
 )
 def test_spread(probe, expected):
-    layout = layout_of(
+    cache = cache_of(
         *NODES,
         node("e", zone="z", taints=[Taint("k")]),
         a=[pod(labels=WEB), pod(labels=WEB)],
         b=[pod(labels=WEB, facts={"deleted_at": 1.0}), pod(labels=WEB, namespace="other")],
         c=[pod(labels=WEB)],
     )
-    assert passing(layout, probe) == expected
+    assert passing(cache, probe) == expected
 
 
 def test_spread_with_pods_gone_or_added():
     first = pod(labels=WEB)
-    layout = layout_of(*NODES, a=[first])
-    assert layout.check(spreader(), "a").eviction_helps
-    assert not layout.check(spreader(), "d").eviction_helps
-    assert layout.check(spreader(), "a", without=[first]) is None
-    assert layout.check(spreader(), "c", beside=[pod(labels=WEB)]) is None
-    assert layout.check(spreader(), "c", beside=[pod(labels=WEB), pod(labels=WEB)]) is not None
+    cache = cache_of(*NODES, a=[first])
+    assert cache.check(spreader(), "a").eviction_helps
+    assert not cache.check(spreader(), "d").eviction_helps
+    assert cache.check(spreader(), "a", without=[first]) is None
+    assert cache.check(spreader(), "c", beside=[pod(labels=WEB)]) is None
+    assert cache.check(spreader(), "c", beside=[pod(labels=WEB), pod(labels=WEB)]) is not None

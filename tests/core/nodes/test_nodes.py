@@ -6,7 +6,7 @@ from app.config.partition import NodeSorting
 from app.model.cluster import ClaimFacts, VolumeFacts
 from app.model.constraints import HostPort, NodeRules, NodeTerm, Requirement, Taint, Toleration
 from app.model.refusals import NodeNotFound, Predicate, PredicateFailure
-from tests.core.nodes.builders import drift, layout_of, node, passing, pod, selector
+from tests.core.nodes.builders import cache_of, drift, node, passing, pod, selector
 
 
 @pytest.mark.parametrize(
@@ -22,14 +22,14 @@ from tests.core.nodes.builders import drift, layout_of, node, passing, pod, sele
     ],
 )
 def test_taints_and_cordon(toleration, expected):
-    layout = layout_of(
+    cache = cache_of(
         node("a"),
         node("b", taints=[Taint("k", "v")]),
         node("c", taints=[Taint("k", "v", "NoExecute")]),
         node("d", taints=[Taint("k", "v", "PreferNoSchedule")]),
         node("e", unschedulable=True),
     )
-    assert passing(layout, pod(rules=NodeRules(tolerations=(toleration,)))) == expected
+    assert passing(cache, pod(rules=NodeRules(tolerations=(toleration,)))) == expected
 
 
 def on(key, operator, *values):
@@ -53,8 +53,8 @@ def on(key, operator, *values):
     ],
 )
 def test_node_affinity(terms, expected):
-    layout = layout_of(node("a", size="2"), node("b", size="10"), node("c", size="big"), node("d"))
-    assert passing(layout, pod(rules=NodeRules(affinity=tuple(terms)))) == expected
+    cache = cache_of(node("a", size="2"), node("b", size="10"), node("c", size="big"), node("d"))
+    assert passing(cache, pod(rules=NodeRules(affinity=tuple(terms)))) == expected
 
 
 @pytest.mark.parametrize(
@@ -69,11 +69,11 @@ def test_node_affinity(terms, expected):
 )
 def test_host_ports(port, expected):
     wildcard, one_address = pod(host_ports=[HostPort(80)]), pod(host_ports=[HostPort(80, ip="10.0.0.1")])
-    layout = layout_of(*map(node, "abc"), a=[wildcard], b=[one_address])
+    cache = cache_of(*map(node, "abc"), a=[wildcard], b=[one_address])
     probe = pod(host_ports=[port])
-    assert passing(layout, probe) == expected
-    assert layout.check(probe, "a", without=[wildcard]) is None
-    assert (layout.check(probe, "c", beside=[one_address]) is None) == ("b" in expected)
+    assert passing(cache, probe) == expected
+    assert cache.check(probe, "a", without=[wildcard]) is None
+    assert (cache.check(probe, "c", beside=[one_address]) is None) == ("b" in expected)
 
 
 @pytest.mark.parametrize(
@@ -88,23 +88,23 @@ def test_host_ports(port, expected):
     ],
 )
 def test_resources(probe, short, eviction_helps):
-    layout = layout_of(node("a", resources={"memory": 2**60}), a=[pod(6)])
+    cache = cache_of(node("a", resources={"memory": 2**60}), a=[pod(6)])
     failure = short and PredicateFailure(
         Predicate.NODE_RESOURCES_FIT, f"insufficient {short}", eviction_helps
     )
-    assert layout.check(probe, "a") == failure
-    assert passing(layout, probe) == ("" if short else "a")
+    assert cache.check(probe, "a") == failure
+    assert passing(cache, probe) == ("" if short else "a")
 
 
 def test_an_overdrawn_resource_bars_only_pods_that_ask_for_it():
-    layout = layout_of(node("a"), a=[pod(resources={"gpu": 1})])
-    assert layout.free("a") == {"cpu": 9, "pods": 109, "gpu": -1}
-    assert passing(layout, pod()) == "a"
+    cache = cache_of(node("a"), a=[pod(resources={"gpu": 1})])
+    assert cache.free("a") == {"cpu": 9, "pods": 109, "gpu": -1}
+    assert passing(cache, pod()) == "a"
 
 
 def test_failures_come_in_stock_order():
     port = [HostPort(80)]
-    layout = layout_of(
+    cache = cache_of(
         node("a", unschedulable=True, taints=[Taint("k")]),
         node("b", taints=[Taint("k")]),
         node("c"),
@@ -113,28 +113,28 @@ def test_failures_come_in_stock_order():
         d=[pod(host_ports=port)],
     )
     probe = pod(11, rules=NodeRules(selector(disk="ssd")), host_ports=port)
-    failures = [layout.check(probe, name) for name in "abcde"]
+    failures = [cache.check(probe, name) for name in "abcde"]
     expected = ["NodeUnschedulable", "TaintToleration", "NodeAffinity", "NodePorts", "NodeResourcesFit"]
     assert [failure.predicate for failure in failures] == expected
-    assert layout.survey(probe) == dict.fromkeys(failures, 1)
-    assert [layout.check_fixed(probe, name) for name in "abcde"] == [*failures[:3], None, None]
-    assert layout.check(probe._replace(node_name="c"), "b").predicate == "NodeName"
-    assert layout.check(probe, "z") == layout.check_fixed(probe, "z") == NodeNotFound("z")
+    assert cache.diagnose(probe) == dict.fromkeys(failures, 1)
+    assert [cache.check_fixed(probe, name) for name in "abcde"] == [*failures[:3], None, None]
+    assert cache.check(probe._replace(node_name="c"), "b").predicate == "NodeName"
+    assert cache.check(probe, "z") == cache.check_fixed(probe, "z") == NodeNotFound("z")
 
 
 def test_claims_and_volumes():
-    layout = layout_of(node("a", zone="x"), node("b", zone="y"))
+    cache = cache_of(node("a", zone="x"), node("b", zone="y"))
     probe = pod(facts={"claims": ("data",)})
-    assert layout.missing_claim(probe) == "data"
-    layout.set_claim(ClaimFacts("ns", "data", "pv"))
-    assert (layout.missing_claim(probe), passing(layout, probe)) == (None, "ab")
-    layout.set_volume(VolumeFacts("pv", (on("zone", "In", "y"),)))
-    assert passing(layout, probe) == "b"
-    assert layout.check_fixed(probe, "a").predicate == "VolumeBinding"
-    layout.remove_volume("pv")
-    assert passing(layout, probe) == "ab"
-    layout.set_claim(ClaimFacts("ns", "data", "pv", deleting=True))
-    assert layout.missing_claim(probe) == "data"
+    assert cache.missing_claim(probe) == "data"
+    cache.set_claim(ClaimFacts("ns", "data", "pv"))
+    assert (cache.missing_claim(probe), passing(cache, probe)) == (None, "ab")
+    cache.set_volume(VolumeFacts("pv", (on("zone", "In", "y"),)))
+    assert passing(cache, probe) == "b"
+    assert cache.check_fixed(probe, "a").predicate == "VolumeBinding"
+    cache.remove_volume("pv")
+    assert passing(cache, probe) == "ab"
+    cache.set_claim(ClaimFacts("ns", "data", "pv", deleting=True))
+    assert cache.missing_claim(probe) == "data"
 
 
 @pytest.mark.parametrize(
@@ -142,45 +142,45 @@ def test_claims_and_volumes():
     [({"cpu": 1, "memory": 1}, 0.5), ({"cpu": 3, "memory": 1}, 0.65), ({"cpu": 1, "gpu": 9}, 0.8), ({}, 0)],
 )
 def test_utilisation_is_the_weighted_mean_over_what_the_node_has(weights, expected):
-    layout = layout_of(node("a", resources={"memory": 10}), a=[pod(8, resources={"memory": 2})])
-    layout.set_sorting(NodeSorting(weights=weights))
-    assert layout.utilisation("a") == pytest.approx(expected)
+    cache = cache_of(node("a", resources={"memory": 10}), a=[pod(8, resources={"memory": 2})])
+    cache.set_sorting(NodeSorting(weights=weights))
+    assert cache.utilisation("a") == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
     ("binpacking", "order", "scores"), [(False, "bdac", [7, 10, 0]), (True, "acbd", [3, 0, 0])]
 )
 def test_sort_policy_with_ties_to_the_smaller_name(binpacking, order, scores):
-    layout = layout_of(*map(node, "dcba"), a=[pod(3)], c=[pod(3)])
-    layout.set_sorting(NodeSorting(binpacking))
-    assert "".join(layout.fitting(pod())) == order
-    assert list(layout.fitting(pod(), among=["z", "c"])) == ["c"]
-    assert list(layout.fitting(pod(), among=[])) == []
-    assert layout.scores(["a", "b", "z"]) == scores
+    cache = cache_of(*map(node, "dcba"), a=[pod(3)], c=[pod(3)])
+    cache.set_sorting(NodeSorting(binpacking))
+    assert "".join(cache.fitting(pod())) == order
+    assert list(cache.fitting(pod(), among=["z", "c"])) == ["c"]
+    assert list(cache.fitting(pod(), among=[])) == []
+    assert cache.scores(["a", "b", "z"]) == scores
 
 
-def test_closest_leaves_out_nodes_that_lasting_pods_fill():
-    layout = layout_of(*map(node, "abcd"), node("e", cpu=7), a=[pod(9)], b=[pod(4)])
-    layout.seat(pod(3), "c", lasting=True)
-    assert "".join(layout.closest(pod(8))) == "dba"
-    assert layout.could_ever_fit(pod(8), "a")
-    assert not layout.could_ever_fit(pod(8), "a", beside=[pod(3)])
-    assert not layout.could_ever_fit(pod(8), "z")
+def test_closest_leaves_out_nodes_that_permanent_pods_fill():
+    cache = cache_of(*map(node, "abcd"), node("e", cpu=7), a=[pod(9)], b=[pod(4)])
+    cache.seat(pod(3), "c", permanent=True)
+    assert "".join(cache.closest(pod(8))) == "dba"
+    assert cache.could_ever_fit(pod(8), "a")
+    assert not cache.could_ever_fit(pod(8), "a", beside=[pod(3)])
+    assert not cache.could_ever_fit(pod(8), "z")
 
 
 def test_pods_wait_for_their_missing_node():
-    layout = layout_of(node("a"), a=[pod(10)])
-    layout.remove_node("a")
-    assert (layout.capacity, layout.free("a")) == ({}, {"cpu": -10, "pods": -1})
-    layout.set_node(node("b"))
-    layout.set_node(node("a"))
-    assert passing(layout, pod()) == "b"
+    cache = cache_of(node("a"), a=[pod(10)])
+    cache.remove_node("a")
+    assert (cache.capacity, cache.free("a")) == ({}, {"cpu": -10, "pods": -1})
+    cache.set_node(node("b"))
+    cache.set_node(node("a"))
+    assert passing(cache, pod()) == "b"
 
 
 def test_soft_taints_are_preferences_unless_tolerated():
-    layout = layout_of(node("a", taints=[Taint("k", effect="PreferNoSchedule")]))
-    assert layout.has_soft_preferences(pod())
-    assert not layout.has_soft_preferences(pod(rules=NodeRules(tolerations=(Toleration("k"),))))
-    layout.set_node(node("a"))
-    assert not layout.has_soft_preferences(pod())
-    assert drift(layout) == []
+    cache = cache_of(node("a", taints=[Taint("k", effect="PreferNoSchedule")]))
+    assert cache.has_soft_preferences(pod())
+    assert not cache.has_soft_preferences(pod(rules=NodeRules(tolerations=(Toleration("k"),))))
+    cache.set_node(node("a"))
+    assert not cache.has_soft_preferences(pod())
+    assert drift(cache) == []

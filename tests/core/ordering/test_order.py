@@ -1,6 +1,5 @@
 import pytest
 
-from app.core.run import allocation
 from tests.core.world import World, queue
 
 
@@ -88,15 +87,12 @@ def test_order_survives_a_restart_after_the_first_pod_has_gone():
     assert list(world.settle().bound()) == ["late1", "late2"]
 
 
-def test_a_freed_pod_costs_the_same_behind_any_backlog(monkeypatch):
+def test_a_freed_pod_costs_the_same_behind_any_backlog():
     world = World(queue("q", max=1)).node("n")
     for index in range(300):
         world.pod(f"p{index}", 1, "q", labels={"index": str(index)})
     world.settle()
-    tried, try_lane = [], allocation.try_lane
-    monkeypatch.setattr(
-        allocation, "try_lane", lambda state, lane: tried.append(lane) or try_lane(state, lane)
-    )
+    before = world.engine.tries
     world.delete("p0")
     assert list(world.settle().bound()) == ["p1"]
-    assert len(tried) == 2
+    assert world.engine.tries - before == 2

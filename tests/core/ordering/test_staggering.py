@@ -2,7 +2,6 @@
 
 import pytest
 
-from app.core.run import allocation
 from tests.core.world import World, queue
 
 TEAMS = 100
@@ -22,14 +21,14 @@ def backlogged(cores, max=None):
 
 
 @pytest.mark.parametrize("max", [pytest.param(None, id="room"), pytest.param(20, id="quota")])
-def test_one_release_costs_a_few_tries_and_goes_to_the_first_in_fair_order(monkeypatch, max):
-    world, tries, try_lane = backlogged(20, max), [], allocation.try_lane
-    monkeypatch.setattr(allocation, "try_lane", lambda *args: tries.append(args) or try_lane(*args))
+def test_one_release_costs_a_few_tries_and_goes_to_the_first_in_fair_order(max):
+    world = backlogged(20, max)
+    before = world.engine.tries
     for i in range(5):
         world.delete(f"blocker{i}")
         world.settle()
     assert set(world.bound("t")) == {f"{name}-0" for name in sorted(f"t{i}" for i in range(TEAMS))[:5]}
-    assert len(tries) < TEAMS / 2
+    assert world.engine.tries - before < TEAMS / 2
 
 
 def test_a_large_release_is_shared_at_once():
@@ -38,7 +37,7 @@ def test_a_large_release_is_shared_at_once():
     assert [name.partition("-")[2] for name in world.settle().bound("t")] == ["0"] * 50
 
 
-def test_those_behind_a_refused_scout_get_their_turn():
+def test_those_behind_a_refused_probe_get_their_turn():
     world = backlogged(20, max=20)
     world.pod("large", 5, "org.first", priority=10, may_preempt=False)
     world.settle().delete("blocker0")

@@ -124,9 +124,9 @@ def everyone_at_once(seed):
         if not isinstance(instruction, do.Evict):
             return False
         state = world.engine.state
-        preemptor = state.evicting[instruction.pod.uid][2].preemptor.partition("/")[2]
+        preemptor = state.evictions.in_flight[instruction.pod.uid][2].preemptor.partition("/")[2]
         # A pod that has a hold counts as its queue's, though it is not bound yet.
-        counted = [world.pods[p.facts.name] for p in state.pods.values() if p.has_hold]
+        counted = [world.pods[p.facts.name] for p in state.books.pods.values() if p.has_hold]
         scene.assert_guarantees_kept(instruction.pod, world.pods[preemptor], scene.staying() + counted)
         preemptors[preemptor] += 1
         world.after(rng.choice([0, 0.1, 1]), lambda: evict(instruction))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.core.preemption import quota_preemption
+from app.core.base import jobs
 from tests.core.scenes import recreating_victims, refusing, running, running_gang
 from tests.core.world import World, gang_of, queue
 
@@ -81,10 +81,10 @@ def test_pods_that_are_ending_count():
     assert world.run(100).evicted == ["p5"]
 
 
-@pytest.mark.parametrize("pods_per_slice", [quota_preemption.PODS_PER_SLICE, 3])
+@pytest.mark.parametrize("pods_per_slice", [jobs.STEPS_PER_SLICE, 3])
 @pytest.mark.parametrize(("size", "left"), [(1, (25, 25)), (2, (24, 26))])
 def test_children_give_in_proportion_to_their_surplus(monkeypatch, pods_per_slice, size, left):
-    monkeypatch.setattr(quota_preemption, "PODS_PER_SLICE", pods_per_slice)
+    monkeypatch.setattr(jobs, "STEPS_PER_SLICE", pods_per_slice)
     children = queue("a", guaranteed=10), queue("b", guaranteed=20)
     world = World(limited(50, *children), **ON).node("n", 100)
     running(world, "a", 40, 1, "q.a")
@@ -170,8 +170,8 @@ def test_nothing_is_evicted_on_a_stale_view():
 
 
 def test_pods_that_end_between_slices_spare_victims(monkeypatch):
-    monkeypatch.setattr(quota_preemption, "PODS_PER_SLICE", 2)
+    monkeypatch.setattr(jobs, "STEPS_PER_SLICE", 2)
     world = lowered(before=20, after=15)
-    world.run(10 + 13 * quota_preemption.SLICE_GAP).delete("p19", "p0")
+    world.run(10 + 13 * jobs.SLICE_GAP).delete("p19", "p0")
     assert world.evicted == []
     assert len(world.run(60).evicted) == 3

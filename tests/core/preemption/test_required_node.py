@@ -257,7 +257,9 @@ def test_an_owner_that_the_watch_shows_late_counts():
 
 
 RELEASES = {
-    "set deleted": lambda world: world.engine.gone(world.engine.state.daemon_sets["set-d"], world.now),
+    "set deleted": lambda world: world.engine.gone(
+        world.engine.state.cluster.daemon_sets["set-d"], world.now
+    ),
     "owner removed": lambda world: world.change("d", daemon_set=""),
     "relabelled": lambda world: world.change("d", labels={}),
 }
@@ -269,7 +271,7 @@ def test_a_pod_that_leaves_its_daemon_set_is_an_ordinary_one(release, node):
     world = World(leaf("a")).node("n", 2)
     world.pod("victim", 1, "a", node_name="n")
     world.daemon("d", "n", cpu=1 if node else 2, node_name=node)
-    assert world.record("d").lasting
+    assert world.record("d").permanent
     RELEASES[release](world)
     assert world.run(60).evicted == []
-    assert (world.record("d").lasting, world.record("d").required_node) == (False, "")
+    assert (world.record("d").permanent, world.record("d").required_node) == (False, "")

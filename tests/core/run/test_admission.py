@@ -3,7 +3,7 @@ import re
 import pytest
 
 from app.config.settings import AdmissionSettings, Settings
-from app.core.run.admission import Admission, Changes, Denial, Draft, Request
+from app.core.run.admission import Admission, Changes, Denial, PodDraft, Request
 from app.kube.decode import decode_pod
 from app.model import names
 from app.model.cluster import NamespaceFacts, PriorityClassFacts
@@ -19,7 +19,7 @@ PLACEHOLDER = {names.PLACEHOLDER: "true", names.TASK_GROUP_NAME: "workers"}
 
 def draft(user_info="", labels=None, annotations=None, controlled=False, **facts):
     metadata = {"labels": labels, "annotations": {names.USER_INFO: user_info, **(annotations or {})}}
-    return Draft(decode_pod({"metadata": metadata})._replace(**facts), user_info, controlled)
+    return PodDraft(decode_pod({"metadata": metadata})._replace(**facts), user_info, controlled)
 
 
 def review(

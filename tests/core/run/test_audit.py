@@ -9,7 +9,7 @@ DRIFTS = {
     "user": lambda world: world.app("p").accounts[0].used.add(cores(1)),
     "application": lambda world: world.app("p").used.subtract(cores(1)),
     "count": lambda world: setattr(world.queue("q"), "running", 7),
-    "node": lambda world: world.engine.state.layout.unseat(world.pods["p"], "n"),
+    "node": lambda world: world.engine.state.nodes.unseat(world.pods["p"], "n"),
 }
 
 

@@ -1,4 +1,4 @@
-from app.core.views import explain
+from app.core.run import pending_events
 from app.model import instructions as do
 from tests.core.world import World, queue
 
@@ -36,7 +36,7 @@ def test_a_backlog_is_told_at_a_bounded_pace_and_a_fresh_pod_first():
     world.run(2).pod("fresh", 2, "q")
     told = [call.pod.name for call in world.run(1).log if isinstance(call, do.Announce)]
     assert "fresh" in told
-    assert len(told) <= 3 / explain.TICK * explain.EVENTS_PER_TICK
+    assert len(told) <= 3 / pending_events.TICK * pending_events.EVENTS_PER_TICK
     assert len({call.pod.name for call in world.run(10).log if isinstance(call, do.Announce)}) == 301
 
 
@@ -46,5 +46,5 @@ def test_pods_that_went_untold_are_forgotten():
     for second in range(20):
         pods = world.pods_of(f"p{second}-", 150, 2, "q", app="stream")
         world.run(1).delete(*pods)
-    herald = world.engine._herald
-    assert len(herald._untold) + len(herald._round) <= 3 * 150 + explain.CHECKS_PER_TICK
+    events = world.engine._pending_events
+    assert len(events._untold) + len(events._round) <= 3 * 150 + pending_events.CHECKS_PER_TICK

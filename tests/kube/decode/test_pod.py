@@ -195,16 +195,16 @@ def test_only_lasting_containers_keep_host_ports():
 
 
 def test_rebuff():
-    def rebuff(reason, message, status="False"):
+    def failed_attempt(reason, message, status="False"):
         condition = {"type": "PodScheduled", "status": status, "reason": reason, "message": message}
-        return decode_pod(a_pod(status={"conditions": [condition]})).rebuff
+        return decode_pod(a_pod(status={"conditions": [condition]})).failed_attempt
 
-    ours = rebuff("Unschedulable", f"0/1 nodes are available: 1 {names.REFUSAL_PREFIX}over quota")
-    stock = rebuff("Unschedulable", "0/1 nodes are available: 1 Insufficient cpu")
+    ours = failed_attempt("Unschedulable", f"0/1 nodes are available: 1 {names.REFUSAL_PREFIX}over quota")
+    stock = failed_attempt("Unschedulable", "0/1 nodes are available: 1 Insufficient cpu")
     assert (ours.by_usher, stock.by_usher) == (True, False)
     assert ours.fingerprint != stock.fingerprint
-    assert rebuff("SchedulingGated", "gated") is None
-    assert rebuff("", "", status="True") is None
+    assert failed_attempt("SchedulingGated", "gated") is None
+    assert failed_attempt("", "", status="True") is None
 
 
 @pytest.mark.parametrize("garbage", ["NaN", "inf", "-1", "1e999", "{", "[" * 200_000, 7, [[]]], ids=range(8))

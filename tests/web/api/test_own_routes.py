@@ -38,7 +38,9 @@ def test_a_parent_counts_what_waits_below_it(world):
 def test_shared_answers_are_each_pods_own(world):
     state = world.engine.state
     blockers = Blockers(state)
-    assert [blockers.of(pod) for pod in state.unbound] == [why_waiting(state, pod) for pod in state.unbound]
+    assert [blockers.of(pod) for pod in state.books.unbound] == [
+        why_waiting(state, pod) for pod in state.books.unbound
+    ]
 
 
 @pytest.mark.parametrize(
@@ -110,9 +112,9 @@ def test_room_for_a_missing_member_is_not_shown_as_a_pod():
 
 def test_history_is_bounded_and_yunikorns_is_by_the_minute():
     world = busy_cluster()
-    census = asyncio.run(world.status.census.get())
+    summary = asyncio.run(world.status.summary.get())
     for second in range(0, 5000, 5):
-        world.status.history.add(world.engine.state, census, second)
+        world.status.history.add(world.engine.state, summary, second)
     assert len(world.own("history")["samples"]) == 720
     assert [(each["at"], each["running"]) for each in world.own("history", since=4990)["samples"]] == [
         (4995, 2)

@@ -10,7 +10,7 @@ from prometheus_client import PROCESS_COLLECTOR, generate_latest
 
 from app.core.base.journal import Cause
 from app.core.records.queue import Queue
-from app.core.views.summary import Census
+from app.core.views.summary import Summary
 from app.model.refusals import Lapse, Refusal
 from app.web.api.metrics import yunikorn
 from app.web.api.metrics.exposition import Family, by, counter, expose, gauge, histogram
@@ -29,13 +29,13 @@ def create_router(status: Status) -> APIRouter:
     @router.get("/metrics", response_class=PlainTextResponse)
     @router.get("/ws/v1/metrics", response_class=PlainTextResponse)
     async def metrics() -> Response:
-        state, census = status.engine.state, await status.census.get()
+        state, summary = status.engine.state, await status.summary.get()
         queues = sorted(state.tree.queues.values(), key=lambda queue: queue.dynamic)[:MAX_QUEUES]
         families = chain(
             _service(status),
-            _scheduling(status, queues, census),
-            yunikorn.scheduler_families(state, census, status.tallies),
-            yunikorn.queue_families(state, queues, census, status.tallies),
+            _scheduling(status, queues, summary),
+            yunikorn.scheduler_families(state, summary, status.tallies),
+            yunikorn.queue_families(state, queues, summary, status.tallies),
         )
         return await paced_reply(
             status.pacer, chain([generate_latest(PROCESS_COLLECTOR)], expose(families)), _TEXT_FORMAT
@@ -46,7 +46,7 @@ def create_router(status: Status) -> APIRouter:
 
 def _service(status: Status) -> Iterator[Family]:
     yield gauge("usher_ready", "1 while the view of the cluster is complete.", not status.why_unready())
-    yield gauge("usher_leading", "1 on the replica that acts.", status.engine.state.leading)
+    yield gauge("usher_leading", "1 on the replica that acts.", status.engine.state.status.leading)
     yield gauge("usher_dead_tasks", "Background tasks that have died.", len(status.dead_tasks))
     yield counter("usher_drift_repairs", "Differences that self-repair has found.", status.drift_count)
     checked = status.last_audit.finished if status.last_audit else 0
@@ -70,7 +70,7 @@ def _service(status: Status) -> Iterator[Family]:
         yield family(f"usher_watch_{name}", about, by("watch", values))
 
 
-def _scheduling(status: Status, queues: Sequence[Queue], census: Census) -> Iterator[Family]:
+def _scheduling(status: Status, queues: Sequence[Queue], summary: Summary) -> Iterator[Family]:
     state, tallies = status.engine.state, status.tallies
     leaves = [queue.path for queue in queues if queue.is_leaf]
     latencies = [({"verb": verb}, tallies.webhooks[verb]) for verb in _VERBS]
@@ -80,12 +80,14 @@ def _scheduling(status: Status, queues: Sequence[Queue], census: Census) -> Iter
         "Time from a pod's arrival to its bind.",
         (({"queue": path}, (tallies.queues.get(path) or QueueTallies()).waits) for path in leaves),
     )
-    reasons = {kind.__name__: census.reasons[kind.__name__] for kind in get_args(Refusal)}
+    reasons = {kind.__name__: summary.reasons[kind.__name__] for kind in get_args(Refusal)}
     yield gauge("usher_waiting_pods", "Waiting pods, by what blocks them.", by("reason", reasons))
-    waiting = {path: census.waiting_in[path] for path in leaves}
+    waiting = {path: summary.waiting_in[path] for path in leaves}
     yield gauge("usher_queue_waiting_pods", "Waiting pods in a leaf queue.", by("queue", waiting))
-    yield gauge("usher_holds", "Pods that have room and are not bound yet.", len(census.holds))
-    yield gauge("usher_reservations", "Pods with reserved room.", sum(map(len, state.reserved.values())))
+    yield gauge("usher_holds", "Pods that have room and are not bound yet.", len(summary.holds))
+    yield gauge(
+        "usher_reservations", "Pods with reserved room.", sum(map(len, state.reservations.by_node.values()))
+    )
     lapses = {cause.value: tallies.lapses[cause] for cause in Lapse}
     yield counter("usher_lapsed_holds", "Holds that were given up.", by("cause", lapses))
     evictions = {cause.value: tallies.evictions[cause] for cause in Cause}

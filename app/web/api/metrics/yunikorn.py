@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from app.core.books.state import State
 from app.core.records.application import AppState
 from app.core.records.queue import Queue
-from app.core.views.summary import Census
+from app.core.views.summary import Summary
 from app.model.refusals import Lapse
 from app.web.api.metrics.exposition import Family, Labels, by, counter, gauge, histogram
 from app.web.api.yunikorn.applications import state_name
@@ -27,7 +27,7 @@ _WEBHOOK_LATENCIES = {
 
 
 def queue_families(
-    state: State, queues: Sequence[Queue], census: Census, tallies: Tallies
+    state: State, queues: Sequence[Queue], summary: Summary, tallies: Tallies
 ) -> Iterator[Family]:
     leaves = {
         queue.path: tallies.queues.get(queue.path) or QueueTallies() for queue in queues if queue.is_leaf
@@ -43,7 +43,7 @@ def queue_families(
         (
             ({"queue": path, "state": name}, number)
             for path, each in leaves.items()
-            for name, number in _by_state({s: census.app_states_in[path, s] for s in AppState}, each).items()
+            for name, number in _by_state({s: summary.app_states_in[path, s] for s in AppState}, each).items()
         ),
     )
     yield counter(
@@ -66,7 +66,7 @@ def queue_families(
         )
 
 
-def scheduler_families(state: State, census: Census, tallies: Tallies) -> Iterator[Family]:
+def scheduler_families(state: State, summary: Summary, tallies: Tallies) -> Iterator[Family]:
     prefix, overall = "yunikorn_scheduler", tallies.overall
     failed_binds = tallies.lapses[Lapse.BIND_FAILED]
     attempts = {
@@ -82,20 +82,20 @@ def scheduler_families(state: State, census: Census, tallies: Tallies) -> Iterat
     )
     submitted = {s.lower(): overall.entered[s] for s in (AppState.NEW, AppState.ACCEPTED, AppState.REJECTED)}
     yield counter(f"{prefix}_application_submission", "Applications submitted.", by("result", submitted))
-    applications = _by_state({each: census.app_states[each] for each in AppState}, overall)
+    applications = _by_state({each: summary.app_states[each] for each in AppState}, overall)
     yield gauge(
         f"{prefix}_application_total",
         "Applications by state. The final states count since the start.",
         by("state", {name: number for name, number in applications.items() if name not in submitted}),
     )
     nodes = {
-        "active": len(state.layout.nodes),
+        "active": len(state.nodes.by_name),
         "failed": 0,  # YuniKorn's count of nodes that it could not register; Usher takes any node
-        "draining": census.cordoned,
+        "draining": summary.cordoned,
         "decommissioned": tallies.nodes_removed,
     }
     yield gauge(f"{prefix}_node", "Nodes by state. Draining ones are cordoned.", by("state", nodes))
-    usage = {_name_part(resource_name(name)): buckets for name, buckets in census.node_usage.items()}
+    usage = {_name_part(resource_name(name)): buckets for name, buckets in summary.node_usage.items()}
     for part in sorted(usage)[:MAX_RESOURCES]:
         ranges = dict(zip(_RANGES, map(len, usage[part]), strict=True))
         yield gauge(
@@ -111,7 +111,7 @@ def scheduler_families(state: State, census: Census, tallies: Tallies) -> Iterat
 
 def _resources(state: State, queue: Queue) -> list[tuple[Labels, float]]:
     """A pod may ask for any name. Only those that a node has or the queue names become labels."""
-    known = sorted(state.layout.capacity.keys() | queue.max.keys() | queue.guaranteed.keys())[:MAX_RESOURCES]
+    known = sorted(state.nodes.capacity.keys() | queue.max.keys() | queue.guaranteed.keys())[:MAX_RESOURCES]
     limits = {"guaranteed": queue.guaranteed, "max": own_max(state, queue)}
     totals = {"allocated": queue.used, "pending": queue.pending, "preempting": queue.leaving}
     samples: list[tuple[Labels, float]] = [

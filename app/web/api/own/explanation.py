@@ -25,7 +25,7 @@ _UNBLOCKED = {
 
 def find_pod(state: State, namespace: str, name: str) -> Job[Pod | None]:
     """Pods are kept by UID. The unbound come first, since they are the ones that people ask about."""
-    for pods in (state.unbound, state.pods.values()):
+    for pods in (state.books.unbound, state.books.pods.values()):
         for piece in pieces(list(pods)):
             for pod in piece:
                 if pod.facts.name == name and pod.facts.namespace == namespace and not pod.gone:
@@ -63,8 +63,9 @@ def explain(state: State, pod: Pod, now: float) -> Job[shapes.Explanation]:
 
 def _unblocked(state: State, pod: Pod) -> str:
     scheduler = pod.facts.scheduler_name
-    if pod.stage is Stage.WAITING and scheduler not in state.scheduler_names:
-        return f"its scheduler is {scheduler}, and Usher serves {', '.join(sorted(state.scheduler_names))}"
+    if pod.stage is Stage.WAITING and scheduler not in state.options.scheduler_names:
+        served = ", ".join(sorted(state.options.scheduler_names))
+        return f"its scheduler is {scheduler}, and Usher serves {served}"
     return _UNBLOCKED[pod.stage].format(node=pod.node)
 
 

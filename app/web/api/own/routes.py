@@ -71,34 +71,34 @@ def create_router(status: Status) -> APIRouter:
 
     @router.get("/overview", response_model=shapes.Overview)
     async def overview() -> Response:
-        census, checks = await status.census.get(), health_report(status)["HealthChecks"]
+        summary, checks = await status.summary.get(), health_report(status)["HealthChecks"]
         document = shapes.Overview(
             cluster=status.configuration.settings.cluster_id,
             now=time.time(),
             ready=not status.why_unready(),
-            leading=state.leading,
+            leading=state.status.leading,
             problems=[
                 f"{each['Name']}: {each['DiagnosisMessage']}" for each in checks if not each["Succeeded"]
             ],
-            capacity=capped(state.layout.capacity),
-            used=capped(census.used),
+            capacity=capped(state.nodes.capacity),
+            used=capped(summary.used),
             allocated=capped(state.tree.root.used),
             pending=capped(state.tree.root.pending),
-            nodes=len(state.layout.nodes),
+            nodes=len(state.nodes.by_name),
             queues=len(state.tree.queues),
-            applications=census.app_states.total(),
-            running=census.running,
-            waiting=len(census.waiting),
-            holds=len(census.holds),
-            reservations=sum(map(len, state.reserved.values())),
+            applications=summary.app_states.total(),
+            running=summary.running,
+            waiting=len(summary.waiting),
+            holds=len(summary.holds),
+            reservations=sum(map(len, state.reservations.by_node.values())),
             preemptions=status.tallies.evictions.total(),
-            waitingByReason=dict(census.reasons.most_common()),
+            waitingByReason=dict(summary.reasons.most_common()),
         )
         return await reply(document)
 
     @router.get("/queues", response_model=shapes.QueueRow)
     async def queues() -> Response:
-        return await reply(rows.queue_row(state, await status.census.get(), state.tree.root))
+        return await reply(rows.queue_row(state, await status.summary.get(), state.tree.root))
 
     @router.get("/applications", response_model=shapes.Page[shapes.ApplicationRow])
     async def applications(paging: Paged, queue: Below = "") -> Response:
@@ -117,7 +117,7 @@ def create_router(status: Status) -> APIRouter:
     async def waiting(paging: Paged, queue: Below = "", reason: str = "") -> Response:
         """The longest wait first."""
         pods = await below(queue, await ordered_waiting.get(), lambda pod: pod.app)
-        reasons = (await status.census.get()).waiting if reason or paging.search else {}
+        reasons = (await status.summary.get()).waiting if reason or paging.search else {}
         if reason:
             pods = await run(matching(pods, lambda pod: reasons.get(pod) == reason))
         row = partial(rows.waiting_row, Blockers(state))
@@ -125,11 +125,15 @@ def create_router(status: Status) -> APIRouter:
 
     @router.get("/holds", response_model=shapes.Page[shapes.HoldRow])
     async def holds(paging: Paged) -> Response:
-        return await page((await status.census.get()).holds, paging, _pod_words, rows.hold_row)
+        return await page((await status.summary.get()).holds, paging, _pod_words, rows.hold_row)
 
     @router.get("/reservations", response_model=shapes.Page[shapes.ReservationRow])
     async def reservations(paging: Paged) -> Response:
-        seats = [(pod, node, each) for node, on_it in state.reserved.items() for pod, each in on_it.items()]
+        seats = [
+            (pod, node, each)
+            for node, on_it in state.reservations.by_node.items()
+            for pod, each in on_it.items()
+        ]
         return await page(
             seats, paging, lambda seat: f"{_pod_words(seat[0])}\n{seat[1]}", rows.reservation_row
         )
@@ -155,16 +159,18 @@ def create_router(status: Status) -> APIRouter:
 
 
 def _applications_in_order(state: State) -> Job[list[Application]]:
-    return in_order(state.all_apps(), lambda app: (not app.pending, -app.submitted, app.namespace, app.id))
+    return in_order(
+        state.books.all_apps(), lambda app: (not app.pending, -app.submitted, app.namespace, app.id)
+    )
 
 
 def _nodes_in_order(state: State) -> Job[list[NodeFacts]]:
-    busy = state.held_on.keys() | state.reserved.keys()
-    return in_order(list(state.layout.nodes.values()), lambda node: (node.name not in busy, node.name))
+    busy = state.books.held_on.keys() | state.reservations.by_node.keys()
+    return in_order(list(state.nodes.by_name.values()), lambda node: (node.name not in busy, node.name))
 
 
 def _waiting_in_order(state: State) -> Job[list[Pod]]:
-    pods = yield from matching(list(state.unbound), Blockers(state).of)
+    pods = yield from matching(list(state.books.unbound), Blockers(state).of)
     return (yield from in_order(pods, lambda pod: (pod.facts.created, pod.facts.name)))
 
 

@@ -10,7 +10,7 @@ from app.core.records.application import Application
 from app.core.records.asks import Reservation
 from app.core.records.pod import Pod, Stage
 from app.core.records.queue import Queue
-from app.core.views.summary import Blockers, Census
+from app.core.views.summary import Blockers, Summary
 from app.model.cluster import NodeFacts
 from app.model.pod import PodFacts
 from app.model.refusals import NoRoom
@@ -24,7 +24,7 @@ def queue_of(app: Application | None) -> str:
     return app.queue.path if app and app.queue else ""
 
 
-def queue_row(state: State, census: Census, queue: Queue) -> shapes.QueueRow:
+def queue_row(state: State, summary: Summary, queue: Queue) -> shapes.QueueRow:
     children = [queue.children[name] for name in sorted(queue.children)]
     return shapes.QueueRow(
         path=queue.path,
@@ -34,13 +34,13 @@ def queue_row(state: State, census: Census, queue: Queue) -> shapes.QueueRow:
         draining=queue.draining,
         used=capped(queue.used),
         guaranteed=capped(queue.guaranteed),
-        max=capped(queue.max if queue.parent else state.layout.capacity),
+        max=capped(queue.max if queue.parent else state.nodes.capacity),
         pending=capped(queue.pending),
-        waiting=census.waiting_in[queue.path],
-        applications=census.apps_in[queue.path],
+        waiting=summary.waiting_in[queue.path],
+        applications=summary.apps_in[queue.path],
         runningApplications=queue.running,
         maxApplications=queue.max_applications,
-        children=lazily(partial(queue_row, state, census), children),
+        children=lazily(partial(queue_row, state, summary), children),
     )
 
 
@@ -71,7 +71,7 @@ def gang_progress(app: Application) -> shapes.GangProgress | None:
         return None
     progress = reports.progress(app, gang)
     placed = sum(bool(pod.node and pod.facts.gang.group) for pod in (*app.pods, *app.placeholders))
-    refusal = gang.ask.lane.refusal if gang.ask and gang.ask.lane else None
+    refusal = gang.joint_ask.lane.refusal if gang.joint_ask and gang.joint_ask.lane else None
     with_room = max(progress.with_room, refusal.members_with_room if isinstance(refusal, NoRoom) else 0)
     return shapes.GangProgress(
         members=progress.members,
@@ -84,14 +84,14 @@ def gang_progress(app: Application) -> shapes.GangProgress | None:
 
 
 def node_row(state: State, node: NodeFacts) -> shapes.NodeRow:
-    pods = state.on_node.get(node.name, {})
+    pods = state.books.on_node.get(node.name, {})
     held = [pod for pod in pods if pod.stage is not Stage.BOUND]
-    reserved = state.reserved.get(node.name, {})
+    reserved = state.reservations.by_node.get(node.name, {})
     return shapes.NodeRow(
         name=node.name,
         schedulable=not node.unschedulable,
         capacity=capped(node.capacity),
-        used=capped(state.layout.used(node.name)),
+        used=capped(state.nodes.used(node.name)),
         held=capped(total(pod.facts.request for pod in held)),
         reserved=capped(total(pod.facts.request for pod in reserved)),
         pods=len(pods) - len(held),
@@ -124,7 +124,7 @@ def waiting_row(blockers: Blockers, pod: Pod) -> shapes.WaitingRow:
 
 
 def hold_row(pod: Pod) -> shapes.HoldRow:
-    since = pod.ask.held_at if pod.ask and pod.ask.held_at else pod.touched_at
+    since = pod.ask.held_at if pod.ask and pod.ask.held_at else pod.progress.touched_at
     return shapes.HoldRow(**pod_row(pod), node=pod.node, stage=pod.stage, since=since)
 
 

@@ -7,7 +7,8 @@ from typing import Required
 from typing_extensions import TypedDict
 
 from app.core.base.journal import Ending, Kind
-from app.core.records.application import Application, AppState, Gang
+from app.core.records.application import Application, AppState
+from app.core.records.gang import Gang
 from app.core.records.pod import Pod, Stage
 from app.core.records.queue import LOWEST_PRIORITY
 from app.core.views.summary import Blockers
@@ -114,7 +115,7 @@ def show_application(status: Status, app: Application) -> ApplicationInfo:
             used.subtract(pod.facts.request)
     rejection = app.unplaced or (app.gang and app.gang.too_large)
     started = next((at for at, entered in app.states if entered is AppState.RUNNING), 0)
-    finished = state.find_app(app.namespace, app.id) is not app
+    finished = state.books.find_app(app.namespace, app.id) is not app
     info = ApplicationInfo(
         applicationID=app.id,
         usedResource=amounts(used),
@@ -151,7 +152,7 @@ def show_application(status: Status, app: Application) -> ApplicationInfo:
 
 def show_allocation(pod: Pod) -> AllocationInfo:
     facts = pod.facts
-    allocated = pod.since if pod.stage is Stage.BOUND else pod.touched_at
+    allocated = pod.since if pod.stage is Stage.BOUND else pod.progress.touched_at
     info = AllocationInfo(
         allocationKey=facts.uid,
         allocationTags=tags(pod),

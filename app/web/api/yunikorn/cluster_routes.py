@@ -74,7 +74,7 @@ def create_router(status: Status) -> APIRouter:
         ]
 
     async def partitions() -> list[PartitionInfo]:
-        return [show_partition(state, await status.census.get(), cluster_id(), status.started)]
+        return [show_partition(state, await status.summary.get(), cluster_id(), status.started)]
 
     def application_history() -> list[ApplicationCount]:
         return [
@@ -132,7 +132,7 @@ def create_router(status: Status) -> APIRouter:
 
     @router.get("/ws/v1/scheduler/node-utilizations", response_model=list[UtilizationInfo])
     async def node_utilizations() -> Response:
-        return await reply([show_utilization(await status.census.get(), cluster_id())])
+        return await reply([show_utilization(await status.summary.get(), cluster_id())])
 
     @router.get("/ws/v1/fullstatedump", status_code=301, response_class=RedirectResponse)
     async def moved_state_dump() -> str:
@@ -145,14 +145,14 @@ def create_router(status: Status) -> APIRouter:
     @router.get("/debug/fullstatedump", response_model=dict[str, Any], responses=errors(503))
     async def state_dump() -> Response:
         """Written while scheduling goes on, so it is not of one instant."""
-        nodes = map(partial(show_node, state), list(state.layout.nodes.values()))
+        nodes = map(partial(show_node, state), list(state.nodes.by_name.values()))
         return await reply(
             {
                 "timestamp": nanoseconds(time.time()),
                 "partitions": await partitions(),
                 "config": await in_a_thread(configuration.as_json, status.configuration),
                 "applications": map(
-                    partial(show_application, status), [*state.all_apps(), *state.finished_apps]
+                    partial(show_application, status), [*state.books.all_apps(), *state.books.finished_apps]
                 ),
                 "appHistory": application_history(),
                 "nodes": iter([{"partitionName": PARTITION, "nodesInfo": nodes}]),

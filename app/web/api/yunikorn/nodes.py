@@ -6,7 +6,7 @@ from typing_extensions import TypedDict
 
 from app.core.books.state import State
 from app.core.records.pod import Pod
-from app.core.views.summary import BUCKETS, Census
+from app.core.views.summary import BUCKETS, Summary
 from app.model.cluster import NodeFacts
 from app.model.resources import Tally, total
 from app.web.api.yunikorn.applications import AllocationInfo, show_allocation, tags
@@ -57,12 +57,12 @@ class UtilizationInfo(TypedDict):
 
 
 def show_node(state: State, node: NodeFacts) -> NodeInfo:
-    pods = state.on_node.get(node.name, {})
+    pods = state.books.on_node.get(node.name, {})
     foreign = [pod for pod in pods if pod.app is None]
     occupied = total(pod.facts.request for pod in foreign)
-    allocated = Tally(state.layout.used(node.name))
+    allocated = Tally(state.nodes.used(node.name))
     allocated.subtract(occupied)
-    reservers = state.reserved.get(node.name, {})
+    reservers = state.reservations.by_node.get(node.name, {})
     info = NodeInfo(
         nodeID=node.name,
         hostName=node.labels.get("kubernetes.io/hostname", ""),
@@ -70,7 +70,7 @@ def show_node(state: State, node: NodeFacts) -> NodeInfo:
         capacity=amounts(node.capacity),
         allocated=amounts(allocated),
         occupied=amounts(occupied),
-        available=amounts(state.layout.free(node.name)),
+        available=amounts(state.nodes.free(node.name)),
         utilized=percentages(allocated, node.capacity) if allocated else {},
         allocations=[show_allocation(pod) for pod in pods if pod.app and not pod.stand_in],
         foreignAllocations=[_show_foreign(pod) for pod in foreign],
@@ -81,12 +81,12 @@ def show_node(state: State, node: NodeFacts) -> NodeInfo:
     return sparse(NodeInfo, info)
 
 
-def show_utilization(census: Census, cluster_id: str) -> UtilizationInfo:
+def show_utilization(summary: Summary, cluster_id: str) -> UtilizationInfo:
     spreads = [
         SpreadInfo(
             type=resource_name(name), utilization=[_show_bucket(i, buckets[i]) for i in range(BUCKETS)]
         )
-        for name, buckets in census.node_usage.items()
+        for name, buckets in summary.node_usage.items()
     ]
     return UtilizationInfo(clusterId=cluster_id, partition=PARTITION, utilizations=spreads)
 

@@ -56,7 +56,9 @@ def create_router(status: Status) -> APIRouter:
         return await reply(map(partial(show_application, status), wanted))
 
     async def one_application(app_id: str, namespace: str, fits: Callable[[Application], bool]) -> Response:
-        apps = (state.find_app(each, app_id) for each in ([namespace] if namespace else state.apps))
+        apps = (
+            state.books.find_app(each, app_id) for each in ([namespace] if namespace else state.books.apps)
+        )
         oldest = min((app for app in apps if app and fits(app)), key=lambda app: app.submitted, default=None)
         return await reply(show_application(status, found(oldest, "Application")))
 
@@ -93,11 +95,15 @@ def create_router(status: Status) -> APIRouter:
         core = status.engine.state
         match state.lower():
             case "active":
-                return await list_applications(core.all_apps(), _active_states(wanted))
+                return await list_applications(core.books.all_apps(), _active_states(wanted))
             case "rejected":
-                return await list_applications([*core.all_apps(), *core.finished_apps], {AppState.REJECTED})
+                return await list_applications(
+                    [*core.books.all_apps(), *core.books.finished_apps], {AppState.REJECTED}
+                )
             case "completed":
-                return await list_applications([*core.finished_apps], {AppState.COMPLETED, AppState.FAILED})
+                return await list_applications(
+                    [*core.books.finished_apps], {AppState.COMPLETED, AppState.FAILED}
+                )
         raise HTTPException(400, "the state must be one of active, rejected, completed")
 
     @router.get("/application/{application:path}", response_model=ApplicationInfo)
@@ -106,11 +112,11 @@ def create_router(status: Status) -> APIRouter:
 
     @router.get("/nodes", response_model=list[NodeInfo])
     async def nodes() -> Response:
-        return await reply(map(partial(show_node, state), list(state.layout.nodes.values())))
+        return await reply(map(partial(show_node, state), list(state.nodes.by_name.values())))
 
     @router.get("/node/{node}", response_model=NodeInfo)
     async def node(node: str) -> Response:
-        return await reply(show_node(state, found(state.layout.nodes.get(node), "Node")))
+        return await reply(show_node(state, found(state.nodes.by_name.get(node), "Node")))
 
     return router
 

@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from app.config.partition import PlacementRule, RuleFilter
 from app.core.books.state import State
 from app.core.records.queue import LOWEST_PRIORITY, Queue
-from app.core.views.summary import Census
+from app.core.views.summary import Summary
 from app.model.resources import Resources, tightest
 from app.web.api.yunikorn.applications import state_name
 from app.web.http.replies import lazily
@@ -105,7 +105,7 @@ class RuleInfo(TypedDict, total=False):
 
 
 def own_max(state: State, queue: Queue) -> Resources:
-    return queue.max if queue.parent else state.layout.capacity
+    return queue.max if queue.parent else state.nodes.capacity
 
 
 def show_queue(state: State, queue: Queue, *, subtree: bool) -> QueueInfo:
@@ -149,10 +149,10 @@ def show_queue(state: State, queue: Queue, *, subtree: bool) -> QueueInfo:
     return sparse(QueueInfo, info)
 
 
-def show_partition(state: State, census: Census, cluster_id: str, started: float) -> PartitionInfo:
-    capacity, used, sorting = state.layout.capacity, state.tree.root.used, state.partition.node_sorting
+def show_partition(state: State, summary: Summary, cluster_id: str, started: float) -> PartitionInfo:
+    capacity, used, sorting = state.nodes.capacity, state.tree.root.used, state.partition.node_sorting
     applications: Counter[str] = Counter()
-    for app_state, number in census.app_states.items():
+    for app_state, number in summary.app_states.items():
         applications[state_name(app_state)] += number
     room = CapacityInfo(
         capacity=amounts(capacity), usedCapacity=amounts(used), utilization=percentages(used, capacity)
@@ -167,9 +167,9 @@ def show_partition(state: State, census: Census, cluster_id: str, started: float
         ),
         preemptionEnabled=state.partition.preemption_enabled,
         quotaPreemptionEnabled=state.partition.quota_preemption_enabled,
-        totalNodes=len(state.layout.nodes),
+        totalNodes=len(state.nodes.by_name),
         applications={**applications, "total": applications.total()},
-        totalContainers=census.running,
+        totalContainers=summary.running,
         state="Active",
         lastStateTransitionTime=nanoseconds(started),
     )

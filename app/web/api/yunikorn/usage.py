@@ -51,7 +51,7 @@ class Usage:
 
 def add_up(state: State, kind: Literal["user", "group"]) -> Job[dict[str, Usage]]:
     usages: dict[str, Usage] = {}
-    for app in state.all_apps():
+    for app in state.books.all_apps():
         yield
         if app.queue is None or not app.counted:
             continue

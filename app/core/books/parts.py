@@ -1,0 +1,142 @@
+"""The parts of the state. Each names the one package that writes it."""
+
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import count
+from typing import NamedTuple
+
+from cachetools import FIFOCache
+
+from app.core.base.journal import Eviction
+from app.core.base.timers import Timers
+from app.core.records.application import Application
+from app.core.records.asks import Ask, Reservation
+from app.core.records.budgets import Budgets
+from app.core.records.pod import Pod
+from app.core.records.queue import Queue
+from app.model.cluster import DaemonSetFacts, NamespaceFacts, PriorityClassFacts
+from app.model.counts import Counts, Groups
+
+FINISHED_APPLICATIONS = 5_000
+TOMBSTONES = 20_000
+
+
+class Options(NamedTuple):
+    """Fixed for the life of the process."""
+
+    scheduler_names: frozenset[str]
+    gangs_enabled: bool
+    unique_app_ids: bool
+
+
+@dataclass(slots=True)
+class ReplicaStatus:
+    """Written by `intake`."""
+
+    ready: bool = False  # it has read the cluster
+    leading: bool = False
+    stale: bool = False  # the watches have fallen silent
+
+
+@dataclass(slots=True)
+class ClusterObjects:
+    """Watched objects that no predicate reads. Written by `intake`."""
+
+    namespaces: dict[str, NamespaceFacts] = field(default_factory=dict)
+    priority_classes: dict[str, PriorityClassFacts] = field(default_factory=dict)
+    daemon_sets: dict[str, DaemonSetFacts] = field(default_factory=dict)
+    daemon_pods: Groups[str, Pod] = field(
+        default_factory=Groups
+    )  # by the UID of the DaemonSet that they name
+    budgets: Budgets = field(default_factory=Budgets)
+
+
+class Books:
+    """Which pods and applications exist, and where the pods take room. Written by `books`."""
+
+    def __init__(self) -> None:
+        self.pods: dict[str, Pod] = {}  # by UID
+        self.stand_ins: dict[str, Pod] = {}
+        self.unbound: dict[Pod, None] = {}
+        self.tombstones: FIFOCache[str, None] = FIFOCache(TOMBSTONES)
+        self.apps: dict[str, dict[str, Application]] = {}  # by namespace, then id
+        self.finished_apps: deque[Application] = deque(maxlen=FINISHED_APPLICATIONS)
+
+        self.on_node: Groups[str, Pod] = Groups()  # bound or held
+        self.held_on: Counts[str] = Counts()  # how many of them are not bound
+        self.leaving: dict[Pod, None] = {}
+        self.releases = 0  # counts holds and reservations that ended
+
+        self.receipts_owed: dict[str, None] = {}  # UIDs
+        self.selected_labels_in_use = 0  # when they were last counted
+
+    def find_app(self, namespace: str, app_id: str) -> Application | None:
+        return self.apps.get(namespace, {}).get(app_id)
+
+    def all_apps(self) -> list[Application]:
+        return [app for apps in self.apps.values() for app in apps.values()]
+
+
+class Reservations:
+    """Written by `seating`."""
+
+    def __init__(self) -> None:
+        self.all: dict[Reservation, None] = {}
+        self.ordinary: dict[Reservation, None] = {}  # neither required-node nor planned
+        self.by_node: dict[str, dict[Pod, Reservation]] = {}
+        self.serials = count()
+
+
+class SentEviction(NamedTuple):
+    victim: Pod
+    ask: Ask | None  # None for quota preemption
+    eviction: Eviction
+
+
+class Evictions:
+    """Written by `preemption`."""
+
+    def __init__(self) -> None:
+        self.in_flight: dict[str, SentEviction] = {}  # by the victim's UID
+        self.caught_up_to = float("-inf")  # the watches have shown every change before then
+        self.awaiting_proof = Timers()  # these run by `caught_up_to`
+
+
+class Deferred:
+    """Work that is put off until just before the next grant, so that a burst of events shares it.
+
+    Any package adds to it by these verbs, and `run` takes from it.
+    """
+
+    def __init__(self) -> None:
+        self.to_review: dict[Application, None] = {}
+        self.to_relane: dict[Application, None] = {}
+        self.to_check_max: dict[Queue, None] = {}
+        self.to_fence: dict[Pod, None] = {}
+        self.to_explain: dict[Pod, None] = {}
+        self.must_rerank = False
+
+    def review(self, app: Application) -> None:
+        """Have its gang and placeholders looked at."""
+        self.to_review[app] = None
+
+    def relane(self, app: Application) -> None:
+        self.to_relane[app] = None
+
+    def check_max(self, queues: Iterable[Queue]) -> None:
+        """They may be above their max."""
+        self.to_check_max.update(dict.fromkeys(queues))
+
+    def fence(self, pod: Pod) -> None:
+        self.to_fence[pod] = None
+
+    def explain(self, pod: Pod) -> None:
+        self.to_explain[pod] = None
+
+    def forget(self, pod: Pod) -> None:
+        """It waits no longer."""
+        self.to_explain.pop(pod, None)
+
+    def rerank_queues(self) -> None:
+        self.must_rerank = True

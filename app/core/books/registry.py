@@ -1,0 +1,93 @@
+"""Which pods and applications exist, and which belong together. `totals` books what they add up to."""
+
+from app.core.base.journal import Ending
+from app.core.books import totals
+from app.core.books.state import State
+from app.core.records.application import Application
+from app.core.records.gang import Gang
+from app.core.records.pod import Pod, Stage
+from app.model.pod import PodFacts
+
+EXPIRY_TIME = 3 * 24 * 3600.0  # of a finished application
+
+
+def enrol(pod: Pod, app: Application) -> None:
+    """Make a new pod part of an application. Call `add_pod` next."""
+    pod.app = app
+    (app.placeholders if pod.is_placeholder else app.pods)[pod] = None
+
+
+def add_pod(state: State, pod: Pod) -> None:
+    """Book a new pod. If it has a node, call `set_bound` next."""
+    state.books.pods[pod.facts.uid] = pod
+    state.books.unbound[pod] = None
+    pod.node = pod.facts.node_name  # booking a bound pod as waiting first would slow every start by a third
+    totals.enter(state, pod)
+
+
+def set_bound(state: State, pod: Pod, node: str) -> None:
+    totals.move(state, pod, Stage.BOUND, node)
+    del state.books.unbound[pod]
+    state.deferred.forget(pod)
+    totals.count_release(state)
+    pod.since, pod.story = state.now, None
+
+
+def set_bound_since(pod: Pod, moment: float) -> None:
+    pod.since = moment
+
+
+def set_ending(pod: Pod, ending: Ending | None) -> None:
+    """Record that Usher has had the pod evicted, failed or deleted, or with None that it has not."""
+    pod.ending = ending
+
+
+def remove_pod(state: State, pod: Pod) -> None:
+    totals.strike(state, pod)
+    pod.gone = True
+    del state.books.pods[pod.facts.uid]
+    state.books.unbound.pop(pod, None)
+    state.deferred.forget(pod)
+    if pod.app:
+        del (pod.app.placeholders if pod.is_placeholder else pod.app.pods)[pod]
+
+
+def add_tombstone(state: State, uid: str) -> None:
+    """Remember for a while that this pod is gone, since a webhook may lag behind the watch."""
+    state.books.tombstones[uid] = None
+
+
+def add_stand_in(state: State, gang: Gang, pod: Pod) -> None:
+    gang.stand_ins[pod] = None
+    state.books.stand_ins[pod.facts.uid] = pod
+    totals.enter(state, pod)
+
+
+def remove_stand_in(state: State, gang: Gang, pod: Pod) -> None:
+    totals.strike(state, pod)
+    pod.gone = True
+    del gang.stand_ins[pod], state.books.stand_ins[pod.facts.uid]
+
+
+def replace_stand_in(state: State, app: Application, gang: Gang, pod: Pod, facts: PodFacts) -> None:
+    """Turn a stand-in into the placeholder that `facts` describes, with whatever room it has."""
+    del gang.stand_ins[pod], state.books.stand_ins[pod.facts.uid]
+    app.placeholders[pod] = state.books.unbound[pod] = None
+    state.books.pods[facts.uid] = pod
+    pod.stand_in = None
+    totals.restate(state, pod, facts._replace(node_name=""))
+
+
+def add_app(state: State, app: Application) -> None:
+    state.books.apps.setdefault(app.namespace, {})[app.id] = app
+
+
+def finish_app(state: State, app: Application) -> None:
+    """Move an application that is in no queue any more to the finished ones."""
+    apps, finished = state.books.apps, state.books.finished_apps
+    del apps[app.namespace][app.id]
+    if not apps[app.namespace]:
+        del apps[app.namespace]
+    while finished and finished[0].states[-1][0] < state.now - EXPIRY_TIME:
+        finished.popleft()
+    finished.append(app)

@@ -1,0 +1,17 @@
+"""Shapes: equal for pods, or asks, on which every predicate gives the same answer."""
+
+from typing import NamedTuple, TypeAlias
+
+from app.model.constraints import Constraints
+
+
+class PodShape(NamedTuple):
+    request: frozenset[tuple[str, int]]
+    constraints: Constraints
+    claims: tuple[str, ...]
+    namespace: str  # empty where nothing reads it
+    labels: frozenset[tuple[str, str]] | None  # those that some selector reads
+
+
+GangShape: TypeAlias = frozenset[tuple[PodShape, int]]  # how many members have each shape
+AskShape: TypeAlias = PodShape | GangShape
