@@ -1,6 +1,6 @@
 """The core's face. Events come in with the time, `work` does what is due, and instructions come out."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from app.config.partition import Partition
 from app.core.books import registry, totals
@@ -15,6 +15,7 @@ from app.core.run import gates, loop, webhooks
 from app.core.run.audit import audit
 from app.core.run.pending_events import PendingEvents
 from app.core.run.webhooks import Verdict
+from app.core.views import ClusterView, Entry
 from app.model.cluster import ClusterFacts, NodeFacts
 from app.model.instructions import Instruction
 from app.model.pod import PodFacts
@@ -40,6 +41,7 @@ class Engine:
     ) -> None:
         options = Options(frozenset(scheduler_names), gangs_enabled, unique_app_ids)
         self.state = State(partition, options, now)
+        self.view = ClusterView(self.state)
         self._pending_events = (
             PendingEvents(self.state) if explains else None
         )  # a simulation has nobody to tell
@@ -59,6 +61,10 @@ class Engine:
     def tries(self) -> int:
         """How many times an ask has been tried, granted or not: the measure of the loop's work."""
         return self.state.tries
+
+    def listen(self, listener: Callable[[Entry], None]) -> None:
+        """Have it called with each journal entry from now on. It may read the view, and call nothing else."""
+        self.state.journal.listeners.append(listener)
 
     # What the watches show
 

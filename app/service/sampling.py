@@ -15,7 +15,7 @@ async def sample_history(status: Status) -> None:
         await asyncio.sleep(0.05)
     while True:
         try:
-            status.history.add(status.engine.state, await status.summary.get(), time.time())
+            status.history.add(status.engine.view, await status.summary.get(), time.time())
         except Exception:  # a gap in a plot is no reason to fail /healthz and restart the scheduler
             log.exception("could not sample the history")
         await asyncio.sleep(INTERVAL)

@@ -47,7 +47,7 @@ class Cluster:
         self.start = self.now = scenario.start
         self.agenda = Timers()
         self.pods: dict[str, LivePod] = {}  # by UID
-        self.recorder = Recorder(engine.state.tree.queues.get)
+        self.recorder = Recorder(engine.view.queues.get)
         self.budgets = DisruptionController(scenario.budgets)
         self.ending = 0  # pods whose end is on the agenda
         self.completed = self.departures = 0
@@ -57,7 +57,7 @@ class Cluster:
         self._on_created = on_created
         self._placeholders: set[str] = set()
         self._serials = count(1)
-        engine.state.journal.listeners.append(self._note_eviction)
+        engine.listen(self._note_eviction)
 
     @property
     def elapsed(self) -> float:
@@ -189,7 +189,7 @@ class Cluster:
         self._store(facts, controller)
 
     def _show(self, facts: PodFacts) -> None:
-        if facts.namespace not in self.engine.state.cluster.namespaces:
+        if facts.namespace not in self.engine.view.namespaces:
             labels = {"kubernetes.io/metadata.name": facts.namespace}
             self.engine.seen(NamespaceFacts(facts.namespace, labels), self.now)
         self.engine.pod_seen(facts, self.now)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Literal
 
-from app.core.records.queue import Queue
+from app.core.views import QueueView
 from app.model.resources import CPU, Resources, Tally
 from app.simulator.measures import Contest, Curve, Waits
 from app.simulator.result import CLUSTER, QueueResult, Usage, Victim, WaitingTimes
@@ -26,7 +26,7 @@ class Meter:
 
 
 class Recorder:
-    def __init__(self, find_queue: Callable[[str], Queue | None]) -> None:
+    def __init__(self, find_queue: Callable[[str], QueueView | None]) -> None:
         self.meters: defaultdict[str, Meter] = defaultdict(Meter)
         self.contest = Contest()
         self.victims: list[Victim] = []

@@ -95,9 +95,9 @@ class QueueTree:
         group = charged_group(leaf, user)
         accounts = []
         for queue in leaf.lineage:
-            if _limit(queue, "user", user.name):
+            if limit_of(queue, "user", user.name):
                 accounts.append(_limit_account(queue, "user", user.name))
-            if group and _limit(queue, "group", group):
+            if group and limit_of(queue, "group", group):
                 accounts.append(_limit_account(queue, "group", group))
         return (*accounts, *leaf.lineage)
 
@@ -107,7 +107,7 @@ class QueueTree:
         queue.dynamic = queue.draining = False
         self.refresh(queue)
         for owner, account in queue.limit_accounts.items():
-            _set_limit(account, _limit(queue, owner.kind, owner.name))
+            _set_limit(account, limit_of(queue, owner.kind, owner.name))
         for child in config.children:
             self._apply(
                 queue.children.get(child.name) or self._add(queue, child, dynamic=False), child, listed
@@ -141,7 +141,7 @@ def charged_group(leaf: Queue, user: User) -> str:
     return ""
 
 
-def _limit(queue: Queue, kind: str, name: str) -> Limit | None:
+def limit_of(queue: Queue, kind: str, name: str) -> Limit | None:
     if kind == "group":
         return queue.config.group_limits.get(name)
     return queue.config.user_limits.get(name) or queue.config.user_limits.get(WILDCARD)
@@ -152,7 +152,7 @@ def _limit_account(queue: Queue, kind: Literal["user", "group"], name: str) -> A
     account = queue.limit_accounts.get(owner)
     if account is None:
         account = queue.limit_accounts[owner] = Account(owner)
-        _set_limit(account, _limit(queue, kind, name))
+        _set_limit(account, limit_of(queue, kind, name))
     return account
 
 

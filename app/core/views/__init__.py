@@ -1,4 +1,42 @@
-"""Read-only answers. With the engine, they are all that `web` and the simulator's reports may see.
+"""Read-only answers. With the engine, the names below are all that adapters may see of the core.
 
-It changes nothing. Views are computed on request, so scheduling never pays for them.
+It changes nothing. Answers are computed on request, so scheduling never pays for them. `engine.view` is the
+way in: to show something new, add a field to `records` or a question to `ClusterView`.
 """
+
+from app.core.base.journal import Cause, Ending, Entry, Eviction, Kind
+from app.core.books.parts import FINISHED_APPLICATIONS
+from app.core.records.application import AppState
+from app.core.records.pod import Stage
+from app.core.records.queue import LOWEST_PRIORITY
+from app.core.views.cluster import ClusterView, ReservedSeat
+from app.core.views.explain import Blockers
+from app.core.views.gangs import GangStanding
+from app.core.views.place_in_line import Line
+from app.core.views.records import ApplicationView, GangView, PodView, QueueView
+from app.core.views.summary import BUCKETS, Summary
+from app.core.views.usage import OwnerUsage
+
+__all__ = [
+    "BUCKETS",
+    "FINISHED_APPLICATIONS",
+    "LOWEST_PRIORITY",
+    "AppState",
+    "ApplicationView",
+    "Blockers",
+    "Cause",
+    "ClusterView",
+    "Ending",
+    "Entry",
+    "Eviction",
+    "GangStanding",
+    "GangView",
+    "Kind",
+    "Line",
+    "OwnerUsage",
+    "PodView",
+    "QueueView",
+    "ReservedSeat",
+    "Stage",
+    "Summary",
+]

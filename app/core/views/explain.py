@@ -1,9 +1,12 @@
 """Why a pod waits."""
 
+from typing import cast
+
 from app.core.books.state import State
 from app.core.gangs import reports
 from app.core.records.pod import Pod, Stage
 from app.core.records.quota import check_quota
+from app.core.views.records import PodView
 from app.model.refusals import AwaitingTurn, GangRefused, NotActing, OverQuota, Refusal
 
 
@@ -28,3 +31,28 @@ def why_waiting(state: State, pod: Pod) -> Refusal | None:
     if ask and ask.lane and ask.lane.refusal and not isinstance(ask.lane.refusal, OverQuota):
         return ask.lane.refusal
     return AwaitingTurn(app.queue.path if app and app.queue else "")
+
+
+class Blockers:
+    """`why_waiting` for many pods at once. Those of one lane, or of one assembling gang, share the answer."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._known: dict[object, Refusal | None] = {}
+
+    def of(self, view: PodView) -> Refusal | None:
+        pod = cast(Pod, view)
+        ask, app = pod.ask, pod.app
+        if pod.gone or pod.stage is not Stage.WAITING:
+            return None
+        key: object = None
+        if pod.blocked_by is None and not pod.required_node:
+            if app and app.is_assembling:
+                key = app
+            elif ask and ask.backoff is None and ask.reservation is None:
+                key = ask.lane
+        if key is None:
+            return why_waiting(self._state, pod)
+        if key not in self._known:
+            self._known[key] = why_waiting(self._state, pod)
+        return self._known[key]

@@ -7,46 +7,22 @@ from dataclasses import dataclass, field
 from app.core.base.jobs import Sliced
 from app.core.books.state import State
 from app.core.records.application import AppState
-from app.core.records.pod import Pod, Stage
+from app.core.records.pod import Stage
 from app.core.records.queue import Queue
-from app.core.views.explain import why_waiting
-from app.model.refusals import Refusal
+from app.core.views.explain import Blockers
+from app.core.views.records import PodView
 from app.model.resources import PODS, Tally
 
 BUCKETS = 10
 _PIECE = 200
 
 
-class Blockers:
-    """`why_waiting` for many pods at once. Those of one lane, or of one assembling gang, share the answer."""
-
-    def __init__(self, state: State) -> None:
-        self.state = state
-        self._known: dict[object, Refusal | None] = {}
-
-    def of(self, pod: Pod) -> Refusal | None:
-        ask, app = pod.ask, pod.app
-        if pod.gone or pod.stage is not Stage.WAITING:
-            return None
-        key: object = None
-        if pod.blocked_by is None and not pod.required_node:
-            if app and app.is_assembling:
-                key = app
-            elif ask and ask.backoff is None and ask.reservation is None:
-                key = ask.lane
-        if key is None:
-            return why_waiting(self.state, pod)
-        if key not in self._known:
-            self._known[key] = why_waiting(self.state, pod)
-        return self._known[key]
-
-
 @dataclass(slots=True)
 class Summary:
-    waiting: dict[Pod, str] = field(default_factory=dict)  # with the name of each one's refusal
+    waiting: dict[PodView, str] = field(default_factory=dict)  # with the name of each one's refusal
     reasons: Counter[str] = field(default_factory=Counter)
     waiting_in: Counter[str] = field(default_factory=Counter)  # by the queue's path, descendants included
-    holds: list[Pod] = field(default_factory=list)  # stand-ins too
+    holds: list[PodView] = field(default_factory=list)  # stand-ins too
     running: int = 0  # bound pods that are in a queue
 
     app_states: Counter[AppState] = field(default_factory=Counter)

@@ -3,12 +3,10 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
 from app.config.loading import Configuration
-from app.core.base.journal import Entry, Kind
-from app.core.views.summary import Summary, summarise
+from app.core.views import Entry, Kind, Summary
 from app.web.http.pacing import Pacer, Recent
 from app.web.observers.consumption import Consumption
 from app.web.observers.events import EventRing
@@ -69,13 +67,14 @@ class Status:
     summary: Recent[Summary] = field(init=False)
 
     def __post_init__(self) -> None:
-        state = self.engine.state
-        self.summary = Recent(self.pacer, partial(summarise, state))
-        self.consumption = Consumption(state)
+        view = self.engine.view
+        self.summary = Recent(self.pacer, view.summarise)
+        self.consumption = Consumption(view)
         self.events = EventRing(lambda: self.configuration.settings)
-        for queue in state.tree.queues.values():  # the engine made these before anyone could listen
-            self.events.note(Entry(state.now, Kind.QUEUE_ADDED, queue.path, detail=queue.dynamic))
-        state.journal.listeners += [self.tallies.note, self.consumption.note, self.events.note]
+        for queue in view.queues.values():  # the engine made these before anyone could listen
+            self.events.note(Entry(view.now, Kind.QUEUE_ADDED, queue.path, detail=queue.dynamic))
+        for observer in (self.tallies, self.consumption, self.events):
+            self.engine.listen(observer.note)
 
     @property
     def stale(self) -> bool:

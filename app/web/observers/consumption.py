@@ -5,11 +5,17 @@ from dataclasses import dataclass, field
 
 from cachetools import FIFOCache
 
-from app.core.base.journal import Ending, Entry, Kind
-from app.core.books.parts import FINISHED_APPLICATIONS
-from app.core.books.state import State
-from app.core.records.application import Application, AppState
-from app.core.records.pod import Pod, Stage
+from app.core.views import (
+    FINISHED_APPLICATIONS,
+    ApplicationView,
+    AppState,
+    ClusterView,
+    Ending,
+    Entry,
+    Kind,
+    PodView,
+    Stage,
+)
 from app.model.resources import Resources, Tally
 
 _INSTANCE_TYPE = "node.kubernetes.io/instance-type"
@@ -28,31 +34,30 @@ class Consumed:
 
 
 class Consumption:
-    def __init__(self, state: State) -> None:
-        self._state = state
+    def __init__(self, view: ClusterView) -> None:
+        self._view = view
         self._living: defaultdict[tuple[str, str], Consumed] = defaultdict(Consumed)
-        self._finished: FIFOCache[Application, Consumed] = FIFOCache(FINISHED_APPLICATIONS)
+        self._finished: FIFOCache[ApplicationView, Consumed] = FIFOCache(FINISHED_APPLICATIONS)
 
-    def of(self, app: Application) -> Consumed:
-        is_living = self._state.books.find_app(app.namespace, app.id) is app
-        return (
-            self._living.get((app.namespace, app.id)) if is_living else self._finished.get(app)
-        ) or Consumed()
+    def of(self, app: ApplicationView) -> Consumed:
+        if self._view.has_finished(app):
+            return self._finished.get(app) or Consumed()
+        return self._living.get((app.namespace, app.id)) or Consumed()
 
     def note(self, entry: Entry) -> None:
         key = (entry.namespace, entry.app_id)
         if entry.kind is Kind.POD_ENDED and entry.pod:
-            pod = self._state.books.pods.get(entry.pod.uid)
+            pod = self._view.pods.get(entry.pod.uid)
             if pod and pod.app and pod.stage is Stage.BOUND and pod.app.state is not AppState.REJECTED:
                 self._add(self._living[key], pod.app, pod, entry.at)
         elif entry.kind is Kind.APP_STATE and key in self._living:
-            app = self._state.books.find_app(*key)
+            app = self._view.find_application(*key)
             if app and entry.detail in (AppState.COMPLETED, AppState.FAILED, AppState.REJECTED):
                 self._finished[app] = self._living.pop(key)
 
-    def _add(self, consumed: Consumed, app: Application, pod: Pod, now: float) -> None:
+    def _add(self, consumed: Consumed, app: ApplicationView, pod: PodView, now: float) -> None:
         consumed.peak = consumed.peak_with(app.used)
-        node = self._state.nodes.by_name.get(pod.node)
+        node = self._view.nodes.get(pod.node)
         instance_type = node.labels.get(_INSTANCE_TYPE, "UNKNOWN") if node else "UNKNOWN"
         seconds = max(round(now - pod.since), 0)
         (consumed.placeholders if pod.is_placeholder else consumed.pods)[instance_type].add(

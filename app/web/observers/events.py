@@ -8,8 +8,7 @@ from uuid import uuid4
 from typing_extensions import TypedDict
 
 from app.config.settings import Settings
-from app.core.base.journal import Ending, Entry, Kind
-from app.core.records.application import AppState
+from app.core.views import AppState, Ending, Entry, Kind
 from app.model.pod import PodFacts
 from app.model.resources import Resources
 from app.web.observers.narration import narrate

@@ -4,9 +4,7 @@ from collections import deque
 
 from typing_extensions import TypedDict
 
-from app.core.books.state import State
-from app.core.records.application import AppState
-from app.core.views.summary import Summary
+from app.core.views import AppState, ClusterView, Summary
 from app.web.http.replies import capped
 
 INTERVAL = 5
@@ -32,8 +30,8 @@ class History:
             maxlen=_MINUTES
         )  # running applications and pods
 
-    def add(self, state: State, summary: Summary, now: float) -> None:
-        capacity, root = state.nodes.capacity, state.tree.root
+    def add(self, view: ClusterView, summary: Summary, now: float) -> None:
+        capacity, root = view.capacity, view.root
         self.recent.append(
             Sample(
                 at=now,

@@ -2,7 +2,7 @@
 
 from typing import Any, cast
 
-from app.core.base.journal import Entry, Kind
+from app.core.views import Entry, Kind
 from app.model.wording import describe
 
 _PLAIN = {

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import cast
 
-from app.core.base.journal import Cause, Ending, Entry, Eviction, Kind
-from app.core.records.application import AppState
+from app.core.views import AppState, Cause, Ending, Entry, Eviction, Kind
 from app.model.refusals import Lapse
 
 RECENT_PREEMPTIONS = 1000

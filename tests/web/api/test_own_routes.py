@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
+from app.core.views import Blockers
 from app.core.views.explain import why_waiting
-from app.core.views.summary import Blockers
 from app.model.constraints import Taint
 from app.model.pod import User
 from tests.core.world import gang_of, queue
@@ -114,7 +114,7 @@ def test_history_is_bounded_and_yunikorns_is_by_the_minute():
     world = busy_cluster()
     summary = asyncio.run(world.status.summary.get())
     for second in range(0, 5000, 5):
-        world.status.history.add(world.engine.state, summary, second)
+        world.status.history.add(world.engine.view, summary, second)
     assert len(world.own("history")["samples"]) == 720
     assert [(each["at"], each["running"]) for each in world.own("history", since=4990)["samples"]] == [
         (4995, 2)

@@ -8,9 +8,7 @@ from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import PROCESS_COLLECTOR, generate_latest
 
-from app.core.base.journal import Cause
-from app.core.records.queue import Queue
-from app.core.views.summary import Summary
+from app.core.views import Cause, QueueView, Summary
 from app.model.refusals import Lapse, Refusal
 from app.web.api.metrics import yunikorn
 from app.web.api.metrics.exposition import Family, by, counter, expose, gauge, histogram
@@ -29,13 +27,13 @@ def create_router(status: Status) -> APIRouter:
     @router.get("/metrics", response_class=PlainTextResponse)
     @router.get("/ws/v1/metrics", response_class=PlainTextResponse)
     async def metrics() -> Response:
-        state, summary = status.engine.state, await status.summary.get()
-        queues = sorted(state.tree.queues.values(), key=lambda queue: queue.dynamic)[:MAX_QUEUES]
+        view, summary = status.engine.view, await status.summary.get()
+        queues = sorted(view.queues.values(), key=lambda queue: queue.dynamic)[:MAX_QUEUES]
         families = chain(
             _service(status),
             _scheduling(status, queues, summary),
-            yunikorn.scheduler_families(state, summary, status.tallies),
-            yunikorn.queue_families(state, queues, summary, status.tallies),
+            yunikorn.scheduler_families(view, summary, status.tallies),
+            yunikorn.queue_families(view, queues, summary, status.tallies),
         )
         return await paced_reply(
             status.pacer, chain([generate_latest(PROCESS_COLLECTOR)], expose(families)), _TEXT_FORMAT
@@ -46,7 +44,7 @@ def create_router(status: Status) -> APIRouter:
 
 def _service(status: Status) -> Iterator[Family]:
     yield gauge("usher_ready", "1 while the view of the cluster is complete.", not status.why_unready())
-    yield gauge("usher_leading", "1 on the replica that acts.", status.engine.state.status.leading)
+    yield gauge("usher_leading", "1 on the replica that acts.", status.engine.view.leading)
     yield gauge("usher_dead_tasks", "Background tasks that have died.", len(status.dead_tasks))
     yield counter("usher_drift_repairs", "Differences that self-repair has found.", status.drift_count)
     checked = status.last_audit.finished if status.last_audit else 0
@@ -70,8 +68,8 @@ def _service(status: Status) -> Iterator[Family]:
         yield family(f"usher_watch_{name}", about, by("watch", values))
 
 
-def _scheduling(status: Status, queues: Sequence[Queue], summary: Summary) -> Iterator[Family]:
-    state, tallies = status.engine.state, status.tallies
+def _scheduling(status: Status, queues: Sequence[QueueView], summary: Summary) -> Iterator[Family]:
+    view, tallies = status.engine.view, status.tallies
     leaves = [queue.path for queue in queues if queue.is_leaf]
     latencies = [({"verb": verb}, tallies.webhooks[verb]) for verb in _VERBS]
     yield histogram("usher_webhook_duration_seconds", "Time to answer the scheduler.", latencies)
@@ -85,12 +83,10 @@ def _scheduling(status: Status, queues: Sequence[Queue], summary: Summary) -> It
     waiting = {path: summary.waiting_in[path] for path in leaves}
     yield gauge("usher_queue_waiting_pods", "Waiting pods in a leaf queue.", by("queue", waiting))
     yield gauge("usher_holds", "Pods that have room and are not bound yet.", len(summary.holds))
-    yield gauge(
-        "usher_reservations", "Pods with reserved room.", sum(map(len, state.reservations.by_node.values()))
-    )
+    yield gauge("usher_reservations", "Pods with reserved room.", view.count_reserved_seats())
     lapses = {cause.value: tallies.lapses[cause] for cause in Lapse}
     yield counter("usher_lapsed_holds", "Holds that were given up.", by("cause", lapses))
     evictions = {cause.value: tallies.evictions[cause] for cause in Cause}
     yield counter("usher_evictions", "Pods that Usher has evicted.", by("cause", evictions))
-    unreported = max(len(state.tree.queues) - MAX_QUEUES, 0)
+    unreported = max(len(view.queues) - MAX_QUEUES, 0)
     yield gauge("usher_unreported_queues", "Queues past the limit, which have no series.", unreported)

@@ -4,14 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from app.core.books.state import State
-from app.core.records.application import AppState
-from app.core.records.queue import Queue
-from app.core.views.summary import Summary
+from app.core.views import AppState, ClusterView, QueueView, Summary
 from app.model.refusals import Lapse
 from app.web.api.metrics.exposition import Family, Labels, by, counter, gauge, histogram
 from app.web.api.yunikorn.applications import state_name
-from app.web.api.yunikorn.queues import own_max
 from app.web.observers.tallies import QueueTallies, Tallies
 from app.web.observers.units import resource_name
 
@@ -27,7 +23,7 @@ _WEBHOOK_LATENCIES = {
 
 
 def queue_families(
-    state: State, queues: Sequence[Queue], summary: Summary, tallies: Tallies
+    view: ClusterView, queues: Sequence[QueueView], summary: Summary, tallies: Tallies
 ) -> Iterator[Family]:
     leaves = {
         queue.path: tallies.queues.get(queue.path) or QueueTallies() for queue in queues if queue.is_leaf
@@ -35,7 +31,7 @@ def queue_families(
     yield gauge(
         "yunikorn_queue_resource",
         "A queue's amounts of each resource, with vcore in millicores.",
-        (sample for queue in queues for sample in _resources(state, queue)),
+        (sample for queue in queues for sample in _resources(view, queue)),
     )
     yield gauge(
         "yunikorn_queue_app",
@@ -66,7 +62,7 @@ def queue_families(
         )
 
 
-def scheduler_families(state: State, summary: Summary, tallies: Tallies) -> Iterator[Family]:
+def scheduler_families(view: ClusterView, summary: Summary, tallies: Tallies) -> Iterator[Family]:
     prefix, overall = "yunikorn_scheduler", tallies.overall
     failed_binds = tallies.lapses[Lapse.BIND_FAILED]
     attempts = {
@@ -89,7 +85,7 @@ def scheduler_families(state: State, summary: Summary, tallies: Tallies) -> Iter
         by("state", {name: number for name, number in applications.items() if name not in submitted}),
     )
     nodes = {
-        "active": len(state.nodes.by_name),
+        "active": len(view.nodes),
         "failed": 0,  # YuniKorn's count of nodes that it could not register; Usher takes any node
         "draining": summary.cordoned,
         "decommissioned": tallies.nodes_removed,
@@ -109,10 +105,10 @@ def scheduler_families(state: State, summary: Summary, tallies: Tallies) -> Iter
         yield histogram(f"{prefix}_{name}_milliseconds", about, [({}, tallies.webhooks[verb])], _BOUNDS)
 
 
-def _resources(state: State, queue: Queue) -> list[tuple[Labels, float]]:
+def _resources(view: ClusterView, queue: QueueView) -> list[tuple[Labels, float]]:
     """A pod may ask for any name. Only those that a node has or the queue names become labels."""
-    known = sorted(state.nodes.capacity.keys() | queue.max.keys() | queue.guaranteed.keys())[:MAX_RESOURCES]
-    limits = {"guaranteed": queue.guaranteed, "max": own_max(state, queue)}
+    known = sorted(view.capacity.keys() | queue.max.keys() | queue.guaranteed.keys())[:MAX_RESOURCES]
+    limits = {"guaranteed": queue.guaranteed, "max": view.max_of(queue)}
     totals = {"allocated": queue.used, "pending": queue.pending, "preempting": queue.leaving}
     samples: list[tuple[Labels, float]] = [
         ({"queue": queue.path, "resource": resource_name(name), "state": kind}, amounts.get(name, 0))

@@ -2,15 +2,12 @@
 
 from collections import Counter
 
-from app.core.books.state import State
-from app.core.records.pod import Pod, Stage
-from app.core.views import place_in_line
-from app.core.views.explain import why_waiting
+from app.core.views import ClusterView, Line, PodView, Stage
 from app.model import refusals as r
 from app.model.wording import describe
 from app.web.api.own import shapes
 from app.web.api.own.rows import gang_progress, pod_row
-from app.web.http.pacing import Job, pieces
+from app.web.http.pacing import Job
 from app.web.http.replies import capped
 from app.web.observers.narration import narrate
 
@@ -23,21 +20,9 @@ _UNBLOCKED = {
 }
 
 
-def find_pod(state: State, namespace: str, name: str) -> Job[Pod | None]:
-    """Pods are kept by UID. The unbound come first, since they are the ones that people ask about."""
-    for pods in (state.books.unbound, state.books.pods.values()):
-        for piece in pieces(list(pods)):
-            for pod in piece:
-                if pod.facts.name == name and pod.facts.namespace == namespace and not pod.gone:
-                    return pod
-            yield
-    return None
-
-
-def explain(state: State, pod: Pod, now: float) -> Job[shapes.Explanation]:
-    line = yield from place_in_line.place_in_line(pod)
-    app, refusal = pod.app, why_waiting(state, pod)
-    reservation = pod.ask.reservation if pod.ask else None
+def explain(view: ClusterView, pod: PodView, now: float) -> Job[shapes.Explanation]:
+    line = yield from view.place_in_line(pod)
+    app, refusal = pod.app, view.why_waiting(pod)
     return shapes.Explanation(
         **pod_row(pod),
         user=app.submission.user.name if app else "",
@@ -45,31 +30,31 @@ def explain(state: State, pod: Pod, now: float) -> Job[shapes.Explanation]:
         since=pod.facts.created,
         now=now,
         stage=pod.stage,
-        managed=bool(app or pod.required_node),
+        managed=pod.is_managed,
         node=pod.node,
         reason=type(refusal).__name__ if refusal else "",
-        message=describe(refusal) if refusal else _unblocked(state, pod),
+        message=describe(refusal) if refusal else _unblocked(view, pod),
         limit=_limit(refusal),
         nodes=_nodes(refusal),
-        gang=gang_progress(app) if app else None,
-        reservedNode=reservation.seats.get(pod, "") if reservation else "",
+        gang=gang_progress(view, app) if app else None,
+        reservedNode=view.reserved_node(pod),
         line=_line(line) if line and refusal else None,
-        remedies=place_in_line.remedies(state, pod, refusal) if refusal else [],
+        remedies=view.remedies(pod, refusal) if refusal else [],
         story=[
             shapes.Happening(at=each.at, kind=each.kind, message=narrate(each)) for each in pod.story or ()
         ],
     )
 
 
-def _unblocked(state: State, pod: Pod) -> str:
+def _unblocked(view: ClusterView, pod: PodView) -> str:
     scheduler = pod.facts.scheduler_name
-    if pod.stage is Stage.WAITING and scheduler not in state.options.scheduler_names:
-        served = ", ".join(sorted(state.options.scheduler_names))
+    if pod.stage is Stage.WAITING and scheduler not in view.scheduler_names:
+        served = ", ".join(sorted(view.scheduler_names))
         return f"its scheduler is {scheduler}, and Usher serves {served}"
     return _UNBLOCKED[pod.stage].format(node=pod.node)
 
 
-def _line(line: place_in_line.Line) -> shapes.PlaceInLine:
+def _line(line: Line) -> shapes.PlaceInLine:
     return shapes.PlaceInLine(
         position=line.position, length=line.length, ahead=line.ahead, queuesAhead=line.queues_ahead
     )

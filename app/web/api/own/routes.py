@@ -8,10 +8,7 @@ from typing import Annotated, TypeVar
 
 from fastapi import APIRouter, Depends, Query, Response
 
-from app.core.books.state import State
-from app.core.records.application import Application
-from app.core.records.pod import Pod
-from app.core.views.summary import Blockers
+from app.core.views import ApplicationView, ClusterView, PodView
 from app.model.cluster import NodeFacts
 from app.web.api.health import health_report
 from app.web.api.own import explanation, rows, shapes
@@ -46,10 +43,10 @@ Below = Annotated[str, Query(description="A queue's path: only that queue and it
 
 def create_router(status: Status) -> APIRouter:
     router = APIRouter(responses=errors(400, 404))
-    state, run, reply = status.engine.state, status.pacer.run, partial(json_reply, status.pacer)
-    ordered_applications = Recent(status.pacer, partial(_applications_in_order, state))
-    ordered_nodes = Recent(status.pacer, partial(_nodes_in_order, state))
-    ordered_waiting = Recent(status.pacer, partial(_waiting_in_order, state))
+    view, run, reply = status.engine.view, status.pacer.run, partial(json_reply, status.pacer)
+    ordered_applications = Recent(status.pacer, partial(_applications_in_order, view))
+    ordered_nodes = Recent(status.pacer, partial(_nodes_in_order, view))
+    ordered_waiting = Recent(status.pacer, partial(_waiting_in_order, view))
 
     async def page(
         items: Sequence[T], paging: Paging, words: Callable[[T], str], row: Callable[[T], object]
@@ -61,10 +58,10 @@ def create_router(status: Status) -> APIRouter:
             shapes.Page(total=len(items), offset=paging.offset, limit=paging.limit, items=shown)
         )
 
-    async def below(path: str, items: list[T], app_of: Callable[[T], Application | None]) -> list[T]:
+    async def below(path: str, items: list[T], app_of: Callable[[T], ApplicationView | None]) -> list[T]:
         if not path:
             return items
-        top = found(state.tree.queues.get(path.lower()), "Queue")
+        top = found(view.queues.get(path.lower()), "Queue")
         return await run(
             matching(items, lambda item: (app := app_of(item)) and app.queue and top in app.queue.lineage)
         )
@@ -76,21 +73,21 @@ def create_router(status: Status) -> APIRouter:
             cluster=status.configuration.settings.cluster_id,
             now=time.time(),
             ready=not status.why_unready(),
-            leading=state.status.leading,
+            leading=view.leading,
             problems=[
                 f"{each['Name']}: {each['DiagnosisMessage']}" for each in checks if not each["Succeeded"]
             ],
-            capacity=capped(state.nodes.capacity),
+            capacity=capped(view.capacity),
             used=capped(summary.used),
-            allocated=capped(state.tree.root.used),
-            pending=capped(state.tree.root.pending),
-            nodes=len(state.nodes.by_name),
-            queues=len(state.tree.queues),
+            allocated=capped(view.root.used),
+            pending=capped(view.root.pending),
+            nodes=len(view.nodes),
+            queues=len(view.queues),
             applications=summary.app_states.total(),
             running=summary.running,
             waiting=len(summary.waiting),
             holds=len(summary.holds),
-            reservations=sum(map(len, state.reservations.by_node.values())),
+            reservations=view.count_reserved_seats(),
             preemptions=status.tallies.evictions.total(),
             waitingByReason=dict(summary.reasons.most_common()),
         )
@@ -98,19 +95,21 @@ def create_router(status: Status) -> APIRouter:
 
     @router.get("/queues", response_model=shapes.QueueRow)
     async def queues() -> Response:
-        return await reply(rows.queue_row(state, await status.summary.get(), state.tree.root))
+        return await reply(rows.queue_row(view, await status.summary.get(), view.root))
 
     @router.get("/applications", response_model=shapes.Page[shapes.ApplicationRow])
     async def applications(paging: Paged, queue: Below = "") -> Response:
         """Those with waiting pods first, then the newest."""
         apps = await below(queue, await ordered_applications.get(), lambda app: app)
-        return await page(apps, paging, _application_words, partial(rows.application_row, Blockers(state)))
+        return await page(
+            apps, paging, _application_words, partial(rows.application_row, view, view.blockers())
+        )
 
     @router.get("/nodes", response_model=shapes.Page[shapes.NodeRow])
     async def nodes(paging: Paged) -> Response:
         """Those with holds or reservations first, then by name."""
         return await page(
-            await ordered_nodes.get(), paging, lambda node: node.name, partial(rows.node_row, state)
+            await ordered_nodes.get(), paging, lambda node: node.name, partial(rows.node_row, view)
         )
 
     @router.get("/waiting", response_model=shapes.Page[shapes.WaitingRow])
@@ -120,7 +119,7 @@ def create_router(status: Status) -> APIRouter:
         reasons = (await status.summary.get()).waiting if reason or paging.search else {}
         if reason:
             pods = await run(matching(pods, lambda pod: reasons.get(pod) == reason))
-        row = partial(rows.waiting_row, Blockers(state))
+        row = partial(rows.waiting_row, view.blockers())
         return await page(pods, paging, lambda pod: f"{_pod_words(pod)}\n{reasons.get(pod, '')}", row)
 
     @router.get("/holds", response_model=shapes.Page[shapes.HoldRow])
@@ -129,13 +128,11 @@ def create_router(status: Status) -> APIRouter:
 
     @router.get("/reservations", response_model=shapes.Page[shapes.ReservationRow])
     async def reservations(paging: Paged) -> Response:
-        seats = [
-            (pod, node, each)
-            for node, on_it in state.reservations.by_node.items()
-            for pod, each in on_it.items()
-        ]
         return await page(
-            seats, paging, lambda seat: f"{_pod_words(seat[0])}\n{seat[1]}", rows.reservation_row
+            view.reserved_seats(),
+            paging,
+            lambda seat: f"{_pod_words(seat.pod)}\n{seat.node}",
+            rows.reservation_row,
         )
 
     @router.get("/preemptions", response_model=shapes.Page[shapes.PreemptionRow])
@@ -152,31 +149,29 @@ def create_router(status: Status) -> APIRouter:
 
     @router.get("/explain/{namespace}/{pod}", response_model=shapes.Explanation)
     async def explain(namespace: str, pod: str) -> Response:
-        record = found(await run(explanation.find_pod(state, namespace, pod)), "Pod")
-        return await reply(await run(explanation.explain(state, record, time.time())))
+        record = found(await run(view.find_pod(namespace, pod)), "Pod")
+        return await reply(await run(explanation.explain(view, record, time.time())))
 
     return router
 
 
-def _applications_in_order(state: State) -> Job[list[Application]]:
-    return in_order(
-        state.books.all_apps(), lambda app: (not app.pending, -app.submitted, app.namespace, app.id)
-    )
+def _applications_in_order(view: ClusterView) -> Job[list[ApplicationView]]:
+    return in_order(view.applications(), lambda app: (not app.pending, -app.submitted, app.namespace, app.id))
 
 
-def _nodes_in_order(state: State) -> Job[list[NodeFacts]]:
-    busy = state.books.held_on.keys() | state.reservations.by_node.keys()
-    return in_order(list(state.nodes.by_name.values()), lambda node: (node.name not in busy, node.name))
+def _nodes_in_order(view: ClusterView) -> Job[list[NodeFacts]]:
+    busy = view.nodes_held_or_reserved()
+    return in_order(list(view.nodes.values()), lambda node: (node.name not in busy, node.name))
 
 
-def _waiting_in_order(state: State) -> Job[list[Pod]]:
-    pods = yield from matching(list(state.books.unbound), Blockers(state).of)
+def _waiting_in_order(view: ClusterView) -> Job[list[PodView]]:
+    pods = yield from matching(list(view.unbound), view.blockers().of)
     return (yield from in_order(pods, lambda pod: (pod.facts.created, pod.facts.name)))
 
 
-def _application_words(app: Application) -> str:
+def _application_words(app: ApplicationView) -> str:
     return f"{app.namespace}/{app.id}\n{rows.queue_of(app)}\n{app.submission.user.name}\n{app.state}"
 
 
-def _pod_words(pod: Pod) -> str:
+def _pod_words(pod: PodView) -> str:
     return f"{pod.facts.full_name}\n{pod.app.id if pod.app else ''}\n{rows.queue_of(pod.app)}\n{pod.node}"

@@ -3,28 +3,32 @@
 from functools import partial
 from typing import cast
 
-from app.core.base.journal import Cause, Entry, Eviction
-from app.core.books.state import State
-from app.core.gangs import reports
-from app.core.records.application import Application
-from app.core.records.asks import Reservation
-from app.core.records.pod import Pod, Stage
-from app.core.records.queue import Queue
-from app.core.views.summary import Blockers, Summary
+from app.core.views import (
+    ApplicationView,
+    Blockers,
+    Cause,
+    ClusterView,
+    Entry,
+    Eviction,
+    PodView,
+    QueueView,
+    ReservedSeat,
+    Stage,
+    Summary,
+)
 from app.model.cluster import NodeFacts
 from app.model.pod import PodFacts
-from app.model.refusals import NoRoom
 from app.model.resources import total
 from app.model.wording import describe
 from app.web.api.own import shapes
 from app.web.http.replies import capped, lazily
 
 
-def queue_of(app: Application | None) -> str:
+def queue_of(app: ApplicationView | None) -> str:
     return app.queue.path if app and app.queue else ""
 
 
-def queue_row(state: State, summary: Summary, queue: Queue) -> shapes.QueueRow:
+def queue_row(view: ClusterView, summary: Summary, queue: QueueView) -> shapes.QueueRow:
     children = [queue.children[name] for name in sorted(queue.children)]
     return shapes.QueueRow(
         path=queue.path,
@@ -34,17 +38,17 @@ def queue_row(state: State, summary: Summary, queue: Queue) -> shapes.QueueRow:
         draining=queue.draining,
         used=capped(queue.used),
         guaranteed=capped(queue.guaranteed),
-        max=capped(queue.max if queue.parent else state.nodes.capacity),
+        max=capped(view.max_of(queue)),
         pending=capped(queue.pending),
         waiting=summary.waiting_in[queue.path],
         applications=summary.apps_in[queue.path],
         runningApplications=queue.running,
         maxApplications=queue.max_applications,
-        children=lazily(partial(queue_row, state, summary), children),
+        children=lazily(partial(queue_row, view, summary), children),
     )
 
 
-def application_row(blockers: Blockers, app: Application) -> shapes.ApplicationRow:
+def application_row(view: ClusterView, blockers: Blockers, app: ApplicationView) -> shapes.ApplicationRow:
     waiting = [pod for pod in app.pods if not pod.node] if app.pending else []
     candidates = waiting or [*app.placeholders]
     blocked, refusal = next(((pod, why) for pod in candidates if (why := blockers.of(pod))), (None, None))
@@ -62,46 +66,42 @@ def application_row(blockers: Blockers, app: Application) -> shapes.ApplicationR
         waiting=len(waiting),
         waitingPod=blocked.facts.name if blocked else "",
         message=describe(refusal) if refusal else "",
-        gang=gang_progress(app),
+        gang=gang_progress(view, app),
     )
 
 
-def gang_progress(app: Application) -> shapes.GangProgress | None:
-    if (gang := app.gang) is None:
+def gang_progress(view: ClusterView, app: ApplicationView) -> shapes.GangProgress | None:
+    if (gang := view.gang_standing(app)) is None:
         return None
-    progress = reports.progress(app, gang)
-    placed = sum(bool(pod.node and pod.facts.gang.group) for pod in (*app.pods, *app.placeholders))
-    refusal = gang.joint_ask.lane.refusal if gang.joint_ask and gang.joint_ask.lane else None
-    with_room = max(progress.with_room, refusal.members_with_room if isinstance(refusal, NoRoom) else 0)
     return shapes.GangProgress(
-        members=progress.members,
-        present=progress.present,
-        withRoom=with_room if gang.assembling else min(placed, progress.members),
+        members=gang.members,
+        present=gang.present,
+        withRoom=gang.with_room,
         placeholders=len(app.placeholders),
-        phase="failed" if gang.failure else gang.outcome or "assembling",
-        deadline=gang.deadline if gang.assembling else None,
+        phase=gang.phase,
+        deadline=gang.deadline,
     )
 
 
-def node_row(state: State, node: NodeFacts) -> shapes.NodeRow:
-    pods = state.books.on_node.get(node.name, {})
+def node_row(view: ClusterView, node: NodeFacts) -> shapes.NodeRow:
+    pods = view.pods_on(node.name)
     held = [pod for pod in pods if pod.stage is not Stage.BOUND]
-    reserved = state.reservations.by_node.get(node.name, {})
+    reserved = view.reserved_on(node.name)
     return shapes.NodeRow(
         name=node.name,
         schedulable=not node.unschedulable,
         capacity=capped(node.capacity),
-        used=capped(state.nodes.used(node.name)),
+        used=capped(view.used_on(node.name)),
         held=capped(total(pod.facts.request for pod in held)),
-        reserved=capped(total(pod.facts.request for pod in reserved)),
+        reserved=capped(total(pod.facts.request for pod, _, _ in reserved)),
         pods=len(pods) - len(held),
         taints=[f"{key}{'=' if value else ''}{value}:{effect}" for key, value, effect in node.taints],
         holds=[hold_row(pod) for pod in held],
-        reservations=[reservation_row((pod, node.name, each)) for pod, each in reserved.items()],
+        reservations=[reservation_row(seat) for seat in reserved],
     )
 
 
-def pod_row(pod: Pod) -> shapes.PodRow:
+def pod_row(pod: PodView) -> shapes.PodRow:
     return shapes.PodRow(
         namespace=pod.facts.namespace,
         name="" if pod.stand_in else pod.facts.name,
@@ -111,7 +111,7 @@ def pod_row(pod: Pod) -> shapes.PodRow:
     )
 
 
-def waiting_row(blockers: Blockers, pod: Pod) -> shapes.WaitingRow:
+def waiting_row(blockers: Blockers, pod: PodView) -> shapes.WaitingRow:
     refusal = blockers.of(pod)
     return shapes.WaitingRow(
         **pod_row(pod),
@@ -123,12 +123,12 @@ def waiting_row(blockers: Blockers, pod: Pod) -> shapes.WaitingRow:
     )
 
 
-def hold_row(pod: Pod) -> shapes.HoldRow:
+def hold_row(pod: PodView) -> shapes.HoldRow:
     since = pod.ask.held_at if pod.ask and pod.ask.held_at else pod.progress.touched_at
     return shapes.HoldRow(**pod_row(pod), node=pod.node, stage=pod.stage, since=since)
 
 
-def reservation_row(seat: tuple[Pod, str, Reservation]) -> shapes.ReservationRow:
+def reservation_row(seat: ReservedSeat) -> shapes.ReservationRow:
     pod, node, reservation = seat
     plan = reservation.plan
     unplanned = Cause.REQUIRED_NODE if pod.required_node else "ordinary"

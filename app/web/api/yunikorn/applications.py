@@ -6,12 +6,18 @@ from typing import Required
 
 from typing_extensions import TypedDict
 
-from app.core.base.journal import Ending, Kind
-from app.core.records.application import Application, AppState
-from app.core.records.gang import Gang
-from app.core.records.pod import Pod, Stage
-from app.core.records.queue import LOWEST_PRIORITY
-from app.core.views.summary import Blockers
+from app.core.views import (
+    LOWEST_PRIORITY,
+    ApplicationView,
+    AppState,
+    Blockers,
+    ClusterView,
+    Ending,
+    GangView,
+    Kind,
+    PodView,
+    Stage,
+)
 from app.model.resources import Tally
 from app.model.wording import describe
 from app.web.api.status import Status
@@ -99,8 +105,8 @@ def state_name(state: AppState) -> str:
     return (AppState.ACCEPTED if state is AppState.RESERVING else state).value
 
 
-def show_application(status: Status, app: Application) -> ApplicationInfo:
-    state, consumed = status.engine.state, status.consumption.of(app)
+def show_application(status: Status, app: ApplicationView) -> ApplicationInfo:
+    view, consumed = status.engine.view, status.consumption.of(app)
     history = {
         "resourceUsage": consumed.pods,
         "preemptedResource": consumed.preempted,
@@ -115,7 +121,6 @@ def show_application(status: Status, app: Application) -> ApplicationInfo:
             used.subtract(pod.facts.request)
     rejection = app.unplaced or (app.gang and app.gang.too_large)
     started = next((at for at, entered in app.states if entered is AppState.RUNNING), 0)
-    finished = state.books.find_app(app.namespace, app.id) is not app
     info = ApplicationInfo(
         applicationID=app.id,
         usedResource=amounts(used),
@@ -124,8 +129,8 @@ def show_application(status: Status, app: Application) -> ApplicationInfo:
         partition=PARTITION,
         queueName=app.queue.path if app.queue else app.last_queue,
         submissionTime=nanoseconds(app.submitted),
-        finishedTime=nanoseconds(app.states[-1][0]) if finished else 0,
-        requests=lazily(partial(_show_ask, Blockers(state)), waiting),
+        finishedTime=nanoseconds(app.states[-1][0]) if view.has_finished(app) else 0,
+        requests=lazily(partial(_show_ask, view, view.blockers()), waiting),
         allocations=lazily(show_allocation, [pod for pod in pods if pod.node]),
         applicationState=state_name(app.state),
         user=app.submission.user.name,
@@ -150,7 +155,7 @@ def show_application(status: Status, app: Application) -> ApplicationInfo:
     return sparse(ApplicationInfo, info)
 
 
-def show_allocation(pod: Pod) -> AllocationInfo:
+def show_allocation(pod: PodView) -> AllocationInfo:
     facts = pod.facts
     allocated = pod.since if pod.stage is Stage.BOUND else pod.progress.touched_at
     info = AllocationInfo(
@@ -171,7 +176,7 @@ def show_allocation(pod: Pod) -> AllocationInfo:
     return sparse(AllocationInfo, info)
 
 
-def tags(pod: Pod) -> dict[str, str]:
+def tags(pod: PodView) -> dict[str, str]:
     facts = pod.facts
     result = {f"kubernetes.io/label/{key}": value for key, value in facts.labels.items()}
     result["kubernetes.io/meta/namespace"] = facts.namespace
@@ -182,10 +187,10 @@ def tags(pod: Pod) -> dict[str, str]:
     return result
 
 
-def _show_ask(blockers: Blockers, pod: Pod) -> AskInfo:
+def _show_ask(view: ClusterView, blockers: Blockers, pod: PodView) -> AskInfo:
     facts, refusal = pod.facts, blockers.of(pod)
     told = [entry.at for entry in pod.story or () if entry.kind is Kind.POD_BLOCKED]
-    now = nanoseconds(blockers.state.now)
+    now = nanoseconds(view.now)
     info = AskInfo(
         allocationKey=facts.uid,
         allocationTags=tags(pod),
@@ -208,7 +213,7 @@ def _show_ask(blockers: Blockers, pod: Pod) -> AskInfo:
     return sparse(AskInfo, info)
 
 
-def _show_groups(gang: Gang) -> list[PlaceholderInfo]:
+def _show_groups(gang: GangView) -> list[PlaceholderInfo]:
     infos = (
         PlaceholderInfo(
             taskGroupName=group.name,

@@ -45,7 +45,7 @@ class ContainerCount(TypedDict):
 
 
 def create_router(status: Status) -> APIRouter:
-    router, state, reply = APIRouter(), status.engine.state, partial(json_reply, status.pacer)
+    router, view, reply = APIRouter(), status.engine.view, partial(json_reply, status.pacer)
     build = {
         "name": "usher",
         "buildVersion": version("kube-usher"),
@@ -74,7 +74,7 @@ def create_router(status: Status) -> APIRouter:
         ]
 
     async def partitions() -> list[PartitionInfo]:
-        return [show_partition(state, await status.summary.get(), cluster_id(), status.started)]
+        return [show_partition(view, await status.summary.get(), cluster_id(), status.started)]
 
     def application_history() -> list[ApplicationCount]:
         return [
@@ -145,23 +145,23 @@ def create_router(status: Status) -> APIRouter:
     @router.get("/debug/fullstatedump", response_model=dict[str, Any], responses=errors(503))
     async def state_dump() -> Response:
         """Written while scheduling goes on, so it is not of one instant."""
-        nodes = map(partial(show_node, state), list(state.nodes.by_name.values()))
+        nodes = map(partial(show_node, view), list(view.nodes.values()))
         return await reply(
             {
                 "timestamp": nanoseconds(time.time()),
                 "partitions": await partitions(),
                 "config": await in_a_thread(configuration.as_json, status.configuration),
                 "applications": map(
-                    partial(show_application, status), [*state.books.all_apps(), *state.books.finished_apps]
+                    partial(show_application, status), [*view.applications(), *view.finished_applications()]
                 ),
                 "appHistory": application_history(),
                 "nodes": iter([{"partitionName": PARTITION, "nodesInfo": nodes}]),
                 "clusterInfo": clusters(),
                 "containerHistory": container_history(),
-                "queues": iter([show_queue(state, state.tree.root, subtree=True)]),
+                "queues": iter([show_queue(view, view.root, subtree=True)]),
                 "rmDiagnostics": {"leading": status.leading, "health": health_report(status)},
                 "logLevel": logging.getLevelName(logging.getLogger("app").getEffectiveLevel()).lower(),
-                "placementRules": [{"partition": PARTITION, "rules": show_rules(state)}],
+                "placementRules": [{"partition": PARTITION, "rules": show_rules(view)}],
                 "eventStreams": [
                     {"Name": host, "CreatedAt": nanoseconds(at)} for host, at in status.streams.values()
                 ],

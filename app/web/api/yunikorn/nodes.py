@@ -4,9 +4,7 @@ from typing import Required
 
 from typing_extensions import TypedDict
 
-from app.core.books.state import State
-from app.core.records.pod import Pod
-from app.core.views.summary import BUCKETS, Summary
+from app.core.views import BUCKETS, ClusterView, PodView, Summary
 from app.model.cluster import NodeFacts
 from app.model.resources import Tally, total
 from app.web.api.yunikorn.applications import AllocationInfo, show_allocation, tags
@@ -56,13 +54,13 @@ class UtilizationInfo(TypedDict):
     utilizations: list[SpreadInfo]
 
 
-def show_node(state: State, node: NodeFacts) -> NodeInfo:
-    pods = state.books.on_node.get(node.name, {})
+def show_node(view: ClusterView, node: NodeFacts) -> NodeInfo:
+    pods = view.pods_on(node.name)
     foreign = [pod for pod in pods if pod.app is None]
     occupied = total(pod.facts.request for pod in foreign)
-    allocated = Tally(state.nodes.used(node.name))
+    allocated = Tally(view.used_on(node.name))
     allocated.subtract(occupied)
-    reservers = state.reservations.by_node.get(node.name, {})
+    reservers = view.reserved_on(node.name)
     info = NodeInfo(
         nodeID=node.name,
         hostName=node.labels.get("kubernetes.io/hostname", ""),
@@ -70,13 +68,13 @@ def show_node(state: State, node: NodeFacts) -> NodeInfo:
         capacity=amounts(node.capacity),
         allocated=amounts(allocated),
         occupied=amounts(occupied),
-        available=amounts(state.nodes.free(node.name)),
+        available=amounts(view.free_on(node.name)),
         utilized=percentages(allocated, node.capacity) if allocated else {},
         allocations=[show_allocation(pod) for pod in pods if pod.app and not pod.stand_in],
         foreignAllocations=[_show_foreign(pod) for pod in foreign],
         schedulable=not node.unschedulable,
         isReserved=bool(reservers),
-        reservations=[pod.facts.uid for pod in reservers if not pod.stand_in],
+        reservations=[pod.facts.uid for pod, _, _ in reservers if not pod.stand_in],
     )
     return sparse(NodeInfo, info)
 
@@ -96,7 +94,7 @@ def _show_bucket(index: int, names: list[str]) -> BucketInfo:
     return sparse(BucketInfo, info)
 
 
-def _show_foreign(pod: Pod) -> ForeignInfo:
+def _show_foreign(pod: PodView) -> ForeignInfo:
     facts = pod.facts
     info = ForeignInfo(
         allocationKey=facts.uid,

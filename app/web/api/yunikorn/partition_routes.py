@@ -9,8 +9,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, HTTPException, Query, Response
 
 from app.config.partition import QUEUE_NAME
-from app.core.records.application import Application, AppState
-from app.core.records.queue import Queue
+from app.core.views import ApplicationView, AppState, QueueView
 from app.web.api.status import Status
 from app.web.api.yunikorn import usage
 from app.web.api.yunikorn.applications import ApplicationInfo, show_application
@@ -44,31 +43,31 @@ async def _known_partition(partition: str) -> None:
 
 def create_router(status: Status) -> APIRouter:
     router = APIRouter(dependencies=[Depends(_known_partition)], responses=errors(400, 404))
-    state, reply = status.engine.state, partial(json_reply, status.pacer)
+    view, reply = status.engine.view, partial(json_reply, status.pacer)
 
-    def find_queue(path: str) -> Queue:
+    def find_queue(path: str) -> QueueView:
         if not _QUEUE_PATH.fullmatch(path):
             raise HTTPException(400, "invalid queue name: give a full path, such as root.default")
-        return found(state.tree.queues.get(path.lower()), "Queue")
+        return found(view.queues.get(path.lower()), "Queue")
 
-    async def list_applications(apps: Sequence[Application], states: set[AppState]) -> Response:
+    async def list_applications(apps: Sequence[ApplicationView], states: set[AppState]) -> Response:
         wanted = await status.pacer.run(matching(apps, lambda app: app.state in states))
         return await reply(map(partial(show_application, status), wanted))
 
-    async def one_application(app_id: str, namespace: str, fits: Callable[[Application], bool]) -> Response:
-        apps = (
-            state.books.find_app(each, app_id) for each in ([namespace] if namespace else state.books.apps)
-        )
-        oldest = min((app for app in apps if app and fits(app)), key=lambda app: app.submitted, default=None)
+    async def one_application(
+        app_id: str, namespace: str, fits: Callable[[ApplicationView], bool]
+    ) -> Response:
+        apps = [app for app in view.applications_with_id(app_id) if namespace in ("", app.namespace)]
+        oldest = min(filter(fits, apps), key=lambda app: app.submitted, default=None)
         return await reply(show_application(status, found(oldest, "Application")))
 
     @router.get("/placementrules", response_model=list[RuleInfo])
     async def placement_rules() -> Response:
-        return await reply(show_rules(state))
+        return await reply(show_rules(view))
 
     @router.get("/queues", response_model=QueueInfo)
     async def queues() -> Response:
-        return await reply(show_queue(state, state.tree.root, subtree=True))
+        return await reply(show_queue(view, view.root, subtree=True))
 
     # A queue's name may hold a slash, so the routes with a longer tail come first.
     @router.get("/queue/{queue:path}/application/{application:path}", response_model=ApplicationInfo)
@@ -88,21 +87,20 @@ def create_router(status: Status) -> APIRouter:
 
     @router.get("/queue/{queue:path}", response_model=QueueInfo)
     async def queue(queue: str, subtree: str | None = None) -> Response:
-        return await reply(show_queue(state, find_queue(queue), subtree=subtree is not None))
+        return await reply(show_queue(view, find_queue(queue), subtree=subtree is not None))
 
     @router.get("/applications/{state}", response_model=list[ApplicationInfo])
     async def applications(state: str, wanted: StatusFilter = "") -> Response:
-        core = status.engine.state
         match state.lower():
             case "active":
-                return await list_applications(core.books.all_apps(), _active_states(wanted))
+                return await list_applications(view.applications(), _active_states(wanted))
             case "rejected":
                 return await list_applications(
-                    [*core.books.all_apps(), *core.books.finished_apps], {AppState.REJECTED}
+                    [*view.applications(), *view.finished_applications()], {AppState.REJECTED}
                 )
             case "completed":
                 return await list_applications(
-                    [*core.books.finished_apps], {AppState.COMPLETED, AppState.FAILED}
+                    view.finished_applications(), {AppState.COMPLETED, AppState.FAILED}
                 )
         raise HTTPException(400, "the state must be one of active, rejected, completed")
 
@@ -112,11 +110,11 @@ def create_router(status: Status) -> APIRouter:
 
     @router.get("/nodes", response_model=list[NodeInfo])
     async def nodes() -> Response:
-        return await reply(map(partial(show_node, state), list(state.nodes.by_name.values())))
+        return await reply(map(partial(show_node, view), list(view.nodes.values())))
 
     @router.get("/node/{node}", response_model=NodeInfo)
     async def node(node: str) -> Response:
-        return await reply(show_node(state, found(state.nodes.by_name.get(node), "Node")))
+        return await reply(show_node(view, found(view.nodes.get(node), "Node")))
 
     return router
 
@@ -124,26 +122,26 @@ def create_router(status: Status) -> APIRouter:
 def create_usage_router(status: Status) -> APIRouter:
     """As in YuniKorn, these take any partition name."""
     router = APIRouter(responses=errors(400, 404))
-    state, run, reply = status.engine.state, status.pacer.run, partial(json_reply, status.pacer)
+    view, run, reply = status.engine.view, status.pacer.run, partial(json_reply, status.pacer)
 
     @router.get("/users", response_model=list[usage.UserInfo])
     async def users(partition: str) -> Response:
-        return await reply(starmap(usage.show_user, (await run(usage.add_up(state, "user"))).items()))
+        return await reply(starmap(usage.show_user, (await run(view.usage_by("user"))).items()))
 
     @router.get("/user/{user:path}", response_model=usage.UserInfo)
     async def user(partition: str, user: str) -> Response:
         _check_name(user, "user")
-        usages = await run(usage.add_up(state, "user"))
+        usages = await run(view.usage_by("user"))
         return await reply(usage.show_user(user, found(usages.get(user), "User")))
 
     @router.get("/groups", response_model=list[usage.GroupInfo])
     async def groups(partition: str) -> Response:
-        return await reply(starmap(usage.show_group, (await run(usage.add_up(state, "group"))).items()))
+        return await reply(starmap(usage.show_group, (await run(view.usage_by("group"))).items()))
 
     @router.get("/group/{group:path}", response_model=usage.GroupInfo)
     async def group(partition: str, group: str) -> Response:
         _check_name(group, "group")
-        usages = await run(usage.add_up(state, "group"))
+        usages = await run(view.usage_by("group"))
         return await reply(usage.show_group(group, found(usages.get(group), "Group")))
 
     return router

@@ -8,10 +8,7 @@ from typing import Required
 from typing_extensions import TypedDict
 
 from app.config.partition import PlacementRule, RuleFilter
-from app.core.books.state import State
-from app.core.records.queue import LOWEST_PRIORITY, Queue
-from app.core.views.summary import Summary
-from app.model.resources import Resources, tightest
+from app.core.views import LOWEST_PRIORITY, ClusterView, QueueView, Summary
 from app.web.api.yunikorn.applications import state_name
 from app.web.http.replies import lazily
 from app.web.observers.units import (
@@ -104,16 +101,8 @@ class RuleInfo(TypedDict, total=False):
     parentRule: "RuleInfo"
 
 
-def own_max(state: State, queue: Queue) -> Resources:
-    return queue.max if queue.parent else state.nodes.capacity
-
-
-def show_queue(state: State, queue: Queue, *, subtree: bool) -> QueueInfo:
-    properties, limit = queue.allowance.properties, own_max(state, queue)
-    headroom = tightest(
-        {name: amount - each.used.get(name, 0) for name, amount in own_max(state, each).items()}
-        for each in queue.lineage
-    )
+def show_queue(view: ClusterView, queue: QueueView, *, subtree: bool) -> QueueInfo:
+    properties, limit = queue.allowance.properties, view.max_of(queue)
     children = queue.children.values()
     info = QueueInfo(
         queuename=queue.path,
@@ -124,13 +113,13 @@ def show_queue(state: State, queue: Queue, *, subtree: bool) -> QueueInfo:
         guaranteedResource=amounts(queue.guaranteed),
         allocatedResource=amounts(queue.used),
         preemptingResource=amounts(queue.leaving),
-        headroom=amounts(headroom),
+        headroom=amounts(view.headroom(queue)),
         isLeaf=queue.is_leaf,
         isManaged=not queue.dynamic,
         properties=dict(properties.written),
         parent=queue.parent.path if queue.parent else "",
         template=_show_template(queue),
-        children=lazily(partial(show_queue, state, subtree=True), children) if subtree else (),
+        children=lazily(partial(show_queue, view, subtree=True), children) if subtree else (),
         childNames=[child.path for child in children],
         absUsedCapacity=percentages(queue.used, limit) if queue.used else {},
         maxRunningApps=queue.max_applications,
@@ -149,8 +138,8 @@ def show_queue(state: State, queue: Queue, *, subtree: bool) -> QueueInfo:
     return sparse(QueueInfo, info)
 
 
-def show_partition(state: State, summary: Summary, cluster_id: str, started: float) -> PartitionInfo:
-    capacity, used, sorting = state.nodes.capacity, state.tree.root.used, state.partition.node_sorting
+def show_partition(view: ClusterView, summary: Summary, cluster_id: str, started: float) -> PartitionInfo:
+    capacity, used, sorting = view.capacity, view.root.used, view.partition.node_sorting
     applications: Counter[str] = Counter()
     for app_state, number in summary.app_states.items():
         applications[state_name(app_state)] += number
@@ -165,9 +154,9 @@ def show_partition(state: State, summary: Summary, cluster_id: str, started: flo
             type="binpacking" if sorting.binpacking else "fair",
             resourceWeights={resource_name(name): weight for name, weight in sorting.weights.items()},
         ),
-        preemptionEnabled=state.partition.preemption_enabled,
-        quotaPreemptionEnabled=state.partition.quota_preemption_enabled,
-        totalNodes=len(state.nodes.by_name),
+        preemptionEnabled=view.partition.preemption_enabled,
+        quotaPreemptionEnabled=view.partition.quota_preemption_enabled,
+        totalNodes=len(view.nodes),
         applications={**applications, "total": applications.total()},
         totalContainers=summary.running,
         state="Active",
@@ -176,12 +165,12 @@ def show_partition(state: State, summary: Summary, cluster_id: str, started: flo
     return sparse(PartitionInfo, info)
 
 
-def show_rules(state: State) -> list[RuleInfo]:
+def show_rules(view: ClusterView) -> list[RuleInfo]:
     recovery = RuleInfo(name="recovery", parameters={"queue": "root.@recovery@"})
-    return [*map(_show_rule, state.partition.rules), recovery]
+    return [*map(_show_rule, view.partition.rules), recovery]
 
 
-def _show_template(queue: Queue) -> TemplateInfo:
+def _show_template(queue: QueueView) -> TemplateInfo:
     template = queue.config.template
     if template is None or queue.is_leaf:
         return {}

@@ -1,0 +1,158 @@
+"""`engine.view`: every lookup and question that a reader has."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Final, Literal, NamedTuple, cast
+
+from app.config.partition import Partition
+from app.core.base.jobs import Sliced
+from app.core.books.state import State
+from app.core.records.application import Application
+from app.core.records.pod import Pod
+from app.core.views.explain import Blockers, why_waiting
+from app.core.views.gangs import GangStanding, gang_standing
+from app.core.views.place_in_line import Line, place_in_line, remedies
+from app.core.views.records import ApplicationView, PodView, QueueView, ReservationView
+from app.core.views.snapshot import snapshot
+from app.core.views.summary import Summary, summarise
+from app.core.views.usage import OwnerUsage, usage_by
+from app.model.cluster import NamespaceFacts, NodeFacts
+from app.model.refusals import Refusal
+from app.model.resources import Resources, tightest
+from app.model.snapshot import Record
+
+_PIECE = 500
+
+
+class ReservedSeat(NamedTuple):
+    pod: PodView
+    node: str
+    reservation: ReservationView
+
+
+class ClusterView:
+    """Mappings and records are live, and lists are copies. The state may change wherever `Sliced` yields."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self.scheduler_names: Final[Collection[str]] = state.options.scheduler_names
+        self.capacity: Final[Resources] = state.nodes.capacity
+        self.nodes: Final[Mapping[str, NodeFacts]] = state.nodes.by_name
+        self.namespaces: Final[Mapping[str, NamespaceFacts]] = state.cluster.namespaces
+        self.root: Final[QueueView] = state.tree.root
+        self.queues: Final[Mapping[str, QueueView]] = state.tree.queues  # by path, parents first
+        self.pods: Final[Mapping[str, PodView]] = state.books.pods  # by UID
+        self.unbound: Final[Collection[PodView]] = state.books.unbound
+
+    # The whole
+
+    @property
+    def now(self) -> float:
+        return self._state.now
+
+    @property
+    def leading(self) -> bool:
+        return self._state.status.leading
+
+    @property
+    def partition(self) -> Partition:
+        return self._state.partition
+
+    def summarise(self) -> Sliced[Summary]:
+        return summarise(self._state)
+
+    def snapshot(self, configuration: str, now: float) -> Iterator[Record]:
+        return snapshot(self._state, configuration, now)
+
+    # Queues
+
+    def max_of(self, queue: QueueView) -> Resources:
+        """Its own max, which for root is the cluster's capacity."""
+        return queue.max if queue.parent else self.capacity
+
+    def headroom(self, queue: QueueView) -> Resources:
+        """What is left under the tightest max from the queue up. It may be negative."""
+        return tightest(
+            {name: amount - each.used.get(name, 0) for name, amount in self.max_of(each).items()}
+            for each in queue.lineage
+        )
+
+    def usage_by(self, kind: Literal["user", "group"]) -> Sliced[dict[str, OwnerUsage]]:
+        return usage_by(self._state, kind)
+
+    # Applications
+
+    def applications(self) -> list[ApplicationView]:
+        """Those that have not finished."""
+        return [*self._state.books.all_apps()]
+
+    def finished_applications(self) -> list[ApplicationView]:
+        """The latest `FINISHED_APPLICATIONS`, oldest first."""
+        return [*self._state.books.finished_apps]
+
+    def find_application(self, namespace: str, app_id: str) -> ApplicationView | None:
+        return self._state.books.find_app(namespace, app_id)
+
+    def applications_with_id(self, app_id: str) -> list[ApplicationView]:
+        """At most one from each namespace."""
+        return [apps[app_id] for apps in self._state.books.apps.values() if app_id in apps]
+
+    def has_finished(self, app: ApplicationView) -> bool:
+        return self.find_application(app.namespace, app.id) is not app
+
+    def gang_standing(self, app: ApplicationView) -> GangStanding | None:
+        return gang_standing(cast(Application, app))
+
+    # Pods
+
+    def find_pod(self, namespace: str, name: str) -> Sliced[PodView | None]:
+        """A search, as pods are kept by UID. The unbound come first: people ask about those."""
+        for pods in (self.unbound, self.pods.values()):
+            for index, pod in enumerate(list(pods), 1):
+                if pod.facts.name == name and pod.facts.namespace == namespace and not pod.gone:
+                    return pod
+                if index % _PIECE == 0:
+                    yield
+        return None
+
+    def why_waiting(self, pod: PodView) -> Refusal | None:
+        return why_waiting(self._state, cast(Pod, pod))
+
+    def blockers(self) -> Blockers:
+        """It remembers its answers, so take a new one for each reply."""
+        return Blockers(self._state)
+
+    def place_in_line(self, pod: PodView) -> Sliced[Line | None]:
+        return place_in_line(cast(Pod, pod))
+
+    def remedies(self, pod: PodView, refusal: Refusal) -> list[str]:
+        return remedies(self._state, cast(Pod, pod), refusal)
+
+    def reserved_node(self, pod: PodView) -> str:
+        record = cast(Pod, pod)
+        return record.ask.reservation.seats.get(record, "") if record.ask and record.ask.reservation else ""
+
+    # Nodes
+
+    def used_on(self, node: str) -> Resources:
+        return self._state.nodes.used(node)
+
+    def free_on(self, node: str) -> Resources:
+        """It may be negative."""
+        return self._state.nodes.free(node)
+
+    def pods_on(self, node: str) -> Collection[PodView]:
+        """Bound or held, stand-ins too."""
+        return self._state.books.on_node.get(node, {})
+
+    def reserved_on(self, node: str) -> list[ReservedSeat]:
+        seats = self._state.reservations.by_node.get(node, {})
+        return [ReservedSeat(pod, node, reservation) for pod, reservation in seats.items()]
+
+    def reserved_seats(self) -> list[ReservedSeat]:
+        return [seat for node in self._state.reservations.by_node for seat in self.reserved_on(node)]
+
+    def count_reserved_seats(self) -> int:
+        return sum(map(len, self._state.reservations.by_node.values()))
+
+    def nodes_held_or_reserved(self) -> set[str]:
+        return self._state.books.held_on.keys() | self._state.reservations.by_node.keys()
