@@ -25,6 +25,7 @@ from app.model.pod import PodFacts
 from app.service.options import Options, StartupError
 from app.service.sources import ConfigMapSource, Source
 from app.web.api.status import Status
+from app.web.http.acceptor import FileShare
 from app.web.http.listener import Address, Listener
 from app.web.webhooks.admission import AdmissionWebhook
 
@@ -57,7 +58,7 @@ class AdmissionService:
                 self._mounted = MountedCertificate(self._certificate, options.admission_cert_dir)
             except CertificateError as error:
                 raise StartupError(str(error)) from error
-        self._listener = Listener(address, self._certificate.context)
+        self._listener = Listener(address, self._certificate.context, FileShare.ADMISSION)
 
     def jobs(self, client: Client, status: Status, source: Source) -> dict[str, Coroutine[Any, Any, None]]:
         options = self._options

@@ -8,9 +8,10 @@ import logging
 import time
 from collections.abc import Callable
 
+from starlette.types import ASGIApp, Receive, Scope, Send
+
 from app.kube.inbox import Inbox
 from app.web.api.status import Status
-from app.web.http.calls import Answer, Call, Reply
 
 log = logging.getLogger(__name__)
 
@@ -57,21 +58,21 @@ class Leadership:
             await asyncio.sleep(_TICK_SECONDS)
 
 
-def after_taking_over(answer: Answer, status: Status) -> Answer:
+def after_taking_over(extender: ASGIApp, status: Status) -> ASGIApp:
     """A scheduler that calls has the Lease, so this replica is about to act. A refusal costs a backoff."""
 
     first_refusal = 0.0
 
-    async def wait_then_answer(call: Call) -> Reply:
+    async def wait_then_answer(scope: Scope, receive: Receive, send: Send) -> None:
         nonlocal first_refusal
         for _ in range(_TAKE_OVER_POLLS):
-            if status.engine.acting or not call.path.endswith(b"/filter"):
+            if status.engine.acting or scope["path"] != "/filter":
                 break
             await asyncio.sleep(_POLL_SECONDS)
         else:
             first_refusal = first_refusal or time.monotonic()
             if status.engine.ready or time.monotonic() < first_refusal + _YIELD_WHILE_STARTING:
                 status.turned_scheduler_away = time.monotonic()
-        return await answer(call)
+        await extender(scope, receive, send)
 
     return wait_then_answer

@@ -34,9 +34,10 @@ from app.service.sources import ConfigMapSource, FileSource, Source, Unusable
 from app.service.supervisor import Supervisor
 from app.web.api.routes import create_api
 from app.web.api.status import Status
+from app.web.http.acceptor import FileShare, raise_file_limit
 from app.web.http.auth import RequireToken
 from app.web.http.listener import Listener
-from app.web.webhooks.extender import Extender
+from app.web.webhooks.extender import create_extender
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +46,7 @@ _UNLIMITED = 0  # connections for watches, of which there is a fixed number
 
 async def serve(options: Options) -> None:
     """Run until SIGTERM or SIGINT."""
+    raise_file_limit()
     service = Service(options)
     running = asyncio.create_task(service.run())
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -60,8 +62,8 @@ async def serve(options: Options) -> None:
 class Service:
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._extender = Listener(options.extender_address, options.extender_tls)
-        self._api = Listener(options.api_address, options.api_tls)
+        self._extender = Listener(options.extender_address, options.extender_tls, FileShare.EXTENDER)
+        self._api = Listener(options.api_address, options.api_tls, FileShare.API)
         self._admission = options.admission_address and AdmissionService(options, options.admission_address)
         self._tasks = Supervisor()
         self._client: Client | None = None
@@ -133,9 +135,9 @@ class Service:
             api = RequireToken(api, TokenAuthorizer(client.pool(4)).judge)
 
         extender = after_taking_over(
-            Extender(driver, pods.decode, status.tallies.observe_webhook).answer, status
+            create_extender(driver, pods.decode, status.tallies.observe_webhook), status
         )
-        start("the extender", self._extender.serve_calls(extender))
+        start("the extender", self._extender.serve(extender))
         start("the API listener", self._api.serve(api))
         start("allocation", driver.run())
         start("the check of leadership", leadership.run())

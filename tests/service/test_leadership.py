@@ -8,8 +8,9 @@ from app.kube.watch import SILENCE_SECONDS, WatchHealth
 from app.service.leadership import Leadership, after_taking_over
 from app.service.supervisor import Supervisor
 from app.web.api.routes import create_api
-from app.web.http.calls import Call
 from tests.fakes import until
+
+FILTER = {"path": "/filter"}
 
 
 def test_the_core_hears_of_a_stale_view_before_it_leads_and_of_each_change_once(status, driver):
@@ -57,11 +58,11 @@ async def test_a_filter_call_waits_for_a_take_over_but_not_for_ever(status, monk
 
     patient, status.engine.acting = after_taking_over(extender, status), False
     asyncio.get_running_loop().call_later(0.05, setattr, status.engine, "acting", True)
-    await patient(Call(b"POST", b"/filter", b""))
+    await patient(FILTER, None, None)
     assert status.why_scheduler_should_yield() == ""
     status.engine.acting = False
     monkeypatch.setattr("app.service.leadership._TAKE_OVER_POLLS", 2)
-    await patient(Call(b"POST", b"/filter", b""))
+    await patient(FILTER, None, None)
     assert answered == [True, False]
     assert status.why_scheduler_should_yield().endswith("cannot act: it cannot confirm the Lease")
     status.turned_scheduler_away -= 10
@@ -70,15 +71,15 @@ async def test_a_filter_call_waits_for_a_take_over_but_not_for_ever(status, monk
 
 @pytest.mark.anyio
 async def test_a_slow_start_costs_the_scheduler_its_lease_only_once(status, monkeypatch):
-    async def extender(_):
+    async def extender(*_):
         pass
 
     monkeypatch.setattr("app.service.leadership._TAKE_OVER_POLLS", 1)
     status.engine.acting = status.engine.ready = False
-    patient, call = after_taking_over(extender, status), Call(b"POST", b"/filter", b"")
-    await patient(call)
+    patient = after_taking_over(extender, status)
+    await patient(FILTER, None, None)
     assert status.why_scheduler_should_yield().endswith("still rebuilding the queues")
     monkeypatch.setattr("app.service.leadership._YIELD_WHILE_STARTING", 0)
     status.turned_scheduler_away -= 10
-    await patient(call)
+    await patient(FILTER, None, None)
     assert status.why_scheduler_should_yield() == ""

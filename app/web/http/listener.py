@@ -15,7 +15,8 @@ from typing import NamedTuple
 import uvicorn
 from starlette.types import ASGIApp
 
-from app.web.http.calls import MAX_HEAD_BYTES, Answer, Connection
+from app.web.http.acceptor import Acceptor, FileShare
+from app.web.http.protocol import Connection
 
 log = logging.getLogger(__name__)
 
@@ -96,38 +97,24 @@ class _Server(uvicorn.Server):
 
 
 class Listener:
-    def __init__(self, address: Address, tls: ssl.SSLContext | None = None) -> None:
+    def __init__(
+        self, address: Address, tls: ssl.SSLContext | None = None, share: FileShare = FileShare.API
+    ) -> None:
         family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
         try:
-            self._socket = socket.create_server(address, family=family)
+            self._socket = socket.create_server(address, family=family, backlog=_BACKLOG)
         except OSError as error:
             cause = str(error.strerror).partition(" (while")[0]
             raise ListenError(f"cannot listen on {address}: {cause}") from error
         self.address = Address(address.host, self._socket.getsockname()[1])
         self._tls = tls
-
-    async def serve_calls(self, answer: Answer) -> None:
-        """Answer the scheduler until cancelled."""
-        connections: set[Connection] = set()
-        server = await asyncio.get_running_loop().create_server(
-            partial(Connection, answer, connections), sock=self._socket, ssl=self._tls, backlog=_BACKLOG
-        )
-        try:
-            await asyncio.Future()
-        finally:
-            server.close()
-            if answering := [each.answering for each in connections if each.answering]:
-                await asyncio.wait(answering, timeout=_PARTING_SECONDS)
-            for connection in list(connections):
-                connection.transport.close()
+        self._share = share
 
     async def serve(self, app: ASGIApp) -> None:
         """Answer requests until cancelled."""
-        tls = self._tls
         config = uvicorn.Config(
             app,
-            http="h11",  # with httptools, uvicorn sets no limit on headers
-            h11_max_incomplete_event_size=MAX_HEAD_BYTES,
+            http=Connection,
             ws="none",
             lifespan="off",
             interface="asgi3",
@@ -138,12 +125,18 @@ class Listener:
             date_header=False,
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=_PARTING_SECONDS,
-            ssl_context_factory=(lambda *_: tls) if tls else None,
         )
+        config.load()
         server = _Server(config)
+        connect = partial(Connection, config, server.server_state, {})
+        acceptor = Acceptor(self._socket, self._tls, connect, self._share)
         try:
-            await server.serve([self._socket])
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(server.serve(sockets=[]))  # the acceptor brings it the connections
+                tasks.create_task(acceptor.accept())
+                tasks.create_task(acceptor.drop_stalled())
         finally:
+            self._socket.close()
             if server.started:
                 await server.shutdown()
-            self._socket.close()
+            await acceptor.drop_all()

@@ -1,6 +1,6 @@
 """The admission listener: AdmissionReviews in, verdicts and JSON patches out.
 
-Every new pod in the cluster waits for this, so like the extender it is a bare ASGI application.
+Every new pod in the cluster waits for this, so it is a bare ASGI application.
 """
 
 import base64

@@ -1,7 +1,7 @@
 """The four webhooks of kube-scheduler's extender protocol.
 
 The scheduler calls filter for one pod at a time and waits, so every microsecond here comes off the whole
-cluster's throughput. That is why no web framework stands in between.
+cluster's throughput. That is why the routes are plain: bytes in and out, with no models or dependencies.
 
 A request is checked whole before the core hears of it, so a malformed one changes nothing.
 """
@@ -9,22 +9,24 @@ A request is checked whole before the core hears of it, so a malformed one chang
 import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 import orjson
+from fastapi import FastAPI, Request, Response
 
 from app.model import names
 from app.model.pod import PodFacts
 from app.model.refusals import NotActing, Refusal
 from app.model.wording import describe
-from app.web.http.calls import Call, Reply, error_reply
-from app.web.http.plumbing import Rejected
+from app.web.http.plumbing import Rejected, read_body
 
 if TYPE_CHECKING:
     from app.core.run.webhooks import Verdict
 
 log = logging.getLogger(__name__)
 
+MAX_BODY_BYTES = 256 * 2**20  # 5,000 whole Node objects of 50 KiB each
 
 Json = dict[str, Any]
 
@@ -36,44 +38,62 @@ class Webhooks(Protocol):
     def preempt(self, pod: PodFacts, proposals: Mapping[str, Sequence[str]]) -> dict[str, list[str]]: ...
 
 
-class Extender:
-    def __init__(
-        self,
-        webhooks: Webhooks,
-        decode_pod: Callable[[Json], PodFacts],
-        observe: Callable[[str, float], None],
-    ) -> None:
-        """`observe` is given each call's verb and its duration in seconds."""
-        self._webhooks = webhooks
-        self._decode_pod = decode_pod
-        self._observe = observe
-        self._verbs: dict[str, Callable[[Json], Awaitable[object]]] = {
-            "filter": self._filter,
-            "prioritize": self._prioritize,
-            "bind": self._bind,
-            "preempt": self._preempt,
-        }
+def create_extender(
+    webhooks: Webhooks, decode_pod: Callable[[Json], PodFacts], observe: Callable[[str, float], None]
+) -> FastAPI:
+    """`observe` is given each call's verb and its duration in seconds."""
 
-    async def answer(self, call: Call) -> Reply:
-        started = time.perf_counter()
-        verb = call.path.strip(b"/").decode("latin-1")
+    async def answer(verb: str, handle: Callable[[Json], Awaitable[object]], request: Request) -> Response:
         try:
-            if verb not in self._verbs:
-                raise Rejected("the webhooks are /filter, /prioritize, /bind and /preempt", 404)
-            if call.method != b"POST":
-                raise Rejected("the webhooks take POST only", 405)
-            return Reply(200, orjson.dumps(await self._verbs[verb](_parse(call.body))))
+            body = await read_body(request.scope, request.receive, MAX_BODY_BYTES)
         except Rejected as error:
-            log.warning("refused a webhook request", extra={"verb": verb[:40], "problem": str(error)})
-            return error_reply(error.status, str(error))
+            return _refuse(request, error)
+        started = time.perf_counter()
+        try:
+            return _reply(await handle(_parse(body)))
+        except Rejected as error:
+            return _refuse(request, error)
         except Exception:
             log.exception("a webhook failed", extra={"verb": verb})
-            return error_reply(500, "internal error; see its log")
+            return _reply({"Error": names.REFUSAL_PREFIX + "internal error; see its log"}, 500)
         finally:
-            if verb in self._verbs:
-                self._observe(verb, time.perf_counter() - started)
+            observe(verb, time.perf_counter() - started)
 
-    async def _filter(self, request: Json) -> Json:
+    app, verbs = FastAPI(openapi_url=None), _Verbs(webhooks, decode_pod)
+    app.add_route("/filter", partial(answer, "filter", verbs.filter), ["POST"])
+    app.add_route("/bind", partial(answer, "bind", verbs.bind), ["POST"])
+    app.add_route("/prioritize", partial(answer, "prioritize", verbs.prioritize), ["POST"])
+    app.add_route("/preempt", partial(answer, "preempt", verbs.preempt), ["POST"])
+
+    @app.exception_handler(404)
+    async def no_such_webhook(request: Request, _: Exception) -> Response:
+        return _refuse(request, Rejected("the webhooks are /filter, /prioritize, /bind and /preempt", 404))
+
+    @app.exception_handler(405)
+    async def not_a_post(request: Request, _: Exception) -> Response:
+        return _refuse(request, Rejected("the webhooks take POST only", 405))
+
+    return app
+
+
+def _reply(document: object, status: int = 200) -> Response:
+    return Response(orjson.dumps(document), status, media_type="application/json")
+
+
+def _refuse(request: Request, error: Rejected) -> Response:
+    verb = request.scope["path"].strip("/")[:40]
+    log.warning("refused a webhook request", extra={"verb": verb, "problem": str(error)})
+    return _reply({"Error": names.REFUSAL_PREFIX + str(error)}, error.status)
+
+
+class _Verbs:
+    """Each takes a request as the scheduler writes it, and gives the reply as the scheduler reads it."""
+
+    def __init__(self, webhooks: Webhooks, decode_pod: Callable[[Json], PodFacts]) -> None:
+        self._webhooks = webhooks
+        self._decode_pod = decode_pod
+
+    async def filter(self, request: Json) -> Json:
         offered, objects = _offered(request)
         pod = self._pod(request)
         passed: Sequence[str] = ()
@@ -91,16 +111,16 @@ class Extender:
             reply["Nodes"] = {"items": [objects[name] for name in passed]}
         return reply
 
-    async def _prioritize(self, request: Json) -> list[Json]:
+    async def prioritize(self, request: Json) -> list[Json]:
         offered, _ = _offered(request)
         scores = self._webhooks.prioritize(self._pod(request), offered)
         return [{"Host": name, "Score": score} for name, score in zip(offered, scores, strict=True)]
 
-    async def _bind(self, request: Json) -> Json:
+    async def bind(self, request: Json) -> Json:
         refusal = await self._webhooks.bind(_text(request, "PodUID"), _text(request, "Node"))
         return {"Error": "" if refusal is None else _words(refusal)}
 
-    async def _preempt(self, request: Json) -> Json:
+    async def preempt(self, request: Json) -> Json:
         proposals, violations = _proposals(request)
         approved = self._webhooks.preempt(self._pod(request), proposals)
         return {
@@ -122,7 +142,7 @@ class Extender:
             raise Rejected(f"the Pod cannot be read: {error}") from error
 
 
-def _parse(body: bytearray) -> Json:
+def _parse(body: bytes) -> Json:
     try:
         request = orjson.loads(body)
     except orjson.JSONDecodeError as error:

@@ -8,6 +8,7 @@ from starlette.responses import Response
 from app.sandbox.credentials import write_certificate
 from app.web.http import listener as listening
 from app.web.http.listener import Address, Listener, ListenError, server_tls
+from app.web.http.protocol import MAX_HEAD_BYTES
 from tests.fakes import running
 
 
@@ -71,6 +72,6 @@ async def test_a_head_that_never_ends_is_refused():
     listener = Listener(Address("127.0.0.1", 0))
     async with running(listener.serve(Response())):
         reader, writer = await asyncio.open_connection(*listener.address)
-        writer.write(b"GET / HTTP/1.1\r\nHost: x\r\nLong: " + b"x" * listening.MAX_HEAD_BYTES)
+        writer.write(b"GET / HTTP/1.1\r\nHost: x\r\nLong: " + b"x" * MAX_HEAD_BYTES)
         assert (await asyncio.wait_for(reader.readline(), 20)).startswith(b"HTTP/1.1 400")
         writer.close()

@@ -11,9 +11,9 @@ import pytest
 from app.kube.decode import decode_pod
 from app.model.refusals import BindFailed, NotActing, RoomKept
 from app.model.wording import describe
-from app.web.http import calls
 from app.web.http.listener import Address, Listener
-from app.web.webhooks.extender import Extender
+from app.web.http.protocol import MAX_HEAD_BYTES
+from app.web.webhooks import extender
 from tests.fakes import pod_object, running
 from tests.kube.decode.test_fuzz import ODD_VALUES, paths, replaced
 
@@ -60,11 +60,11 @@ def core():
 @pytest.fixture
 async def http(core):
     listener = Listener(Address("127.0.0.1", 0))
-    app = Extender(core, decode_pod, lambda verb, seconds: core.timed.append(verb))
+    app = extender.create_extender(core, decode_pod, lambda verb, seconds: core.timed.append(verb))
     client = httpx.AsyncClient(
         base_url=f"http://{listener.address}", trust_env=False, verify=False, timeout=30
     )
-    async with running(listener.serve_calls(app.answer)), client:
+    async with running(listener.serve(app)), client:
         yield client
 
 
@@ -115,8 +115,9 @@ async def test_a_malformed_request_is_explained_and_never_reaches_the_core(http,
         )
         assert response.status_code == 400
         assert problem in response.json()["Error"]
-    assert (await http.get("/filter")).status_code == 405
-    assert (await http.post("/other")).status_code == 404
+    for response, status in [(await http.get("/filter"), 405), (await http.post("/other"), 404)]:
+        assert response.status_code == status
+        assert response.json()["Error"].startswith("Usher: the webhooks")
     assert core.asked == 0
 
 
@@ -125,7 +126,7 @@ async def test_the_size_limit_holds_whether_or_not_the_length_is_declared(http, 
         for _ in range(3):
             yield b" " * 50
 
-    monkeypatch.setattr(calls, "MAX_BODY_BYTES", 100)
+    monkeypatch.setattr(extender, "MAX_BODY_BYTES", 100)
     for content in (b" " * 101, chunks()):
         response = await http.post("/filter", content=content)
         assert response.status_code == 413
@@ -182,8 +183,8 @@ BIND = b'POST /bind HTTP/1.1\r\ncontent-length: 28\r\n\r\n{"PodUID":"u","Node":"
 @pytest.mark.parametrize(
     ("sent", "problem"),
     [
-        (b"\x16\x03\x01 a TLS handshake", b"not a plain HTTP request"),
-        (b"POST /bind HTTP/1.1\r\nLong: " + b"x" * calls.MAX_HEAD_BYTES, b"the headers pass the limit"),
+        (b"\x16\x03\x01 a TLS handshake", b"Invalid HTTP request"),
+        (b"POST /bind HTTP/1.1\r\nLong: " + b"x" * MAX_HEAD_BYTES, b"the headers pass the limit"),
         (BIND + BIND, b"not answered yet"),
     ],
     ids=["no-http", "endless-head", "pipelined"],
