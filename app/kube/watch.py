@@ -9,7 +9,7 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Hashable, Mapping
+from collections.abc import Container, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
@@ -95,12 +95,15 @@ class Watch(Generic[Key]):
         finally:
             self._hurried -= 1
 
-    async def run(self) -> None:
+    async def run(self, ends_on: Container[int] = ()) -> None:
+        """Raises `ApiError` for a status in `ends_on`, and outlasts any other."""
         while True:
             try:
                 await (self._follow_until_hurried() if self._version else self._list())
             except ApiError as error:
                 self.health.broken = True
+                if error.status in ends_on:
+                    raise
                 if error.status == 410:
                     self._version = ""
                 await self._pause_after(error)

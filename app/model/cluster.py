@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from app.model.constraints import NodeTerm, Selector, Taint
 from app.model.resources import Resources
@@ -68,6 +69,25 @@ class VolumeFacts:
     node_affinity: tuple[NodeTerm, ...] | None = None
 
 
+UnreadableCause = Literal["not read yet", "forbidden", "not installed"]
+
+
+@dataclass(frozen=True, slots=True)
+class UnreadableKind:
+    """Seen while Usher lacks the objects of an optional kind, and gone once it has them all."""
+
+    name: str  # as kubectl takes it: `csinodes.storage.k8s.io`
+    cause: UnreadableCause
+    as_of: float = 0.0  # when the look that showed this began; it is seen again after each look
+
+
 ClusterFacts = (
-    NodeFacts | NamespaceFacts | PriorityClassFacts | DaemonSetFacts | BudgetFacts | ClaimFacts | VolumeFacts
+    UnreadableKind
+    | NodeFacts
+    | NamespaceFacts
+    | PriorityClassFacts
+    | DaemonSetFacts
+    | BudgetFacts
+    | ClaimFacts
+    | VolumeFacts
 )

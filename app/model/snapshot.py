@@ -52,6 +52,7 @@ KINDS: Mapping[str, type[Record]] = {
     "budget": cluster.BudgetFacts,
     "claim": cluster.ClaimFacts,
     "volume": cluster.VolumeFacts,
+    "unreadable": cluster.UnreadableKind,
     "pod": PodFacts,
     "bound": Bound,
     "end": End,

@@ -20,6 +20,7 @@ from app.kube.decode import decode_node
 from app.kube.events import ObjectReference
 from app.kube.lease import LeaseFollower
 from app.kube.mirrors import FactsMirror, PodMirror, cluster_watches
+from app.kube.optional import OPTIONAL_KINDS, OptionalWatch
 from app.kube.writer import Writer
 from app.service.admission import AdmissionService
 from app.service.driver import Driver
@@ -126,7 +127,11 @@ class Service:
         )
         pods = PodMirror(driver)
         nodes = FactsMirror(driver, decode_node)
-        watches = cluster_watches(client.pool(_UNLIMITED), driver, pods, nodes)
+        watching = client.pool(_UNLIMITED)
+        watches = cluster_watches(watching, driver, pods, nodes)
+        status.optional_watches = optional = [
+            OptionalWatch(watching, driver, kind) for kind in OPTIONAL_KINDS
+        ]
         barrier: WatchBarrier = WatchBarrier(driver, watches[:2])
         status.watches = [watch.health for watch in (*watches, *source.watches)]
 
@@ -158,10 +163,14 @@ class Service:
             start("the Lease follower", lease.run(watches[0].catch_up, leadership.leads))
         for watch in watches:
             start(f"the watch on {watch.health.name}", watch.run())
+        for each in optional:
+            start(f"the watch on {each.health.name}", each.run())
         log.info("listening", extra={"extender": str(self._extender.address), "api": str(self._api.address)})
 
         for watch in watches:
             await watch.listed.wait()
+        for each in optional:
+            await each.first_answer()
         leadership.stale()
         driver.tell(engine.synced)
         log.info("listed the cluster", extra={"pods": len(pods.pods)})

@@ -15,7 +15,7 @@ from app.core.records.asks import Ask, Reservation
 from app.core.records.budgets import Budgets
 from app.core.records.pod import Pod
 from app.core.records.queue import Queue
-from app.model.cluster import DaemonSetFacts, NamespaceFacts, PriorityClassFacts
+from app.model.cluster import DaemonSetFacts, NamespaceFacts, PriorityClassFacts, UnreadableKind
 from app.model.counts import Counts, Groups
 
 FINISHED_APPLICATIONS = 5_000
@@ -50,6 +50,7 @@ class ClusterObjects:
         default_factory=Groups
     )  # by the UID of the DaemonSet that they name
     budgets: Budgets = field(default_factory=Budgets)
+    unreadable: dict[str, UnreadableKind] = field(default_factory=dict)  # optional kinds that are off
 
 
 class Books:

@@ -14,6 +14,7 @@ from app.model.cluster import (
     NamespaceFacts,
     NodeFacts,
     PriorityClassFacts,
+    UnreadableKind,
     VolumeFacts,
 )
 
@@ -48,6 +49,8 @@ def seen(state: State, facts: ClusterFacts) -> None:
             pod_changes.daemon_set_changed(state, facts.uid)
         case BudgetFacts():
             state.cluster.budgets.set(facts)
+        case UnreadableKind():
+            state.cluster.unreadable[facts.name] = facts
         case ClaimFacts():
             state.nodes.set_claim(facts)
             state.waitlist.signal(Change.VOLUMES)
@@ -71,6 +74,8 @@ def gone(state: State, facts: ClusterFacts) -> None:
             pod_changes.daemon_set_changed(state, facts.uid)
         case BudgetFacts():
             state.cluster.budgets.remove(facts)
+        case UnreadableKind():
+            state.cluster.unreadable.pop(facts.name, None)
         case ClaimFacts():
             state.nodes.remove_claim(facts.namespace, facts.name)
             state.waitlist.signal(Change.VOLUMES)

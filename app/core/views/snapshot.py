@@ -15,6 +15,7 @@ def snapshot(state: State, configuration: str, now: float) -> Iterator[Record]:
     facts = [pod.facts for pod in pods]
     nodes = [pod.node if pod.stage is Stage.BOUND else "" for pod in pods]
     surroundings: list[Record] = [
+        *state.cluster.unreadable.values(),
         *state.nodes.by_name.values(),
         *state.cluster.namespaces.values(),
         *state.cluster.priority_classes.values(),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from app.config.loading import Configuration
 from app.core.views import Entry, Kind, Summary
+from app.model.cluster import UnreadableKind
 from app.web.http.pacing import Pacer, Recent
 from app.web.observers.consumption import Consumption
 from app.web.observers.events import EventRing
@@ -34,6 +35,14 @@ class WatchStatus(Protocol):
     def stale(self) -> bool: ...
 
 
+class OptionalWatchStatus(Protocol):
+    feature: str
+    off: UnreadableKind | None
+
+    @property
+    def health(self) -> WatchStatus: ...
+
+
 @dataclass(frozen=True, slots=True)
 class Audit:
     finished: float  # Unix seconds
@@ -48,6 +57,7 @@ class Status:
     reloads: int = 0
     refused_reloads: int = 0
     watches: Sequence[WatchStatus] = ()
+    optional_watches: Sequence[OptionalWatchStatus] = ()
     leading: bool = False
     turned_scheduler_away: float = float("-inf")  # when it last called in vain, by the monotonic clock
     lost_sight_of_lease: Callable[[], bool] = lambda: False

@@ -56,6 +56,10 @@ def _service(status: Status) -> Iterator[Family]:
     reloads = {"applied": status.reloads, "refused": status.refused_reloads}
     yield counter("usher_configuration_reloads", "Changes of the configuration.", by("result", reloads))
     yield gauge("usher_event_streams", "Open event streams.", len(status.streams))
+    optional = status.optional_watches
+    off = {each.health.name: each.off is not None for each in optional}
+    yield gauge("usher_watch_off", "1 while an optional kind cannot be read.", by("watch", off))
+    watches = [*status.watches, *(each.health for each in optional if not each.off)]
     for family, name, field, about in (
         (gauge, "synced", "synced", "1 once the first list is in."),
         (gauge, "stale", "stale", "1 while the watch cannot be trusted."),
@@ -64,7 +68,7 @@ def _service(status: Status) -> Iterator[Family]:
         (counter, "errors", "errors", "Failed lists and watches."),
         (counter, "skipped_objects", "skipped", "Objects that could not be used."),
     ):
-        values = {watch.name: getattr(watch, field) for watch in status.watches}
+        values = {watch.name: getattr(watch, field) for watch in watches}
         yield family(f"usher_watch_{name}", about, by("watch", values))
 
 

@@ -77,6 +77,11 @@ def create_router(status: Status) -> APIRouter:
             problems=[
                 f"{each['Name']}: {each['DiagnosisMessage']}" for each in checks if not each["Succeeded"]
             ],
+            featuresOff=[
+                shapes.FeatureOff(feature=each.feature, kind=each.off.name, cause=each.off.cause)
+                for each in status.optional_watches
+                if each.off
+            ],
             capacity=capped(view.capacity),
             used=capped(summary.used),
             allocated=capped(view.root.used),

@@ -5,6 +5,7 @@ from typing import Generic, Literal, TypeAlias, TypeVar
 
 from typing_extensions import TypedDict
 
+from app.model.cluster import UnreadableCause
 from app.web.observers.history import Sample
 
 Item = TypeVar("Item")
@@ -18,12 +19,19 @@ class Page(TypedDict, Generic[Item]):
     items: Iterable[Item]
 
 
+class FeatureOff(TypedDict):
+    feature: str
+    kind: str
+    cause: UnreadableCause
+
+
 class Overview(TypedDict):
     cluster: str
     now: float
     ready: bool
     leading: bool
     problems: list[str]
+    featuresOff: list[FeatureOff]
     capacity: Amounts
     used: Amounts
     allocated: Amounts

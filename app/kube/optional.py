@@ -1,0 +1,121 @@
+"""Watches on kinds that a cluster may lack, or that Usher may have no right to read.
+
+The core has an `UnreadableKind` for as long as it does not have all of a kind's objects. Such a watch never
+makes Usher unready or stale: a broken API of someone else's must not stop scheduling.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from app.kube.access import Right, may_i
+from app.kube.client import ApiError, Json, Pool, backoff
+from app.kube.inbox import Inbox
+from app.kube.mirrors import FactsMirror
+from app.kube.watch import Watch, WatchHealth
+from app.model.cluster import ClusterFacts, UnreadableCause, UnreadableKind
+
+log = logging.getLogger(__name__)
+
+LOOK_SECONDS = 15.0  # between two looks at a kind that is off
+_START_ERRORS = 3  # after so many, Usher starts without the kind
+_CAUSES: dict[int, UnreadableCause] = {403: "forbidden", 404: "not installed"}
+
+
+class OptionalKind(NamedTuple):
+    group: str
+    resource: str
+    decode: Callable[[Json], ClusterFacts]  # of any of the versions
+    feature: str  # what is off without it
+    versions: tuple[str, ...] = ("v1",)  # the first that the server has is used
+
+    @property
+    def name(self) -> str:
+        return f"{self.resource}.{self.group}".rstrip(".")
+
+    def path(self, version: str) -> str:
+        return f"{f'/apis/{self.group}' if self.group else '/api'}/{version}/{self.resource}"
+
+
+OPTIONAL_KINDS: tuple[OptionalKind, ...] = ()
+
+
+class OptionalWatch:
+    def __init__(self, pool: Pool, inbox: Inbox, kind: OptionalKind) -> None:
+        self.health = WatchHealth(kind.name)
+        self.feature = kind.feature
+        self.off: UnreadableKind | None = UnreadableKind(kind.name, "not read yet")
+        self._pool, self._inbox, self._kind = pool, inbox, kind
+        self._mirror = FactsMirror(inbox, kind.decode)
+
+    async def first_answer(self) -> None:
+        """Returns once the kind is listed, is known to be off, or keeps failing."""
+        while self.off and self.off.cause == "not read yet":
+            if self.health.errors >= _START_ERRORS:
+                self._log_off(self.health.last_error)
+                return
+            await asyncio.sleep(0.02)
+
+    async def run(self) -> None:
+        self._turn_off("not read yet", 0.0)
+        while True:
+            began = time.time()
+            try:
+                path = await self._find()
+                await self._follow(path)
+            except ApiError as error:
+                self.health.last_error = str(error)
+                if cause := _CAUSES.get(error.status):
+                    self._turn_off(cause, began)
+                    await asyncio.sleep(LOOK_SECONDS)
+                else:
+                    self.health.errors += 1
+                    await asyncio.sleep(backoff(self.health.errors, error, LOOK_SECONDS))
+
+    async def _find(self) -> str:
+        """The path of the first version that is served. Raises `ApiError`."""
+        kind = self._kind
+        for path in map(kind.path, kind.versions):
+            try:
+                await self._pool.send("GET", path, query={"limit": "1"})
+            except ApiError as error:
+                if error.status == 404:
+                    continue
+                raise
+            # With the right to list alone, the kind would go on and off for ever.
+            if not await may_i(self._pool, Right("watch", kind.resource, kind.group)):
+                raise ApiError(f"these credentials may list {kind.name}, but not watch them", 403)
+            return path
+        raise ApiError(f"the server has no {kind.name} in version {' or '.join(kind.versions)}", 404)
+
+    async def _follow(self, path: str) -> None:
+        """Raises `ApiError` when the right or the API is taken away."""
+        watch = Watch(self._pool, self._kind.name, path, self._mirror)
+        watch.health = self.health
+        turning_on = asyncio.create_task(self._turn_on_when(watch.listed, path))
+        try:
+            await watch.run(ends_on=_CAUSES)
+        finally:
+            turning_on.cancel()
+
+    async def _turn_on_when(self, listed: asyncio.Event, path: str) -> None:
+        await listed.wait()
+        if off := self.off:
+            self.off = None
+            self._inbox.tell(self._inbox.engine.gone, off)
+            log.info("a feature is on", extra={"feature": self.feature, "watch": path})
+
+    def _turn_off(self, cause: UnreadableCause, as_of: float) -> None:
+        if self.off is None or self.off.cause != cause:
+            self._log_off(self.health.last_error)
+        self.off = UnreadableKind(self._kind.name, cause, as_of)
+        self._inbox.tell(self._inbox.engine.seen, self.off)  # first, so that no object seems deleted
+        for key in self._mirror.held():
+            self._mirror.remove(key)
+
+    def _log_off(self, problem: str) -> None:
+        log.warning(
+            "a feature is off", extra={"feature": self.feature, "watch": self._kind.name, "problem": problem}
+        )
