@@ -59,7 +59,7 @@ def simulate(
     from app.simulator.inputs.files import InputError
     from app.simulator.inputs.loading import load_scenario, read_queues
     from app.simulator.reports.progress import ProgressLine
-    from app.simulator.simulation import Change, Simulation, compare
+    from app.simulator.simulation import QueueChange, Simulation, compare
 
     try:
         limit = math.inf if until is None else _seconds("--until", until)
@@ -76,7 +76,7 @@ def simulate(
             snapshot=snapshot,
             duration=None if duration is None else _seconds("--duration", duration),
         )
-        change = Change(at, read_queues(change_to, scenario.warnings).partition) if change_to else None
+        change = QueueChange(at, read_queues(change_to, scenario.warnings).partition) if change_to else None
         for warning in scenario.warnings:
             typer.echo(f"warning: {warning}", err=True)
         progress = ProgressLine(sys.stderr, scenario.pods)

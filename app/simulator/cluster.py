@@ -1,4 +1,4 @@
-"""The API server, the kubelets and the workload controllers. Every call takes no time and none is lost.
+"""The kubelets and the workload controllers, around the API server.
 
 It keeps only the pods that exist, so that a long trace costs no more memory than a short one.
 """
@@ -11,11 +11,10 @@ from app.core.base.journal import Cause, Entry, Eviction, Kind
 from app.core.base.timers import Timers
 from app.core.engine import Engine
 from app.model import instructions as do
-from app.model import names
 from app.model.cluster import NamespaceFacts
 from app.model.counts import Counts
-from app.model.gang import GangOutcome
 from app.model.pod import GangMarks, PodFacts
+from app.simulator.api_server import ApiServer
 from app.simulator.disruption import DisruptionController
 from app.simulator.recorder import Recorder
 from app.simulator.result import NO_QUEUE, Victim
@@ -32,7 +31,9 @@ class Controller:
 
 @dataclass(slots=True, eq=False)
 class LivePod:
-    facts: PodFacts
+    """What the simulator knows of a pod beside its facts."""
+
+    uid: str
     controller: Controller | None  # None for a placeholder
     queue: str = NO_QUEUE
     started: float | None = None
@@ -41,12 +42,13 @@ class LivePod:
     ran_at_change: bool = False
 
 
-class Cluster:
+class Cluster(ApiServer):
     def __init__(self, engine: Engine, scenario: Scenario, on_created: Callable[[str], None]) -> None:
+        super().__init__(scenario.start)
         self.engine = engine
-        self.start = self.now = scenario.start
+        self.start = scenario.start
         self.agenda = Timers()
-        self.pods: dict[str, LivePod] = {}  # by UID
+        self.live: dict[str, LivePod] = {}  # by UID
         self.recorder = Recorder(engine.view.queues.get)
         self.budgets = DisruptionController(scenario.budgets)
         self.ending = 0  # pods whose end is on the agenda
@@ -55,7 +57,6 @@ class Cluster:
         self.running_priorities: Counts[int] = Counts()
         self.victims_of_change: list[Victim] = []
         self._on_created = on_created
-        self._placeholders: set[str] = set()
         self._serials = count(1)
         engine.listen(self._note_eviction)
 
@@ -66,13 +67,13 @@ class Cluster:
     def load(self, present: list[Job], bound_at: Mapping[str, float]) -> None:
         """Show the engine the pods that exist at the start, as its first listing would."""
         for job in present:
-            self._show(job.template)
+            self._store(job.template)
         self.engine.synced(self.now)
         while not self.engine.ready:
             self.engine.work(self.now)
         for job in present:
             controller = None if job.template.gang.placeholder else Controller(job, 1, active=1, created=1)
-            pod = self._store(job.template, controller)
+            pod = self._track(job.template, controller)
             if job.template.uid in bound_at:
                 self.engine.set_bound_since(job.template.uid, bound_at[job.template.uid])
             if job.template.deleted_at is not None and pod.started is not None:
@@ -84,54 +85,38 @@ class Cluster:
         self.evictions_in_a_row = 0
         self._top_up(Controller(job, job.completions))
 
+    def key(self, pod: PodFacts) -> str:
+        return pod.uid  # the rows of a trace may share a name
+
+    def new_uid(self, name: str) -> str:
+        return f"{next(self._serials):09}"
+
     def carry_out(self, instruction: do.Instruction) -> None:
-        if isinstance(instruction, do.CreatePlaceholder):
-            self._create_placeholder(instruction)
-            return
-        if isinstance(instruction, do.CatchUp):
-            self.engine.caught_up(instruction.at, self.now)
-            return
-        if isinstance(instruction, do.AnswerBind | do.Announce | do.Wake | do.WriteReceipt):
-            return
-        uid = instruction.pod.uid
-        pod = self.pods.get(uid)
-        if pod is None:
-            self.engine.pod_gone(uid, self.now)
-            return
-        match instruction:
-            case do.Bind(_, node, receipt, outcome):
-                self.engine.bind_succeeded(uid, self.now)
-                marks = pod.facts.gang._replace(outcome=outcome) if outcome else pod.facts.gang
-                self.bind(pod, pod.facts._replace(node_name=node, receipt=receipt, gang=marks, running=True))
-            case do.Ungate():
-                self._update(pod, pod.facts._replace(gated=False))
-            case do.Fence():
-                self.engine.fenced(pod.facts, self.now)
-            case do.Annotate(_, annotations):
-                self._update(pod, pod.facts._replace(gang=_annotated(pod.facts.gang, annotations)))
-            case do.Evict() if pod.facts.deleted_at is None and (why := self.budgets.objection(pod.facts)):
-                self.engine.eviction_refused(uid, why, self.now)
-            case do.Evict():
-                self.engine.eviction_accepted(uid, self.now)
-                self.evict(pod)
-            case do.DeletePlaceholder():
-                self._remove(pod)
-            case do.FailPod():
-                self.refile(pod)
-                self.recorder.meters[pod.queue].failed += 1
-                self._remove(pod)
+        # The scheduler hears a wake directly, and no restart will read a receipt.
+        if not isinstance(instruction, do.Wake | do.WriteReceipt):
+            super().carry_out(instruction)
 
-    def bind(self, pod: LivePod, bound: PodFacts) -> None:
-        self._update(pod, bound)
-        self.refile(pod)
-        if pod.controller:
-            self.recorder.count_waiting(pod.queue, -1, self.elapsed)
-            self.recorder.meters[pod.queue].waits.add(max(0.0, self.now - bound.created))
-        self._run(pod)
+    def create(self, pod: PodFacts, controller: Controller | None = None) -> None:
+        self._store(pod)
+        self._track(pod, controller)
 
-    def evict(self, pod: LivePod, preemptor: str = "") -> None:
+    def bind(self, key: str, bind: do.Bind) -> bool:
+        if stored := super().bind(key, bind):
+            self._start(self.live[key])
+        return stored
+
+    def place(self, uid: str, node: str) -> None:
+        """Bind a pod as another scheduler does, without asking Usher."""
+        self.change(uid, node_name=node, running=True)
+        self._start(self.live[uid])
+
+    def eviction_objection(self, pod: PodFacts) -> str:
+        return self.budgets.objection(pod) if pod.deleted_at is None else ""
+
+    def evict(self, key: str, preemptor: str = "") -> None:
         """`preemptor` names the pod in no queue that the scheduler deletes this one for."""
-        facts, controller = pod.facts, pod.controller
+        facts, pod = self.pods[key], self.live[key]
+        controller = pod.controller
         if facts.deleted_at is not None:
             return
         self.evictions_in_a_row += 1
@@ -144,14 +129,31 @@ class Cluster:
             if pod.ran_at_change:
                 self.victims_of_change.append(victim)
         gone_at = self.now + (controller.job.grace if controller else 0)
-        self._update(pod, facts._replace(deleted_at=gone_at))
+        self.change(key, deleted_at=gone_at)
         self._wind_down(pod, gone_at)
         if controller and controller.job.replaced_early:
             self._replace(controller)
 
+    def fail(self, key: str, reason: str) -> None:
+        self.refile(self.live[key])
+        self.recorder.meters[self.live[key].queue].failed += 1
+        super().fail(key, reason)
+
+    def remove(self, key: str) -> None:
+        facts, pod = self.pods[key], self.live.pop(key)
+        self.ending -= pod.ends
+        self.departures += 1
+        if facts.deleted_at is None:
+            self.budgets.count(facts, expected=-1, healthy=-(pod.started is not None))
+        if pod.started is not None:
+            self._count_running(pod, -1)
+        elif pod.controller:
+            self.recorder.count_waiting(pod.queue, -1, self.elapsed)
+        super().remove(key)
+
     def refile(self, pod: LivePod) -> None:
         """A waiting pod moves to another queue when the placement rules change."""
-        if pod.started is None and (queue := self._queue_of(pod.facts.uid)) != pod.queue:
+        if pod.started is None and (queue := self._queue_of(pod.uid)) != pod.queue:
             for path, sign in ((pod.queue, -1), (queue, 1)) if pod.controller else ():
                 self.recorder.count_waiting(path, sign, self.elapsed)
                 self.recorder.meters[path].pods += sign
@@ -165,7 +167,7 @@ class Cluster:
             name = template.name if alone else f"{template.name}-{controller.created}"
             controller.active += 1
             controller.created += 1
-            self._create(template._replace(uid=self._new_uid(), name=name, created=self.now), controller)
+            self.create(template._replace(uid=self.new_uid(name), name=name, created=self.now), controller)
 
     def _replace(self, controller: Controller) -> None:
         job = controller.job
@@ -176,31 +178,17 @@ class Cluster:
             controller.active -= 1
             self._top_up(controller)
 
-    def _create_placeholder(self, order: do.CreatePlaceholder) -> None:
-        if order.pod.full_name not in self._placeholders:
-            marks = order.pod.gang._replace(spec=order.spec)
-            self._create(order.pod._replace(uid=self._new_uid(), created=self.now, gang=marks), None)
-
-    def _new_uid(self) -> str:
-        return f"{next(self._serials):09}"
-
-    def _create(self, facts: PodFacts, controller: Controller | None) -> None:
-        self._show(facts)
-        self._store(facts, controller)
-
-    def _show(self, facts: PodFacts) -> None:
+    def _store(self, facts: PodFacts) -> None:
         if facts.namespace not in self.engine.view.namespaces:
             labels = {"kubernetes.io/metadata.name": facts.namespace}
             self.engine.seen(NamespaceFacts(facts.namespace, labels), self.now)
-        self.engine.pod_seen(facts, self.now)
+        super().create(facts)
 
-    def _store(self, facts: PodFacts, controller: Controller | None) -> LivePod:
-        pod = self.pods[facts.uid] = LivePod(facts, controller, self._queue_of(facts.uid))
+    def _track(self, facts: PodFacts, controller: Controller | None) -> LivePod:
+        pod = self.live[facts.uid] = LivePod(facts.uid, controller, self._queue_of(facts.uid))
         self.budgets.count(facts, expected=1)
         if controller:
             self.recorder.meters[pod.queue].pods += 1
-        else:
-            self._placeholders.add(facts.full_name)
         if facts.node_name:
             self._run(pod)
             return pod
@@ -209,19 +197,22 @@ class Cluster:
         self._on_created(facts.uid)
         return pod
 
-    def _update(self, pod: LivePod, facts: PodFacts) -> None:
-        pod.facts = facts
-        self.engine.pod_seen(facts, self.now)
+    def _start(self, pod: LivePod) -> None:
+        self.refile(pod)
+        if pod.controller:
+            self.recorder.count_waiting(pod.queue, -1, self.elapsed)
+            self.recorder.meters[pod.queue].waits.add(max(0.0, self.now - self.pods[pod.uid].created))
+        self._run(pod)
 
     def _run(self, pod: LivePod) -> None:
         pod.started = self.now
         self._count_running(pod, 1)
-        self.budgets.count(pod.facts, healthy=1)
+        self.budgets.count(self.pods[pod.uid], healthy=1)
         if pod.controller and pod.controller.job.duration is not None:
             self._expect_end(pod, self.now + pod.controller.job.duration, self._complete)
 
     def _wind_down(self, pod: LivePod, gone_at: float) -> None:
-        self.budgets.count(pod.facts, expected=-1, healthy=-1)
+        self.budgets.count(self.pods[pod.uid], expected=-1, healthy=-1)
         self._expect_end(pod, gone_at, self._finish_deletion)
 
     def _expect_end(self, pod: LivePod, when: float, end: Callable[[LivePod], None]) -> None:
@@ -230,40 +221,25 @@ class Cluster:
         self.agenda.at(when, end, pod)
 
     def _complete(self, pod: LivePod) -> None:
-        if pod.controller and pod.facts.deleted_at is None:
+        if pod.controller and pod.uid in self.pods and self.pods[pod.uid].deleted_at is None:
             self.evictions_in_a_row = 0
             self.recorder.meters[pod.queue].completed += 1
             self.completed += 1
             pod.controller.remaining -= 1
             pod.controller.active -= 1
-            self._remove(pod)
+            self.remove(pod.uid)
             self._top_up(pod.controller)
 
     def _finish_deletion(self, pod: LivePod) -> None:
-        if pod.facts.uid in self.pods:
-            self._remove(pod)
+        if pod.uid in self.pods:
+            self.remove(pod.uid)
             if pod.controller and not pod.controller.job.replaced_early:
                 self._replace(pod.controller)
 
-    def _remove(self, pod: LivePod) -> None:
-        facts = pod.facts
-        del self.pods[facts.uid]
-        self.ending -= pod.ends
-        self.departures += 1
-        if facts.deleted_at is None:
-            self.budgets.count(facts, expected=-1, healthy=-(pod.started is not None))
-        if pod.started is not None:
-            self._count_running(pod, -1)
-        elif pod.controller:
-            self.recorder.count_waiting(pod.queue, -1, self.elapsed)
-        if pod.controller is None:
-            self._placeholders.discard(facts.full_name)
-        self.engine.pod_gone(facts.uid, self.now)
-
     def _count_running(self, pod: LivePod, sign: int) -> None:
-        self.recorder.count_usage(pod.queue, pod.facts.request, sign, self.elapsed)
+        self.recorder.count_usage(pod.queue, self.pods[pod.uid].request, sign, self.elapsed)
         self.recorder.meters[pod.queue].running += sign if pod.controller else 0
-        self.running_priorities.change(pod.facts.priority, sign)
+        self.running_priorities.change(self.pods[pod.uid].priority, sign)
 
     def _queue_of(self, uid: str) -> str:
         record = self.engine.state.books.pods.get(uid)
@@ -271,12 +247,4 @@ class Cluster:
 
     def _note_eviction(self, entry: Entry) -> None:
         if entry.kind is Kind.POD_EVICTED and entry.pod and isinstance(entry.detail, Eviction):
-            self.pods[entry.pod.uid].eviction = entry.detail
-
-
-def _annotated(marks: GangMarks, annotations: Mapping[str, str]) -> GangMarks:
-    if names.GANG_DEADLINE in annotations:
-        marks = marks._replace(deadline=float(annotations[names.GANG_DEADLINE]))
-    if names.GANG_OUTCOME in annotations:
-        marks = marks._replace(outcome=GangOutcome(annotations[names.GANG_OUTCOME]))
-    return marks
+            self.live[entry.pod.uid].eviction = entry.detail

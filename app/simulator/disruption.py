@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 from app.model.cluster import BudgetFacts
 from app.model.pod import PodFacts
-from app.simulator.scenario import Budget, Portion
+from app.simulator.scenario import BudgetSpec, Portion
 
 
 @dataclass(slots=True, eq=False)
 class _Status:
-    budget: Budget
+    budget: BudgetSpec
     expected: int = 0
     healthy: int = 0
     published: int | None = None
@@ -25,7 +25,7 @@ class _Status:
 
 
 class DisruptionController:
-    def __init__(self, budgets: Iterable[Budget]) -> None:
+    def __init__(self, budgets: Iterable[BudgetSpec]) -> None:
         self._by_namespace: dict[str, list[_Status]] = {}
         self._changed: dict[_Status, None] = {}
         for status in map(_Status, budgets):
@@ -43,7 +43,7 @@ class DisruptionController:
         for status in self._changed:
             facts, least, most = status.budget
             if least is None and most is None:
-                status.budget = Budget(facts, Portion(max(0, status.healthy - facts.disruptions_allowed)))
+                status.budget = BudgetSpec(facts, Portion(max(0, status.healthy - facts.disruptions_allowed)))
 
     def objection(self, pod: PodFacts) -> str:
         """Why the Eviction API would refuse, if it would."""

@@ -8,7 +8,7 @@ from typing import Literal
 from app.core.views import QueueView
 from app.model.resources import CPU, Resources, Tally
 from app.simulator.measures import Contest, Curve, Waits
-from app.simulator.result import CLUSTER, QueueResult, Usage, Victim, WaitingTimes
+from app.simulator.result import CLUSTER, QueueResult, ResourceUse, Victim, WaitingTimes
 
 LISTED_EVICTIONS = 100
 
@@ -122,10 +122,10 @@ def _waiting_times(waits: Waits) -> WaitingTimes:
     return WaitingTimes(*(round(seconds, 3) for seconds in figures))
 
 
-def _usage(resource: str, meters: list[Meter], end: float, capacity: Resources) -> Usage:
+def _usage(resource: str, meters: list[Meter], end: float, capacity: Resources) -> ResourceUse:
     curves = [meter.usage[resource] for meter in meters if resource in meter.usage]
     mean, series = _summed(curves, end)
-    return Usage(
+    return ResourceUse(
         mean=in_units(resource, mean),
         utilisation=rounded(mean / capacity[resource] if resource in capacity else None),
         at_end=in_units(resource, sum(curve.level for curve in curves)),

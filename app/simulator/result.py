@@ -29,7 +29,7 @@ class WaitingTimes:
 
 
 @dataclass(frozen=True, slots=True)
-class Usage:
+class ResourceUse:
     mean: float
     utilisation: float | None  # the mean over the cluster's capacity
     at_end: float
@@ -51,7 +51,7 @@ class QueueResult:
     evictions: dict[str, int]  # by cause
     lost_seconds: float  # for which evicted pods had run
     wait: WaitingTimes | None  # of the pods that started
-    usage: dict[str, Usage]
+    usage: dict[str, ResourceUse]
     waiting_series: list[float]
     relative_share: float | None
     below_guarantee_seconds: float | None

@@ -34,7 +34,7 @@ class Portion(NamedTuple):
         return -(-self.amount * whole // 100) if self.percent else self.amount
 
 
-class Budget(NamedTuple):
+class BudgetSpec(NamedTuple):
     """With neither bound, it allows as many disruptions at the start as its facts say."""
 
     facts: BudgetFacts
@@ -48,7 +48,7 @@ class Scenario:
     start: float = 1_000_000.0  # Unix seconds
     scheduler_names: tuple[str, ...] = DEFAULT_SCHEDULER_NAMES
     objects: list[ClusterFacts] = field(default_factory=list)
-    budgets: list[Budget] = field(default_factory=list)
+    budgets: list[BudgetSpec] = field(default_factory=list)
     present: list[Job] = field(default_factory=list)  # each one's template is a pod that exists at the start
     bound_at: dict[str, float] = field(default_factory=dict)  # by UID, where it is known
     arrivals: list[Iterable[Job]] = field(default_factory=list)  # each in order of arrival

@@ -96,9 +96,7 @@ class Scheduler:
             return False
         nodes = list(islice(self._state.nodes.fitting(facts), SAMPLED_NODES))
         if nodes and facts.scheduler_name not in self._state.options.scheduler_names:
-            self._cluster.bind(
-                self._cluster.pods[facts.uid], facts._replace(node_name=nodes[0], running=True)
-            )
+            self._cluster.place(facts.uid, nodes[0])
             return True
         return bool(nodes) and self._send(facts, nodes)
 
@@ -151,7 +149,7 @@ class Scheduler:
         if not pod.is_managed:
             self._nominees[facts.uid] = victims
         for uid in victims:
-            cluster.evict(cluster.pods[uid], facts.full_name)
+            cluster.evict(uid, facts.full_name)
         return True
 
     def _candidates(self, facts: PodFacts) -> Iterator[tuple[str, list[PodFacts]]]:
@@ -176,4 +174,4 @@ class Scheduler:
         return victims
 
     def _harm(self, victims: list[str]) -> tuple[int, int]:
-        return max(self._cluster.pods[uid].facts.priority for uid in victims), len(victims)
+        return max(self._cluster.pods[uid].priority for uid in victims), len(victims)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from app.config.partition import Partition
 from app.core.engine import Engine
 from app.core.views.explain import why_waiting
+from app.model.pod import PodFacts
 from app.model.refusals import MissingClaim, NoRoom
 from app.model.wording import describe
 from app.simulator.cluster import Cluster, LivePod
@@ -27,19 +28,19 @@ THRASHING_EVICTIONS = 100  # for each pod that exists, with none arriving or com
 _WORK_STEPS = 1000
 
 
-class Change(NamedTuple):
+class QueueChange(NamedTuple):
     at: float
     partition: Partition | None  # None only notes which pods run at that time
 
 
-class Progress(NamedTuple):
+class RunProgress(NamedTuple):
     seconds: float
     completed: int  # pods
     existing: int
 
 
 class Simulation:
-    def __init__(self, scenario: Scenario, change: Change | None = None) -> None:
+    def __init__(self, scenario: Scenario, change: QueueChange | None = None) -> None:
         settings, now = scenario.configuration.settings, scenario.start
         self.engine = Engine(
             scenario.configuration.partition,
@@ -61,12 +62,14 @@ class Simulation:
         self.cluster.load(scenario.present, scenario.bound_at)
         self.engine.set_leading(True, now)
 
-    def run(self, until: float = math.inf, on_progress: Callable[[Progress], None] | None = None) -> Result:
+    def run(
+        self, until: float = math.inf, on_progress: Callable[[RunProgress], None] | None = None
+    ) -> Result:
         cluster = self.cluster
         while True:
             self._do_what_is_due()
             if on_progress:
-                on_progress(Progress(cluster.elapsed, cluster.completed, len(cluster.pods)))
+                on_progress(RunProgress(cluster.elapsed, cluster.completed, len(cluster.pods)))
             expected = min(
                 cluster.start + self._next_job.arrival if self._next_job else math.inf,
                 cluster.start + self._change.at if self._change else math.inf,
@@ -109,12 +112,12 @@ class Simulation:
 
     def _reconfigure(self, partition: Partition | None) -> None:
         cluster, self._change = self.cluster, None
-        for pod in cluster.pods.values():
+        for pod in cluster.live.values():
             pod.ran_at_change = pod.started is not None
         if partition:
             self.engine.configure(partition, cluster.now)
             self._settle()
-            for pod in cluster.pods.values():
+            for pod in cluster.live.values():
                 cluster.refile(pod)
         cluster.recorder.reconfigured(cluster.elapsed)
 
@@ -134,7 +137,7 @@ class Simulation:
         return Ended.STEADY if self.cluster.pods else Ended.FINISHED
 
     def _waiting_pods(self) -> list[LivePod]:
-        return [pod for pod in self.cluster.pods.values() if pod.started is None and pod.controller]
+        return [pod for pod in self.cluster.live.values() if pod.started is None and pod.controller]
 
     def _result(self, ended: Ended, seconds: float) -> Result:
         cache, recorder = self.engine.state.nodes, self.cluster.recorder
@@ -156,13 +159,14 @@ class Simulation:
         state = self.engine.state
         groups: dict[object, list[LivePod]] = {}
         for pod in self._waiting_pods():
-            refusal = why_waiting(state, state.books.pods[pod.facts.uid])
+            refusal = why_waiting(state, state.books.pods[pod.uid])
             groups.setdefault((pod.queue, type(refusal), getattr(refusal, "owner", None)), []).append(pod)
-        rows = [Unstarted(p[0].queue, len(p), p[0].facts.full_name, self._why(p[0])) for p in groups.values()]
+        examples = ((pods, self.cluster.pods[pods[0].uid]) for pods in groups.values())
+        rows = [Unstarted(p[0].queue, len(p), facts.full_name, self._why(facts)) for p, facts in examples]
         return sorted(rows, key=lambda row: (-row.pods, row.queue))
 
-    def _why(self, pod: LivePod) -> str:
-        state, facts = self.engine.state, pod.facts
+    def _why(self, facts: PodFacts) -> str:
+        state = self.engine.state
         if refusal := why_waiting(state, state.books.pods[facts.uid]):
             return describe(refusal)
         if claim := state.nodes.missing_claim(facts):
@@ -174,13 +178,13 @@ class Simulation:
 
 def compare(
     scenario: Scenario,
-    change: Change,
+    change: QueueChange,
     until: float = math.inf,
-    on_progress: Callable[[Progress], None] | None = None,
+    on_progress: Callable[[RunProgress], None] | None = None,
 ) -> Comparison:
     """Run the scenario without the change and with it. The two runs are the same up to its time."""
 
-    def run(variant: Change) -> tuple[Result, dict[str, Victim]]:
+    def run(variant: QueueChange) -> tuple[Result, dict[str, Victim]]:
         simulation = Simulation(scenario, variant)
         result = simulation.run(until, on_progress)
         return result, {victim.uid: victim for victim in simulation.cluster.victims_of_change}

@@ -1,7 +1,7 @@
 """An in-memory cluster around the engine, on a virtual clock.
 
-It plays the API server, the kubelets and a scheduler that knows only resources. Pods are named by name,
-amounts of cpu are in cores, and the books are validated after every step.
+To the simulator's API server it adds kubelets and a scheduler that knows only resources. Pods are named by
+name, amounts of cpu are in cores, and the books are validated after every step.
 """
 
 import json
@@ -15,9 +15,10 @@ from app.model import instructions as do
 from app.model import names
 from app.model.cluster import BudgetFacts, DaemonSetFacts, NamespaceFacts, NodeFacts
 from app.model.constraints import Requirement, Selector
-from app.model.gang import GangOutcome, GangSpec, TaskGroup
+from app.model.gang import GangSpec, TaskGroup
 from app.model.pod import FailedAttempt, GangMarks, PodFacts, Submission, User
 from app.model.resources import Tally, fits_within
+from app.simulator.api_server import ApiServer
 
 START = 1_000_000.0
 
@@ -51,11 +52,10 @@ def selecting(**labels):
     return Selector(tuple(Requirement(key, "In", (value,)) for key, value in labels.items()))
 
 
-class World:
+class World(ApiServer):
     def __init__(self, *queues, **fields):
-        self.now = START
+        super().__init__(START)
         self.partition = partition(*queues, **fields)
-        self.pods = {}  # the API server's, by name
         self.nodes = {}
         self.objects = {}  # every other watched object
         self.evicted = []  # names, in order
@@ -141,18 +141,10 @@ class World:
             **{"daemon_set": f"set-{name}", "pinned_node": node, "labels": {"daemon": name}, **facts},
         )
 
-    def change(self, name, **facts):
-        pod = self.pods[name] = self.pods[name]._replace(version=str(next(self._serials)), **facts)
-        self.engine.pod_seen(pod, self.now)
-        return pod
-
     def delete(self, *pods):
         """The pods are gone at once, as when they finish."""
         for name in pods:
-            self.engine.pod_gone(self.pods.pop(name).uid, self.now)
-            self._active.pop(name, None)
-            self._assumed.pop(name, None)
-        self._retry_all()
+            self.remove(name)
 
     def restart(self):
         """SIGKILL: unsent calls are lost, and a new engine reads the cluster."""
@@ -231,84 +223,58 @@ class World:
         events = [i for i in self.log if isinstance(i, do.Announce) and i.pod.name == name]
         return [event.message for event in events if reason in (None, event.reason)]
 
-    # The API server
+    # The API server's writes, as the kubelets and the scheduler see them
 
-    def carry_out(self, instruction):
-        engine, now = self.engine, self.now
-        if isinstance(instruction, do.AnswerBind):
-            return self._bind_answered(instruction)
-        if isinstance(instruction, do.CreatePlaceholder):
-            return self._create_placeholder(instruction)
-        if isinstance(instruction, do.CatchUp):
-            return engine.caught_up(instruction.at, now)
-        name = instruction.pod.name
-        pod = self.pods.get(name)
-        if isinstance(instruction, do.Announce):
-            return None
-        if pod is None or pod.uid != instruction.pod.uid:
-            return engine.pod_gone(instruction.pod.uid, now)
-        match instruction:
-            case do.Bind() if self.apply_binding(instruction):
-                engine.bind_succeeded(pod.uid, now)
-                engine.pod_seen(self.pods[name], now)
-            case do.Bind():
-                engine.bind_conflicted(pod, now)
-            case do.Wake(_, node):
-                self.change(name, woken=True, nominated_node=node or pod.nominated_node)
-                self._active[name] = None
-            case do.Ungate():
-                self.change(name, gated=False)
-                self._active[name] = None
-            case do.Fence():
-                engine.fenced(self.change(name), now)
-            case do.Annotate(_, annotations):
-                self.change(name, gang=_annotated(pod.gang, annotations))
-            case do.WriteReceipt(_, receipt):
-                self.change(name, receipt=receipt)
-            case do.Evict():
-                self.evicted.append(name)
-                engine.eviction_accepted(pod.uid, now)
-                self.terminate(name)
-            case do.DeletePlaceholder():
-                self.delete(name)
-            case do.FailPod(_, reason):
-                self.failed[name] = reason
-                self.delete(name)
-        return None
+    def key(self, pod):
+        return pod.name
+
+    def new_uid(self, name):
+        return f"{name}#{next(self._serials)}"
+
+    def create(self, pod):
+        assert pod.name not in self.pods
+        super().create(pod)
+        self._active[pod.name] = None
+
+    def remove(self, name):
+        super().remove(name)
+        self._active.pop(name, None)
+        self._assumed.pop(name, None)
+        self._retry_all()
+
+    def fail(self, name, reason):
+        self.failed[name] = reason
+        super().fail(name, reason)
+
+    def evict(self, name):
+        self.evicted.append(name)
+        self.terminate(name)
 
     def apply_binding(self, bind):
-        """Store a Binding if its preconditions hold, and tell nobody."""
-        pod = self.pods.get(bind.pod.name)
-        if pod is None or pod.node_name or (pod.uid, pod.version) != (bind.pod.uid, bind.pod.version):
-            return False
-        self.pods[pod.name] = pod._replace(
-            version=str(next(self._serials)),
-            node_name=bind.node,
-            receipt=bind.receipt,
-            gang=pod.gang._replace(outcome=bind.gang_outcome or pod.gang.outcome),
-            failed_attempt=None,
-            running=True,
-        )
-        self._assumed.pop(pod.name, None)
-        self.on_bind(self.pods[pod.name])
-        return True
+        if stored := super().apply_binding(bind):
+            self._assumed.pop(bind.pod.name, None)
+            self.on_bind(self.pods[bind.pod.name])
+        return stored
+
+    def carry_out(self, instruction):
+        if isinstance(instruction, do.CreatePlaceholder) and instruction.pod.name not in self.pods:
+            self.created.append(instruction.pod.name)
+        super().carry_out(instruction)
+        match instruction:
+            case do.AnswerBind():
+                self._bind_answered(instruction)
+            case do.Wake(pod) | do.Ungate(pod) if (
+                pod.name in self.pods and self.pods[pod.name].uid == pod.uid
+            ):
+                self._active[pod.name] = None
 
     def terminate(self, name):
         uid = self.change(name, deleted_at=self.now + self.grace).uid
         self.after(self.grace, lambda: name in self.pods and self.pods[name].uid == uid and self.delete(name))
 
     def _create(self, pod):
-        assert pod.name not in self.pods
-        pod = self.pods[pod.name] = pod._replace(version=str(next(self._serials)))
-        self.engine.pod_seen(pod, self.now)
-        self._active[pod.name] = None
+        self.create(pod)
         return pod.name
-
-    def _create_placeholder(self, create):
-        if create.pod.name not in self.pods:
-            marks = create.pod.gang._replace(spec=create.spec)
-            uid = f"{create.pod.name}#{next(self._serials)}"
-            self.created.append(self._create(create.pod._replace(uid=uid, created=self.now, gang=marks)))
 
     def _boot(self):
         self.engine = Engine(self.partition, names.DEFAULT_SCHEDULER_NAMES, self.now)
@@ -376,11 +342,3 @@ class World:
         for name, pod in self.pods.items():
             if pod.failed_attempt and not pod.failed_attempt.by_usher and not pod.node_name:
                 self._active[name] = None
-
-
-def _annotated(marks, annotations):
-    if names.GANG_DEADLINE in annotations:
-        marks = marks._replace(deadline=float(annotations[names.GANG_DEADLINE]))
-    if names.GANG_OUTCOME in annotations:
-        marks = marks._replace(outcome=GangOutcome(annotations[names.GANG_OUTCOME]))
-    return marks

@@ -8,7 +8,7 @@ import pytest
 from app.simulator.measures import Waits
 from app.simulator.reports import progress
 from app.simulator.reports.tables import format_seconds
-from app.simulator.simulation import Progress
+from app.simulator.simulation import RunProgress
 from tests.simulator.builders import trace
 
 CONFIG = Path(__file__).parents[2] / "config"
@@ -87,7 +87,7 @@ def test_a_log_gets_progress_every_ten_seconds(monkeypatch):
         patch.setattr(progress.time, "monotonic", clock.__next__)
         line = progress.ProgressLine(stream, 5000)
         for _ in range(15):
-            line(Progress(5400, 1200, 7))
+            line(RunProgress(5400, 1200, 7))
     assert stream.getvalue() == "simulated 1h30m: 1,200 of 5,000 pods completed, 7 exist\n"
 
 

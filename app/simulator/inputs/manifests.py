@@ -14,7 +14,7 @@ from app.model.pod import PodFacts
 from app.simulator.inputs import nodes, pods, values
 from app.simulator.inputs.documents import Document
 from app.simulator.inputs.files import InputError, blamed_on
-from app.simulator.scenario import DEFAULT_GRACE, MAX_PARALLELISM, Budget, Job, Portion, Scenario
+from app.simulator.scenario import DEFAULT_GRACE, MAX_PARALLELISM, BudgetSpec, Job, Portion, Scenario
 
 ARRIVAL = "simulate.kube-usher/arrival"
 DURATION = "simulate.kube-usher/duration"
@@ -178,11 +178,11 @@ def _count(spec: Json, key: str, default: int, most: int) -> int:
     return number
 
 
-def _budget(body: Json) -> Budget:
+def _budget(body: Json) -> BudgetSpec:
     spec = child(body, "spec")
     least, most = (_portion(spec, key) for key in ("minAvailable", "maxUnavailable"))
     facts = replace(decode.decode_budget(body), disruptions_allowed=0)
-    return Budget(facts, least or Portion(0), most)
+    return BudgetSpec(facts, least or Portion(0), most)
 
 
 def _portion(spec: Json, key: str) -> Portion | None:

@@ -18,7 +18,7 @@ from app.model.resources import Resources
 from app.model.snapshot import KINDS, VERSION, Bound, End, Header, Record
 from app.simulator.inputs import values
 from app.simulator.inputs.files import InputError, blamed_on, lines_of
-from app.simulator.scenario import Budget, Job, Scenario
+from app.simulator.scenario import BudgetSpec, Job, Scenario
 
 _NOT_A_SNAPSHOT = "this is not a snapshot from /usher/v1/snapshot"
 
@@ -47,7 +47,7 @@ def read_snapshot(path: str, duration: float | None) -> Scenario:
         elif isinstance(record, Bound):
             scenario.bound_at[record.uid] = record.at
         elif isinstance(record, BudgetFacts):
-            scenario.budgets.append(Budget(record))
+            scenario.budgets.append(BudgetSpec(record))
         elif not isinstance(record, Header | End):
             scenario.objects.append(record)
     raise InputError(f"{path}: the snapshot is incomplete: take it again")

@@ -4,7 +4,7 @@ import time
 from typing import TextIO
 
 from app.simulator.reports.tables import format_seconds
-from app.simulator.simulation import Progress
+from app.simulator.simulation import RunProgress
 
 
 class ProgressLine:
@@ -16,7 +16,7 @@ class ProgressLine:
         self._gap = 0.25 if self._rewrites else 10.0
         self._due = time.monotonic() + self._gap
 
-    def __call__(self, progress: Progress) -> None:
+    def __call__(self, progress: RunProgress) -> None:
         if time.monotonic() >= self._due:
             self._due = time.monotonic() + self._gap
             done = f"{progress.completed:,} of {self._pods:,} pods completed"
