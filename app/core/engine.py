@@ -12,14 +12,17 @@ from app.core.intake import applications, cluster_changes, leadership, pod_chang
 from app.core.preemption import evictions
 from app.core.records.pod import Pod, Stage
 from app.core.run import gates, loop, webhooks
+from app.core.run.admission import Admission
 from app.core.run.audit import audit
 from app.core.run.pending_events import PendingEvents
-from app.core.run.webhooks import Verdict
 from app.core.views import ClusterView, Entry
 from app.model.cluster import ClusterFacts, NodeFacts
 from app.model.instructions import Instruction
 from app.model.pod import PodFacts
 from app.model.refusals import NotActing, PodNotFound
+from app.model.webhooks import Verdict
+
+__all__ = ["Admission", "Engine", "StateDrift"]
 
 WEBHOOK_STEPS = 20  # of allocation, run by a webhook whose pod has no hold yet
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, Generic, TypeVar
 
 from app.config.loading import CONFIGS_MAP, DEFAULTS_MAP, ConfigError, load_config_maps
-from app.core.run.admission import Admission, Changes, Denial, Request
+from app.core.engine import Admission
 from app.kube import decode
 from app.kube.access import Right
 from app.kube.certificates import (
@@ -22,6 +22,7 @@ from app.kube.client import ApiError, Client, Json, Pool, backoff, parse
 from app.kube.watch import Watch
 from app.model.cluster import NamespaceFacts, PriorityClassFacts
 from app.model.pod import PodFacts
+from app.model.webhooks import Changes, Denial, Request
 from app.service.options import Options, StartupError
 from app.service.sources import ConfigMapSource, Source
 from app.web.api.status import Status

@@ -4,17 +4,14 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from app.kube.inbox import Arguments
 from app.kube.writer import Write
 from app.model.instructions import AnswerBind, CatchUp
 from app.model.pod import PodFacts
 from app.model.refusals import BindFailed, Refusal
+from app.model.webhooks import Verdict
 from app.web.api.status import Status
-
-if TYPE_CHECKING:
-    from app.core.run.webhooks import Verdict
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +52,7 @@ class Driver:
         self._dispatch()
         self._stirred.set()
 
-    def filter(self, pod: PodFacts, nodes: Sequence[str]) -> "Verdict":
+    def filter(self, pod: PodFacts, nodes: Sequence[str]) -> Verdict:
         try:
             return self.engine.filter(pod, nodes, time.time())
         finally:

@@ -8,49 +8,19 @@ on must have its template checked here, on update too.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from app.config.settings import Patterns, Settings
 from app.model import names
 from app.model.cluster import NamespaceFacts, PriorityClassFacts
 from app.model.pod import PodFacts, User
 from app.model.user_info import format_user, parse_user
+from app.model.webhooks import Changes, Denial, PodDraft, Request
 
 # The controllers' name when they have no service accounts. It can get a token for any of those anyway.
 _CONTROLLER_MANAGER = "system:kube-controller-manager"
 _KUBELETS = "system:nodes"
 _OLDER_LABELS = {names.APP_ID: "applicationId", names.QUEUE: "queue"}
-
-
-class PodDraft(NamedTuple):
-    """A pod, or a workload's pod template, as a request has it."""
-
-    facts: PodFacts
-    user_info: str = ""  # the annotation as written
-    controlled: bool = False  # a controller owns it, and may select it by its labels
-
-
-class Request(NamedTuple):
-    requester: User
-    kind: str  # Pod, or that of a workload
-    new: PodDraft
-    old: PodDraft | None = None  # on an update
-
-
-@dataclass(frozen=True, slots=True)
-class Changes:
-    """Admits the object, with these changes to the pod or the template."""
-
-    labels: Mapping[str, str] = field(default_factory=dict)
-    annotations: Mapping[str, str] = field(default_factory=dict)
-    scheduler_name: str = ""
-    gate: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Denial:
-    problem: str
 
 
 @dataclass(frozen=True, slots=True)

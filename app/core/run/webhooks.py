@@ -1,7 +1,6 @@
 """The answers to filter, bind and preempt. They come from holds, and look at the offered nodes alone."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from app.core.books import totals
 from app.core.books.state import State
@@ -16,11 +15,7 @@ from app.core.seating.trading import trade
 from app.core.seating.trial_seats import without_hold
 from app.core.views.explain import why_waiting
 from app.model.refusals import AwaitingTurn, BindFailed, Lapse, NodeNotFound, OtherNode, Refusal, RoomKept
-
-
-class Verdict(NamedTuple):
-    passed: Sequence[str]
-    refusal: Refusal | None = None  # of the other offered nodes
+from app.model.webhooks import Verdict
 
 
 def note_offer(state: State, pod: Pod) -> None:

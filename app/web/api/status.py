@@ -3,9 +3,10 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from app.config.loading import Configuration
+from app.core.engine import Engine
 from app.core.views import Entry, Kind, Summary
 from app.model.cluster import UnreadableKind
 from app.web.http.pacing import Pacer, Recent
@@ -13,10 +14,6 @@ from app.web.observers.consumption import Consumption
 from app.web.observers.events import EventRing
 from app.web.observers.history import History
 from app.web.observers.tallies import Tallies
-
-if TYPE_CHECKING:
-    from app.core.engine import Engine
-
 
 _CALLING_SECONDS = 6  # between two refusals of a scheduler that keeps trying: our wait, and its backoff
 
@@ -51,7 +48,7 @@ class Audit:
 
 @dataclass(slots=True)
 class Status:
-    engine: "Engine"
+    engine: Engine
     configuration: Configuration  # the one in force
     configuration_error: str = ""  # why the latest one was refused; empty once a good one follows
     reloads: int = 0

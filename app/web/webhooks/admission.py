@@ -11,9 +11,9 @@ from typing import Any, Protocol
 import orjson
 from starlette.types import Receive, Scope, Send
 
-from app.core.run.admission import Changes, Denial, PodDraft, Request
 from app.model import names
 from app.model.pod import PodFacts, User
+from app.model.webhooks import Changes, Denial, PodDraft, Request
 from app.web.http.plumbing import Rejected, read_body, send_json
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import orjson
 from fastapi import FastAPI, Request, Response
@@ -18,11 +18,9 @@ from fastapi import FastAPI, Request, Response
 from app.model import names
 from app.model.pod import PodFacts
 from app.model.refusals import NotActing, Refusal
+from app.model.webhooks import Verdict
 from app.model.wording import describe
 from app.web.http.plumbing import Rejected, read_body
-
-if TYPE_CHECKING:
-    from app.core.run.webhooks import Verdict
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +30,7 @@ Json = dict[str, Any]
 
 
 class Webhooks(Protocol):
-    def filter(self, pod: PodFacts, nodes: Sequence[str]) -> "Verdict": ...
+    def filter(self, pod: PodFacts, nodes: Sequence[str]) -> Verdict: ...
     def prioritize(self, pod: PodFacts, nodes: Sequence[str]) -> list[int]: ...
     async def bind(self, uid: str, node: str) -> Refusal | None: ...
     def preempt(self, pod: PodFacts, proposals: Mapping[str, Sequence[str]]) -> dict[str, list[str]]: ...

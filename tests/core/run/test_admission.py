@@ -3,12 +3,13 @@ import re
 import pytest
 
 from app.config.settings import AdmissionSettings, Settings
-from app.core.run.admission import Admission, Changes, Denial, PodDraft, Request
+from app.core.run.admission import Admission
 from app.kube.decode import decode_pod
 from app.model import names
 from app.model.cluster import NamespaceFacts, PriorityClassFacts
 from app.model.pod import User
 from app.model.user_info import format_user
+from app.model.webhooks import Changes, Denial, PodDraft, Request
 
 ANA, BOB = User("ana", ("dev",)), User("bob", ("ops",))
 CONTROLLER = User("system:serviceaccount:kube-system:replicaset-controller", ("system:serviceaccounts",))

@@ -5,8 +5,8 @@ import asyncio
 import httpx
 import pytest
 
-from app.core.run.admission import Changes
 from app.kube.decode import decode_pod
+from app.model.webhooks import Changes
 from app.web.webhooks.admission import MAX_REQUEST_BYTES, AdmissionWebhook
 from tests.kube.decode.samples import a_pod, container
 from tests.kube.decode.test_fuzz import paths, replaced
