@@ -5,6 +5,7 @@ from statistics import median
 from typing import NamedTuple
 
 from tests.bench.core import SHAPES
+from tests.bench.tenants import MEMORY_MIB, STEP_MS
 
 GROWTH = 2.0  # of the cost of one pod at ten times the size; quadratic work would give 10
 
@@ -96,6 +97,9 @@ ROWS = [
         Row(f"Longest stall in {title} (playback)", "ms", f"scale.stall.{trial}_ms", most=100)
         for trial, title in [("reload", "a reload"), ("preempt", "a preemption"), ("dump", "a state dump")]
     ),
+    Row("Longest step among odd tenants", "ms", "tenants.step_ms", most=STEP_MS),
+    Row("Longest wait of a plain pod among them", "ms", "tenants.plain_ms", most=1000),
+    Row("Peak memory among them", "MiB", "tenants.memory_mib", most=MEMORY_MIB),
     *(
         Row(
             f"Core per pod, {name}: tenfold against usual",

@@ -25,11 +25,11 @@ class Rig(ExitStack):
         super().__init__()
         self.runs = runs
         self.profiles = profiles  # a directory, or None
-        self._scale = scale
+        self.scale = scale
         self._nodes = 0
 
     def scaled(self, count, least=1):
-        return max(least, round(count * self._scale))
+        return max(least, round(count * self.scale))
 
     @cached_property
     def plane(self):

@@ -5,7 +5,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.bench import core, report
+from tests.bench import core, report, tenants
+from tests.bench.trial import Trial
 
 
 @pytest.mark.parametrize("shape", core.SHAPES)
@@ -13,6 +14,14 @@ def test_every_shape_is_scheduled_whole(shape):
     driver = core.Driver(nodes=40, queues=4)
     core.SHAPES[shape](driver, 80, nullcontext)
     driver.engine.validate_state()
+
+
+@pytest.mark.parametrize("name", [name for name in tenants.TRIALS if ".10x." not in name])
+def test_a_plain_pod_is_bound_beside_every_odd_tenant(name):
+    trial = Trial(scale=0.002)
+    tenants.TRIALS[name](trial)
+    assert any(pod.node_name for pod in trial.pods.values() if pod.namespace == "other")
+    trial.engine.validate_state()
 
 
 def test_the_report_compares_medians_and_marks_a_miss():
