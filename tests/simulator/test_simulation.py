@@ -14,7 +14,7 @@ from app.simulator import simulation
 from app.simulator.inputs.loading import load_scenario
 from app.simulator.simulation import Simulation
 from app.web.api.status import Status
-from app.web.observers import consumption, tallies
+from app.web.observers import consumption, counters
 from tests.simulator import traces
 from tests.simulator.builders import queue, queues, trace
 
@@ -167,7 +167,7 @@ def test_memory_is_flat(tmp_path, monkeypatch):
     monkeypatch.setattr(parts, "TOMBSTONES", 20)
     monkeypatch.setattr(parts, "FINISHED_APPLICATIONS", 5)
     monkeypatch.setattr(consumption, "FINISHED_APPLICATIONS", 5)
-    monkeypatch.setattr(tallies, "RECENT_PREEMPTIONS", 5)
+    monkeypatch.setattr(counters, "RECENT_PREEMPTIONS", 5)
     rows = []
     for start in range(0, 120_000, 1000):
         rows += [

@@ -13,7 +13,7 @@ from app.web.http.pacing import Pacer, Recent
 from app.web.observers.consumption import Consumption
 from app.web.observers.events import EventRing
 from app.web.observers.history import History
-from app.web.observers.tallies import Tallies
+from app.web.observers.counters import Tallies
 
 _CALLING_SECONDS = 6  # between two refusals of a scheduler that keeps trying: our wait, and its backoff
 

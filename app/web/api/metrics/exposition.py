@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 from prometheus_client import Metric, generate_latest
 from prometheus_client.samples import Sample
 
-from app.web.observers.tallies import Histogram
+from app.web.observers.counters import Histogram
 
 Labels: TypeAlias = dict[str, str]
 

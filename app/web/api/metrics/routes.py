@@ -14,7 +14,7 @@ from app.web.api.metrics import yunikorn
 from app.web.api.metrics.exposition import Family, by, counter, expose, gauge, histogram
 from app.web.api.status import Status
 from app.web.http.replies import paced_reply
-from app.web.observers.tallies import QueueTallies
+from app.web.observers.counters import QueueTallies
 
 MAX_QUEUES = 1000
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"

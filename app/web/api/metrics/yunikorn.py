@@ -8,7 +8,7 @@ from app.core.views import AppState, ClusterView, QueueView, Summary
 from app.model.refusals import Lapse
 from app.web.api.metrics.exposition import Family, Labels, by, counter, gauge, histogram
 from app.web.api.yunikorn.applications import state_name
-from app.web.observers.tallies import QueueTallies, Tallies
+from app.web.observers.counters import QueueTallies, Tallies
 from app.web.observers.units import resource_name
 
 MAX_RESOURCES = 50
