@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from app.config.partition import Partition
 from app.core.books import registry, totals
-from app.core.books.parts import Options
+from app.core.books.parts import EngineOptions
 from app.core.books.state import State
 from app.core.gangs import assembly, placeholders
 from app.core.holds import binding
@@ -42,7 +42,7 @@ class Engine:
         unique_app_ids: bool = False,
         explains: bool = True,
     ) -> None:
-        options = Options(frozenset(scheduler_names), gangs_enabled, unique_app_ids)
+        options = EngineOptions(frozenset(scheduler_names), gangs_enabled, unique_app_ids)
         self.state = State(partition, options, now)
         self.view = ClusterView(self.state)
         self._pending_events = (

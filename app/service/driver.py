@@ -99,7 +99,7 @@ class Driver:
                 if failures >= _FAILED_SLICES:
                     raise
                 log.exception("the core failed while allocating")
-            self._status.tallies.passes.observe(time.perf_counter() - began)
+            self._status.counters.passes.observe(time.perf_counter() - began)
             self._dispatch()
             if more:
                 await asyncio.sleep(0.1 if failures else 0)

@@ -140,7 +140,7 @@ class Service:
             api = RequireToken(api, TokenAuthorizer(client.pool(4)).judge)
 
         extender = after_taking_over(
-            create_extender(driver, pods.decode, status.tallies.observe_webhook), status
+            create_extender(driver, pods.decode, status.counters.observe_webhook), status
         )
         start("the extender", self._extender.serve(extender))
         start("the API listener", self._api.serve(api))

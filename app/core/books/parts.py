@@ -22,7 +22,7 @@ FINISHED_APPLICATIONS = 5_000
 TOMBSTONES = 20_000
 
 
-class Options(NamedTuple):
+class EngineOptions(NamedTuple):
     """Fixed for the life of the process."""
 
     scheduler_names: frozenset[str]

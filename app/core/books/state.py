@@ -8,8 +8,8 @@ from app.core.books.parts import (
     Books,
     ClusterObjects,
     Deferred,
+    EngineOptions,
     Evictions,
-    Options,
     ReplicaStatus,
     Reservations,
 )
@@ -26,7 +26,7 @@ STORY_LENGTH = 30
 
 
 class State:
-    def __init__(self, partition: Partition, options: Options, now: float) -> None:
+    def __init__(self, partition: Partition, options: EngineOptions, now: float) -> None:
         self.now = now  # written by the engine
         self.options = options
         self.timers = Timers()

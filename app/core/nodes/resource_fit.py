@@ -25,7 +25,7 @@ _MAX_UTILISATION = 1000
 _RANKS = 2**22
 
 
-class NodeInfo:
+class NodeLoad:
     """The pods seated under one node name, whether or not that node exists."""
 
     __slots__ = ("permanent", "permanent_uids", "pods", "used")
@@ -37,7 +37,7 @@ class NodeInfo:
         self.permanent_uids: set[str] = set()
 
 
-_EMPTY = NodeInfo()
+_EMPTY = NodeLoad()
 
 
 class _Amounts(NamedTuple):
@@ -56,7 +56,7 @@ def _insufficient(name: str, eviction_helps: bool) -> PredicateFailure:
 class ResourceFit:
     def __init__(self, table: NodeTable) -> None:
         self._table = table
-        self.loads: dict[str, NodeInfo] = {}
+        self.loads: dict[str, NodeLoad] = {}
         self.capacity = Tally()
         self.sorting = NodeSorting()
         self._columns: dict[str, _Amounts] = {}
@@ -65,7 +65,7 @@ class ResourceFit:
         self._dirty: set[str] = set()
         self._resized: set[str] = set()  # dirty in capacity or permanent pods too
 
-    def load(self, node: str) -> NodeInfo:
+    def load(self, node: str) -> NodeLoad:
         return self.loads.get(node, _EMPTY)
 
     def node_changed(self, row: int, old: NodeFacts | None, new: NodeFacts | None) -> None:
@@ -91,7 +91,7 @@ class ResourceFit:
             self._dirty.update(self._table.nodes)
 
     def seat(self, pod: PodFacts, node: str, permanent: bool) -> None:
-        load = self.loads.get(node) or self.loads.setdefault(node, NodeInfo())
+        load = self.loads.get(node) or self.loads.setdefault(node, NodeLoad())
         load.pods[pod.uid] = pod
         load.used.add(pod.request)
         if permanent:

@@ -22,7 +22,7 @@ from app.model.pod import User
 FALLBACK_QUEUE = "root.default"
 
 
-class QueueView(Protocol):
+class PlacementQueue(Protocol):
     @property
     def is_leaf(self) -> bool: ...
 
@@ -35,7 +35,7 @@ class QueueView(Protocol):
 
 def place(
     rules: Sequence[PlacementRule],
-    queues: Mapping[str, QueueView],
+    queues: Mapping[str, PlacementQueue],
     *,
     requested: str,
     user: User,
@@ -67,7 +67,7 @@ class _Miss(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class _Search:
-    queues: Mapping[str, QueueView]
+    queues: Mapping[str, PlacementQueue]
     requested: str
     user: User
     tags: Mapping[str, str]

@@ -11,9 +11,9 @@ from app.core.views import Entry, Kind, Summary
 from app.model.cluster import UnreadableKind
 from app.web.http.pacing import Pacer, Recent
 from app.web.observers.consumption import Consumption
+from app.web.observers.counters import Counters
 from app.web.observers.events import EventRing
 from app.web.observers.history import History
-from app.web.observers.counters import Tallies
 
 _CALLING_SECONDS = 6  # between two refusals of a scheduler that keeps trying: our wait, and its backoff
 
@@ -66,7 +66,7 @@ class Status:
     started: float = field(default_factory=time.time)
     stopping: bool = False
     pacer: Pacer = field(default_factory=Pacer)
-    tallies: Tallies = field(default_factory=Tallies)
+    counters: Counters = field(default_factory=Counters)
     history: History = field(default_factory=History)
     streams: dict[object, tuple[str, float]] = field(default_factory=dict)  # each one's host and start
     consumption: Consumption = field(init=False)
@@ -80,7 +80,7 @@ class Status:
         self.events = EventRing(lambda: self.configuration.settings)
         for queue in view.queues.values():  # the engine made these before anyone could listen
             self.events.note(Entry(view.now, Kind.QUEUE_ADDED, queue.path, detail=queue.dynamic))
-        for observer in (self.tallies, self.consumption, self.events):
+        for observer in (self.counters, self.consumption, self.events):
             self.engine.listen(observer.note)
 
     @property

@@ -27,17 +27,17 @@ class Histogram:
 
 
 @dataclass(slots=True)
-class QueueTallies:
+class QueueCounters:
     allocated: int = 0
     released: int = 0
     entered: Counter[AppState] = field(default_factory=Counter)
     waits: Histogram = field(default_factory=partial(Histogram, WAIT_BOUNDS))
 
 
-class Tallies:
+class Counters:
     def __init__(self) -> None:
-        self.overall = QueueTallies()
-        self.queues: defaultdict[str, QueueTallies] = defaultdict(QueueTallies)  # only those that exist
+        self.overall = QueueCounters()
+        self.queues: defaultdict[str, QueueCounters] = defaultdict(QueueCounters)  # only those that exist
         self.lapses: Counter[Lapse] = Counter()
         self.evictions: Counter[Cause] = Counter()
         self.preemptions: deque[Entry] = deque(maxlen=RECENT_PREEMPTIONS)
@@ -51,16 +51,16 @@ class Tallies:
     def note(self, entry: Entry) -> None:
         kind, detail = entry.kind, entry.detail
         if kind is Kind.POD_BOUND:
-            for tallies in self._of(entry):
-                tallies.allocated += 1
+            for counters in self._of(entry):
+                counters.allocated += 1
                 if detail is not None:
-                    tallies.waits.observe(max(cast(float, detail), 0))
+                    counters.waits.observe(max(cast(float, detail), 0))
         elif kind is Kind.POD_ENDED and entry.node and detail is not Ending.CANCELLED:
-            for tallies in self._of(entry):
-                tallies.released += 1
+            for counters in self._of(entry):
+                counters.released += 1
         elif kind is Kind.APP_STATE:
-            for tallies in self._of(entry):
-                tallies.entered[cast(AppState, detail)] += 1
+            for counters in self._of(entry):
+                counters.entered[cast(AppState, detail)] += 1
         elif kind is Kind.POD_LAPSED:
             self.lapses[cast(Lapse, detail)] += 1
         elif kind is Kind.POD_EVICTED:
@@ -71,5 +71,5 @@ class Tallies:
         elif kind is Kind.NODE_REMOVED:
             self.nodes_removed += 1
 
-    def _of(self, entry: Entry) -> tuple[QueueTallies, ...]:
+    def _of(self, entry: Entry) -> tuple[QueueCounters, ...]:
         return (self.overall, self.queues[entry.queue]) if entry.queue else (self.overall,)

@@ -26,59 +26,71 @@ class EventRecord(TypedDict, total=False):
     resource: dict[str, dict[str, dict[str, int]]]
 
 
-class Subject(IntEnum):
+class ObjectType(IntEnum):
     REQUEST = 1
     APPLICATION = 2
     NODE = 3
     QUEUE = 4
 
 
-class Change(IntEnum):
+class ChangeType(IntEnum):
     NONE = 0
     SET = 1
     ADD = 2
     REMOVE = 3
 
 
-class Code(NamedTuple):
-    subject: Subject
-    change: Change = Change.NONE
+class EventCode(NamedTuple):
+    object_type: ObjectType
+    change: ChangeType = ChangeType.NONE
     detail: int = 0
 
 
-_APP, _NODE, _QUEUE = Subject.APPLICATION, Subject.NODE, Subject.QUEUE
-_NODE_CORDON, _NODE_CAPACITY = Code(_NODE, Change.SET, 302), Code(_NODE, Change.SET, 304)
-_QUEUE_MAX, _QUEUE_GUARANTEED = Code(_QUEUE, Change.SET, 403), Code(_QUEUE, Change.SET, 404)
-_OFF_NODE, _OUT_OF_QUEUE = Code(_NODE, Change.REMOVE, 303), Code(_QUEUE, Change.REMOVE, 405)
+_APP, _NODE, _QUEUE = ObjectType.APPLICATION, ObjectType.NODE, ObjectType.QUEUE
+_NODE_CORDON, _NODE_CAPACITY = EventCode(_NODE, ChangeType.SET, 302), EventCode(_NODE, ChangeType.SET, 304)
+_QUEUE_MAX, _QUEUE_GUARANTEED = EventCode(_QUEUE, ChangeType.SET, 403), EventCode(_QUEUE, ChangeType.SET, 404)
+_OFF_NODE, _OUT_OF_QUEUE = EventCode(_NODE, ChangeType.REMOVE, 303), EventCode(_QUEUE, ChangeType.REMOVE, 405)
 
-_BY_KIND: dict[Kind, tuple[Code, ...]] = {
-    Kind.POD_ARRIVED: (Code(_APP, Change.ADD, 201),),
-    Kind.POD_BOUND: (Code(_APP, Change.ADD, 200), Code(_NODE, Change.ADD, 303)),
-    Kind.POD_RESERVED: (Code(_NODE, Change.ADD, 306),),
-    Kind.POD_UNRESERVED: (Code(_NODE, Change.REMOVE, 306),),
-    Kind.POD_BLOCKED: (Code(Subject.REQUEST),),
-    Kind.POD_LAPSED: (Code(Subject.REQUEST),),
-    Kind.POD_NOTICE: (Code(Subject.REQUEST),),
-    Kind.NODE_ADDED: (Code(_NODE, Change.ADD),),
-    Kind.NODE_REMOVED: (Code(_NODE, Change.REMOVE, 300),),
+_BY_KIND: dict[Kind, tuple[EventCode, ...]] = {
+    Kind.POD_ARRIVED: (EventCode(_APP, ChangeType.ADD, 201),),
+    Kind.POD_BOUND: (EventCode(_APP, ChangeType.ADD, 200), EventCode(_NODE, ChangeType.ADD, 303)),
+    Kind.POD_RESERVED: (EventCode(_NODE, ChangeType.ADD, 306),),
+    Kind.POD_UNRESERVED: (EventCode(_NODE, ChangeType.REMOVE, 306),),
+    Kind.POD_BLOCKED: (EventCode(ObjectType.REQUEST),),
+    Kind.POD_LAPSED: (EventCode(ObjectType.REQUEST),),
+    Kind.POD_NOTICE: (EventCode(ObjectType.REQUEST),),
+    Kind.NODE_ADDED: (EventCode(_NODE, ChangeType.ADD),),
+    Kind.NODE_REMOVED: (EventCode(_NODE, ChangeType.REMOVE, 300),),
 }
-_BY_ENDING: dict[Ending, tuple[Code, ...]] = {
-    Ending.CANCELLED: (Code(_APP, Change.REMOVE, 100),),
-    Ending.STOPPED: (Code(_APP, Change.REMOVE, 500), _OFF_NODE),
-    Ending.PREEMPTED: (Code(_APP, Change.REMOVE, 501), _OFF_NODE),
-    Ending.TIMED_OUT: (Code(_APP, Change.REMOVE, 502), _OFF_NODE),
-    Ending.REPLACED: (Code(_APP, Change.REMOVE, 503), _OFF_NODE),
+_BY_ENDING: dict[Ending, tuple[EventCode, ...]] = {
+    Ending.CANCELLED: (EventCode(_APP, ChangeType.REMOVE, 100),),
+    Ending.STOPPED: (EventCode(_APP, ChangeType.REMOVE, 500), _OFF_NODE),
+    Ending.PREEMPTED: (EventCode(_APP, ChangeType.REMOVE, 501), _OFF_NODE),
+    Ending.TIMED_OUT: (EventCode(_APP, ChangeType.REMOVE, 502), _OFF_NODE),
+    Ending.REPLACED: (EventCode(_APP, ChangeType.REMOVE, 503), _OFF_NODE),
 }
-_BY_STATE: dict[AppState, tuple[Code, ...]] = {
-    AppState.NEW: (Code(_APP, Change.ADD), Code(_APP, Change.SET, 203), Code(_QUEUE, Change.ADD, 405)),
-    AppState.REJECTED: (Code(_APP, Change.REMOVE, 202),),
-    AppState.ACCEPTED: (Code(_APP, Change.SET, 204),),
-    AppState.RUNNING: (Code(_APP, Change.SET, 206),),
-    AppState.COMPLETING: (Code(_APP, Change.SET, 207),),
-    AppState.COMPLETED: (Code(_APP, Change.SET, 208), _OUT_OF_QUEUE, Code(_APP, Change.REMOVE)),
-    AppState.FAILING: (Code(_APP, Change.SET, 209),),
-    AppState.FAILED: (Code(_APP, Change.SET, 210), _OUT_OF_QUEUE, Code(_APP, Change.REMOVE)),
-    AppState.RESUMING: (Code(_APP, Change.SET, 211),),
+_BY_STATE: dict[AppState, tuple[EventCode, ...]] = {
+    AppState.NEW: (
+        EventCode(_APP, ChangeType.ADD),
+        EventCode(_APP, ChangeType.SET, 203),
+        EventCode(_QUEUE, ChangeType.ADD, 405),
+    ),
+    AppState.REJECTED: (EventCode(_APP, ChangeType.REMOVE, 202),),
+    AppState.ACCEPTED: (EventCode(_APP, ChangeType.SET, 204),),
+    AppState.RUNNING: (EventCode(_APP, ChangeType.SET, 206),),
+    AppState.COMPLETING: (EventCode(_APP, ChangeType.SET, 207),),
+    AppState.COMPLETED: (
+        EventCode(_APP, ChangeType.SET, 208),
+        _OUT_OF_QUEUE,
+        EventCode(_APP, ChangeType.REMOVE),
+    ),
+    AppState.FAILING: (EventCode(_APP, ChangeType.SET, 209),),
+    AppState.FAILED: (
+        EventCode(_APP, ChangeType.SET, 210),
+        _OUT_OF_QUEUE,
+        EventCode(_APP, ChangeType.REMOVE),
+    ),
+    AppState.RESUMING: (EventCode(_APP, ChangeType.SET, 211),),
 }
 
 
@@ -90,7 +102,7 @@ class EventRing:
         self.lowest = 0
         self.next = 0
         self._settings = settings
-        self._kept: dict[int, tuple[Code, Entry]] = {}
+        self._kept: dict[int, tuple[EventCode, Entry]] = {}
 
     def note(self, entry: Entry) -> None:
         settings = self._settings()
@@ -105,22 +117,22 @@ class EventRing:
             del self._kept[self.lowest]
             self.lowest += 1
 
-    def take(self, start: int, count: int) -> list[tuple[Code, Entry]]:
+    def take(self, start: int, count: int) -> list[tuple[EventCode, Entry]]:
         """Nothing if `start` has been overwritten."""
         end = min(start + count, self.next) if start >= self.lowest else start
         return [self._kept[position] for position in range(start, end)]
 
 
-def show_event(code: Code, entry: Entry) -> EventRecord:
+def show_event(code: EventCode, entry: Entry) -> EventRecord:
     resources = {name: {"value": amount} for name, amount in amounts(_resources(code, entry)).items()}
-    names_a_pod = entry.pod and code.subject in (_APP, _NODE)
+    names_a_pod = entry.pod and code.object_type in (_APP, _NODE)
     record = EventRecord(
-        type=code.subject,
+        type=code.object_type,
         objectID=_object_id(code, entry),
         referenceID=entry.pod.uid
         if entry.pod and names_a_pod
         else ""
-        if code.subject is _APP
+        if code.object_type is _APP
         else entry.app_id,
         message=f"{entry.pod.full_name}: {narrate(entry)}" if entry.pod else "",
         timestampNano=nanoseconds(entry.at),
@@ -131,7 +143,7 @@ def show_event(code: Code, entry: Entry) -> EventRecord:
     return sparse(EventRecord, record)
 
 
-def _codes(entry: Entry) -> tuple[Code, ...]:
+def _codes(entry: Entry) -> tuple[EventCode, ...]:
     kind, detail = entry.kind, cast(Any, entry.detail)
     if codes := _BY_KIND.get(kind):
         return codes
@@ -141,7 +153,11 @@ def _codes(entry: Entry) -> tuple[Code, ...]:
         return _BY_STATE.get(detail, ())
     if kind is Kind.QUEUE_ADDED or kind is Kind.QUEUE_REMOVED:
         return (
-            Code(_QUEUE, Change.ADD if kind is Kind.QUEUE_ADDED else Change.REMOVE, 401 if detail else 0),
+            EventCode(
+                _QUEUE,
+                ChangeType.ADD if kind is Kind.QUEUE_ADDED else ChangeType.REMOVE,
+                401 if detail else 0,
+            ),
         )
     if kind is Kind.QUEUE_CHANGED:
         return _changed(detail, max=_QUEUE_MAX, guaranteed=_QUEUE_GUARANTEED)
@@ -150,19 +166,19 @@ def _codes(entry: Entry) -> tuple[Code, ...]:
     return ()
 
 
-def _changed(pair: tuple[object, object], **codes: Code) -> tuple[Code, ...]:
+def _changed(pair: tuple[object, object], **codes: EventCode) -> tuple[EventCode, ...]:
     return tuple(code for name, code in codes.items() if getattr(pair[0], name) != getattr(pair[1], name))
 
 
-def _object_id(code: Code, entry: Entry) -> str:
-    if code.subject is _APP:
+def _object_id(code: EventCode, entry: Entry) -> str:
+    if code.object_type is _APP:
         return entry.app_id
-    if code.subject is _NODE:
+    if code.object_type is _NODE:
         return entry.node
     return entry.pod.uid if entry.pod else entry.queue
 
 
-def _resources(code: Code, entry: Entry) -> Resources:
+def _resources(code: EventCode, entry: Entry) -> Resources:
     detail = cast(Any, entry.detail)
     amounts: Resources = {}
     if entry.pod:

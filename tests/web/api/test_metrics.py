@@ -72,7 +72,7 @@ class Watch:
 
 
 def test_the_series_tell_what_happened(world):
-    world.status.tallies.observe_webhook("filter", 0.002)
+    world.status.counters.observe_webhook("filter", 0.002)
     expected = {
         'yunikorn_queue_resource{queue="root.org.ml",resource="vcore",state="allocated"}': 2000,
         'yunikorn_queue_resource{queue="root.org.ml",resource="vcore",state="guaranteed"}': 1000,
@@ -104,7 +104,7 @@ def test_labels_are_bounded(monkeypatch):
     assert series["usher_unreported_queues"] == 2
     world.delete(*pods)
     assert not [name for name in scrape(world.run(60)) if "root.q" in name]
-    assert not world.status.tallies.queues
+    assert not world.status.counters.queues
 
 
 def test_promtool_finds_fault_only_with_names_that_are_yunikorns(world):

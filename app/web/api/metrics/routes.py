@@ -14,7 +14,7 @@ from app.web.api.metrics import yunikorn
 from app.web.api.metrics.exposition import Family, by, counter, expose, gauge, histogram
 from app.web.api.status import Status
 from app.web.http.replies import paced_reply
-from app.web.observers.counters import QueueTallies
+from app.web.observers.counters import QueueCounters
 
 MAX_QUEUES = 1000
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
@@ -32,8 +32,8 @@ def create_router(status: Status) -> APIRouter:
         families = chain(
             _service(status),
             _scheduling(status, queues, summary),
-            yunikorn.scheduler_families(view, summary, status.tallies),
-            yunikorn.queue_families(view, queues, summary, status.tallies),
+            yunikorn.scheduler_families(view, summary, status.counters),
+            yunikorn.queue_families(view, queues, summary, status.counters),
         )
         return await paced_reply(
             status.pacer, chain([generate_latest(PROCESS_COLLECTOR)], expose(families)), _TEXT_FORMAT
@@ -73,14 +73,14 @@ def _service(status: Status) -> Iterator[Family]:
 
 
 def _scheduling(status: Status, queues: Sequence[QueueView], summary: Summary) -> Iterator[Family]:
-    view, tallies = status.engine.view, status.tallies
+    view, counters = status.engine.view, status.counters
     leaves = [queue.path for queue in queues if queue.is_leaf]
-    latencies = [({"verb": verb}, tallies.webhooks[verb]) for verb in _VERBS]
+    latencies = [({"verb": verb}, counters.webhooks[verb]) for verb in _VERBS]
     yield histogram("usher_webhook_duration_seconds", "Time to answer the scheduler.", latencies)
     yield histogram(
         "usher_pod_wait_seconds",
         "Time from a pod's arrival to its bind.",
-        (({"queue": path}, (tallies.queues.get(path) or QueueTallies()).waits) for path in leaves),
+        (({"queue": path}, (counters.queues.get(path) or QueueCounters()).waits) for path in leaves),
     )
     reasons = {kind.__name__: summary.reasons[kind.__name__] for kind in get_args(Refusal)}
     yield gauge("usher_waiting_pods", "Waiting pods, by what blocks them.", by("reason", reasons))
@@ -88,9 +88,9 @@ def _scheduling(status: Status, queues: Sequence[QueueView], summary: Summary) -
     yield gauge("usher_queue_waiting_pods", "Waiting pods in a leaf queue.", by("queue", waiting))
     yield gauge("usher_holds", "Pods that have room and are not bound yet.", len(summary.holds))
     yield gauge("usher_reservations", "Pods with reserved room.", view.count_reserved_seats())
-    lapses = {cause.value: tallies.lapses[cause] for cause in Lapse}
+    lapses = {cause.value: counters.lapses[cause] for cause in Lapse}
     yield counter("usher_lapsed_holds", "Holds that were given up.", by("cause", lapses))
-    evictions = {cause.value: tallies.evictions[cause] for cause in Cause}
+    evictions = {cause.value: counters.evictions[cause] for cause in Cause}
     yield counter("usher_evictions", "Pods that Usher has evicted.", by("cause", evictions))
     unreported = max(len(view.queues) - MAX_QUEUES, 0)
     yield gauge("usher_unreported_queues", "Queues past the limit, which have no series.", unreported)

@@ -8,7 +8,7 @@ from app.core.views import AppState, ClusterView, QueueView, Summary
 from app.model.refusals import Lapse
 from app.web.api.metrics.exposition import Family, Labels, by, counter, gauge, histogram
 from app.web.api.yunikorn.applications import state_name
-from app.web.observers.counters import QueueTallies, Tallies
+from app.web.observers.counters import Counters, QueueCounters
 from app.web.observers.units import resource_name
 
 MAX_RESOURCES = 50
@@ -23,10 +23,10 @@ _WEBHOOK_LATENCIES = {
 
 
 def queue_families(
-    view: ClusterView, queues: Sequence[QueueView], summary: Summary, tallies: Tallies
+    view: ClusterView, queues: Sequence[QueueView], summary: Summary, counters: Counters
 ) -> Iterator[Family]:
     leaves = {
-        queue.path: tallies.queues.get(queue.path) or QueueTallies() for queue in queues if queue.is_leaf
+        queue.path: counters.queues.get(queue.path) or QueueCounters() for queue in queues if queue.is_leaf
     }
     yield gauge(
         "yunikorn_queue_resource",
@@ -62,13 +62,13 @@ def queue_families(
         )
 
 
-def scheduler_families(view: ClusterView, summary: Summary, tallies: Tallies) -> Iterator[Family]:
-    prefix, overall = "yunikorn_scheduler", tallies.overall
-    failed_binds = tallies.lapses[Lapse.BIND_FAILED]
+def scheduler_families(view: ClusterView, summary: Summary, counters: Counters) -> Iterator[Family]:
+    prefix, overall = "yunikorn_scheduler", counters.overall
+    failed_binds = counters.lapses[Lapse.BIND_FAILED]
     attempts = {
         "allocated": overall.allocated,
         "released": overall.released,
-        "rejected": tallies.lapses.total() - failed_binds,
+        "rejected": counters.lapses.total() - failed_binds,
         "error": failed_binds,
     }
     yield counter(
@@ -88,7 +88,7 @@ def scheduler_families(view: ClusterView, summary: Summary, tallies: Tallies) ->
         "active": len(view.nodes),
         "failed": 0,  # YuniKorn's count of nodes that it could not register; Usher takes any node
         "draining": summary.cordoned,
-        "decommissioned": tallies.nodes_removed,
+        "decommissioned": counters.nodes_removed,
     }
     yield gauge(f"{prefix}_node", "Nodes by state. Draining ones are cordoned.", by("state", nodes))
     usage = {_name_part(resource_name(name)): buckets for name, buckets in summary.node_usage.items()}
@@ -99,10 +99,10 @@ def scheduler_families(view: ClusterView, summary: Summary, tallies: Tallies) ->
         )
     for name in ("scheduling_latency", "scheduling_cycle"):
         about = "Seconds for a slice of allocation, despite the name."
-        yield histogram(f"{prefix}_{name}_milliseconds", about, [({}, tallies.passes)], _BOUNDS)
+        yield histogram(f"{prefix}_{name}_milliseconds", about, [({}, counters.passes)], _BOUNDS)
     for name, verb in _WEBHOOK_LATENCIES.items():
         about = f"Seconds for the {verb} webhook, despite the name."
-        yield histogram(f"{prefix}_{name}_milliseconds", about, [({}, tallies.webhooks[verb])], _BOUNDS)
+        yield histogram(f"{prefix}_{name}_milliseconds", about, [({}, counters.webhooks[verb])], _BOUNDS)
 
 
 def _resources(view: ClusterView, queue: QueueView) -> list[tuple[Labels, float]]:
@@ -120,10 +120,10 @@ def _resources(view: ClusterView, queue: QueueView) -> list[tuple[Labels, float]
     return [*samples, (labels, queue.max_applications)]
 
 
-def _by_state(present: dict[AppState, int], tallies: QueueTallies) -> Counter[str]:
+def _by_state(present: dict[AppState, int], counters: QueueCounters) -> Counter[str]:
     counts: Counter[str] = Counter()
     for state, number in present.items():
-        counts[state_name(state).lower()] += tallies.entered[state] if state in _ENDED else number
+        counts[state_name(state).lower()] += counters.entered[state] if state in _ENDED else number
     return counts
 
 

@@ -93,7 +93,7 @@ def create_router(status: Status) -> APIRouter:
             waiting=len(summary.waiting),
             holds=len(summary.holds),
             reservations=view.count_reserved_seats(),
-            preemptions=status.tallies.evictions.total(),
+            preemptions=status.counters.evictions.total(),
             waitingByReason=dict(summary.reasons.most_common()),
         )
         return await reply(document)
@@ -143,7 +143,7 @@ def create_router(status: Status) -> APIRouter:
     @router.get("/preemptions", response_model=shapes.Page[shapes.PreemptionRow])
     async def preemptions(paging: Paged) -> Response:
         """The newest first."""
-        shown = [rows.preemption_row(entry) for entry in reversed(status.tallies.preemptions)]
+        shown = [rows.preemption_row(entry) for entry in reversed(status.counters.preemptions)]
         words = "{namespace}/{name}\n{application}\n{queue}\n{node}\n{cause}\n{preemptor}".format_map
         return await page(shown, paging, words, lambda row: row)
 
