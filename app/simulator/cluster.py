@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import count
 
-from app.core.base.journal import Cause, Entry, Eviction, Kind
 from app.core.base.timers import Timers
 from app.core.engine import Engine
+from app.core.views import Cause, Entry, Eviction, Kind
 from app.model import instructions as do
 from app.model.cluster import NamespaceFacts
 from app.model.counts import Counts
@@ -242,7 +242,7 @@ class Cluster(ApiServer):
         self.running_priorities.change(self.pods[pod.uid].priority, sign)
 
     def _queue_of(self, uid: str) -> str:
-        record = self.engine.state.books.pods.get(uid)
+        record = self.engine.view.pods.get(uid)
         return record.app.queue.path if record and record.app and record.app.queue else NO_QUEUE
 
     def _note_eviction(self, entry: Entry) -> None:

@@ -11,9 +11,7 @@ from typing import NamedTuple
 
 from app.config.partition import Partition
 from app.core.engine import Engine
-from app.core.views.explain import why_waiting
 from app.model.pod import PodFacts
-from app.model.refusals import MissingClaim, NoRoom
 from app.model.wording import describe
 from app.simulator.cluster import Cluster, LivePod
 from app.simulator.measures import interval
@@ -124,10 +122,10 @@ class Simulation:
     def _is_quiet_until(self, when: float) -> bool:
         """Whether all that could still change something is over before `when`."""
         if when > self._horizon:
-            state, last = self.engine.state, self.cluster.start + self.cluster.recorder.last_change
-            policies = [queue.allowance.properties for queue in state.tree.queues.values()]
+            view, last = self.engine.view, self.cluster.start + self.cluster.recorder.last_change
+            policies = [queue.allowance.properties for queue in view.queues.values()]
             delay = max(max(policy.preemption_delay, policy.quota_preemption_delay) for policy in policies)
-            deadlines = [app.gang.deadline or 0.0 for app in state.books.all_apps() if app.gang]
+            deadlines = [app.gang.deadline or 0.0 for app in view.applications() if app.gang]
             self._horizon = min(max([last + delay, *deadlines]) + PATIENCE, last + LONGEST_QUIET)
         return when > self._horizon
 
@@ -140,13 +138,13 @@ class Simulation:
         return [pod for pod in self.cluster.live.values() if pod.started is None and pod.controller]
 
     def _result(self, ended: Ended, seconds: float) -> Result:
-        cache, recorder = self.engine.state.nodes, self.cluster.recorder
-        queues = recorder.results(seconds, cache.capacity)
+        view, recorder = self.engine.view, self.cluster.recorder
+        queues = recorder.results(seconds, view.capacity)
         return Result(
             ended=ended,
             seconds=round(seconds, 3),
-            nodes=len(cache.by_name),
-            capacity={name: in_units(name, amount) for name, amount in sorted(cache.capacity.items())},
+            nodes=len(view.nodes),
+            capacity={name: in_units(name, amount) for name, amount in sorted(view.capacity.items())},
             fairness=rounded(recorder.contest.index()),
             interval=interval(seconds),
             queues=queues,
@@ -156,24 +154,18 @@ class Simulation:
 
     def _unstarted(self) -> list[Unstarted]:
         """The waiting pods, grouped by queue and by kind of reason."""
-        state = self.engine.state
+        view = self.engine.view
         groups: dict[object, list[LivePod]] = {}
         for pod in self._waiting_pods():
-            refusal = why_waiting(state, state.books.pods[pod.uid])
+            refusal = view.why_waiting(view.pods[pod.uid])
             groups.setdefault((pod.queue, type(refusal), getattr(refusal, "owner", None)), []).append(pod)
         examples = ((pods, self.cluster.pods[pods[0].uid]) for pods in groups.values())
         rows = [Unstarted(p[0].queue, len(p), facts.full_name, self._why(facts)) for p, facts in examples]
         return sorted(rows, key=lambda row: (-row.pods, row.queue))
 
     def _why(self, facts: PodFacts) -> str:
-        state = self.engine.state
-        if refusal := why_waiting(state, state.books.pods[facts.uid]):
-            return describe(refusal)
-        if claim := state.nodes.missing_claim(facts):
-            return describe(MissingClaim(claim))
-        failures = state.nodes.diagnose(facts)
-        nodes = len(state.nodes.by_name)
-        return describe(NoRoom(facts.request, nodes, failures, kept=nodes - sum(failures.values())))
+        view = self.engine.view
+        return describe(view.why_waiting(view.pods[facts.uid]) or view.why_no_node(facts))
 
 
 def compare(

@@ -8,7 +8,7 @@ from app.core.base.jobs import Sliced
 from app.core.books.state import State
 from app.core.records.application import Application
 from app.core.records.pod import Pod
-from app.core.views.explain import Blockers, why_waiting
+from app.core.views.explain import Blockers, why_no_node, why_waiting
 from app.core.views.gangs import GangStanding, gang_standing
 from app.core.views.place_in_line import Line, place_in_line, remedies
 from app.core.views.records import ApplicationView, PodView, QueueView, ReservationView
@@ -16,6 +16,7 @@ from app.core.views.snapshot import snapshot
 from app.core.views.summary import Summary, summarise
 from app.core.views.usage import OwnerUsage, usage_by
 from app.model.cluster import NamespaceFacts, NodeFacts
+from app.model.pod import PodFacts
 from app.model.refusals import Refusal
 from app.model.resources import Resources, tightest
 from app.model.snapshot import Record
@@ -116,6 +117,9 @@ class ClusterView:
 
     def why_waiting(self, pod: PodView) -> Refusal | None:
         return why_waiting(self._state, cast(Pod, pod))
+
+    def why_no_node(self, facts: PodFacts) -> Refusal:
+        return why_no_node(self._state, facts)
 
     def blockers(self) -> Blockers:
         """It remembers its answers, so take a new one for each reply."""

@@ -7,7 +7,8 @@ from app.core.gangs import reports
 from app.core.records.pod import Pod, Stage
 from app.core.records.quota import check_quota
 from app.core.views.records import PodView
-from app.model.refusals import AwaitingTurn, GangRefused, NotActing, OverQuota, Refusal
+from app.model.pod import PodFacts
+from app.model.refusals import AwaitingTurn, GangRefused, MissingClaim, NoRoom, NotActing, OverQuota, Refusal
 
 
 def why_waiting(state: State, pod: Pod) -> Refusal | None:
@@ -31,6 +32,14 @@ def why_waiting(state: State, pod: Pod) -> Refusal | None:
     if ask and ask.lane and ask.lane.refusal and not isinstance(ask.lane.refusal, OverQuota):
         return ask.lane.refusal
     return AwaitingTurn(app.queue.path if app and app.queue else "")
+
+
+def why_no_node(state: State, facts: PodFacts) -> Refusal:
+    """For a pod that waits with no refusal of Usher's. Nodes that pass the stock filters count as kept."""
+    if claim := state.nodes.missing_claim(facts):
+        return MissingClaim(claim)
+    failures, nodes = state.nodes.diagnose(facts), len(state.nodes.by_name)
+    return NoRoom(facts.request, nodes, failures, kept=nodes - sum(failures.values()))
 
 
 class Blockers:
