@@ -133,7 +133,8 @@ class RecordingEngine:
         self.uids = set()
         self.instructions = []
         self.ready = True
-        self.state = Engine(default_configuration().partition, (), 0).state  # for Status to subscribe to
+        real = Engine(default_configuration().partition, (), 0)
+        self.view, self.listen = real.view, real.listen  # for Status
 
     def wants_eviction(self, uid):
         return True

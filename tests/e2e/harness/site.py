@@ -42,7 +42,7 @@ class Site:
     def sample(self, at):
         """Adds the present to the history, as if taken at another time."""
         summary = asyncio.run_coroutine_threadsafe(self.status.summary.get(), self._loop).result()
-        self._call(self.status.history.add, self.world.engine.state, summary, at)
+        self._call(self.status.history.add, self.world.engine.view, summary, at)
 
     def _call(self, function, *arguments):
         async def call():
