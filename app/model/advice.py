@@ -75,6 +75,10 @@ def remedies(refusal: r.Refusal) -> list[str]:
     return []
 
 
+def own_application(override: r.QueueOverridden) -> str:
+    return f"To run in {override.named}, give the pod another application id than {override.application}."
+
+
 def reserved(nodes: Sequence[str]) -> str:
     return f"Wait: room that is freed on {list_names(nodes)} is reserved for it."
 

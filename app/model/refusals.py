@@ -123,6 +123,16 @@ class Unplaced:
 
 
 @dataclass(frozen=True, slots=True)
+class QueueOverridden:
+    """Not a refusal, but a part of any explanation: the pod is in its application's queue, not its own."""
+
+    named: str
+    application: str
+    queue: str
+    user: str
+
+
+@dataclass(frozen=True, slots=True)
 class AwaitingGang:
     members: int
     present: int

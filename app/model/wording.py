@@ -72,6 +72,13 @@ def describe(refusal: r.Refusal) -> str:
             assert_never(refusal)
 
 
+def describe_override(override: r.QueueOverridden) -> str:
+    return (
+        f"its queue label {override.named} is overridden: it shares the id of application "
+        f"{override.application}, which runs in queue {override.queue} as user {override.user}"
+    )
+
+
 def describe_owner(owner: r.LimitOwner) -> str:
     return (
         f"queue {owner.queue}"

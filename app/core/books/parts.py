@@ -10,7 +10,7 @@ from cachetools import FIFOCache
 
 from app.core.base.journal import Eviction
 from app.core.base.timers import Timers
-from app.core.records.application import Application
+from app.core.records.application import Application, Tenant
 from app.core.records.asks import Ask, Reservation
 from app.core.records.budgets import Budgets
 from app.core.records.pod import Pod
@@ -49,6 +49,9 @@ class ClusterObjects:
     daemon_pods: Groups[str, Pod] = field(
         default_factory=Groups
     )  # by the UID of the DaemonSet that they name
+    tenant_apps: Groups[Tenant, Application] = field(
+        default_factory=Groups
+    )  # those with a shared generated id
     budgets: Budgets = field(default_factory=Budgets)
     unreadable: dict[str, UnreadableKind] = field(default_factory=dict)  # optional kinds that are off
 

@@ -8,7 +8,8 @@ from app.core.books import receipts, registry, totals
 from app.core.books.state import State
 from app.core.gangs import assembly
 from app.core.gangs.queueing import dequeue, enqueue
-from app.core.records.application import Application, AppState
+from app.core.records import app_ids
+from app.core.records.application import Application, AppState, Tenant
 from app.core.records.placement import place
 from app.core.records.pod import Stage
 from app.core.records.queue import Queue
@@ -25,7 +26,7 @@ EMPTY_QUEUE_TIME = 10.0
 def admit(state: State, app_id: str, facts: PodFacts) -> Application:
     """The pod's application. Its first pod fixes the queue and the user."""
     app = state.books.find_app(facts.namespace, app_id)
-    if app and (app.pods or app.placeholders):
+    if app and not app.is_idle:
         return app
     receipt = facts.receipt
     submission = facts.submission._replace(user=receipt.user) if receipt else facts.submission
@@ -36,8 +37,10 @@ def admit(state: State, app_id: str, facts: PodFacts) -> Application:
         app.submission, app.submitted, app.originator = submission, submitted, ""
     else:
         app = Application(facts.namespace, app_id, submission, submitted)
+        app.generated = app_ids.is_shared(app_id, facts.namespace) or app_ids.is_unique(app_id, facts)
         registry.add_app(state, app)
-    if receipt and _could_be_charged(state, receipt.queue):
+    app.vetted = None if receipt else submission
+    if receipt and could_be_charged(state, receipt.queue):
         _settle_in(state, app, _recorded_queue(state, app, receipt.queue), None)
     else:
         _place(state, app, is_bound=bool(facts.node_name))
@@ -67,6 +70,7 @@ def place_again(state: State, apps: list[Application]) -> Iterator[None]:
     """Bring applications in line with new rules, limits or namespace annotations."""
     for app in apps:
         if state.books.find_app(app.namespace, app.id) is app:
+            app.vetted = None
             is_bound = any(
                 pod.stage in (Stage.BINDING, Stage.BOUND) for pod in (*app.pods, *app.placeholders)
             )
@@ -84,6 +88,7 @@ def place_again(state: State, apps: list[Application]) -> Iterator[None]:
 def resubmit(state: State, app: Application) -> None:
     """A rejected application's first pod has gone. The next may name a better queue."""
     first = next(iter(app.pods)).facts
+    app.vetted = None
     app.submission, app.submitted, app.originator = first.submission, first.created, first.uid
     state.jobs.before_grants(place_again(state, [app]))
 
@@ -153,6 +158,7 @@ def _finish(state: State, app: Application, final: AppState) -> None:
     _enter_state(state, app, final)
     app.last_queue = app.queue.path if app.queue else ""
     _leave_queue(state, app)
+    _set_tenant(state, app, None)
     registry.finish_app(state, app)
 
 
@@ -177,7 +183,7 @@ def _recorded_queue(state: State, app: Application, path: str) -> Queue:
     return queue
 
 
-def _could_be_charged(state: State, path: str) -> bool:
+def could_be_charged(state: State, path: str) -> bool:
     """A receipt is only an annotation, so it gets no more than a placement rule could give."""
     root, *names = path.split(".", MAX_QUEUE_DEPTH)
     is_valid = root == ROOT and 0 < len(names) < MAX_QUEUE_DEPTH and all(map(QUEUE_NAME.fullmatch, names))
@@ -210,6 +216,19 @@ def _settle_in(state: State, app: Application, queue: Queue | None, unplaced: Un
         for ask in asks:
             totals.join_lane(state, ask)
     app.lane_terms = terms
+    if app.generated:
+        path = queue.path if queue and unplaced is None else ""
+        _set_tenant(state, app, Tenant.of(app.namespace, app.submission, path))
+
+
+def _set_tenant(state: State, app: Application, tenant: Tenant | None) -> None:
+    if tenant == app.tenant:
+        return
+    if app.tenant:
+        state.cluster.tenant_apps.discard(app.tenant, app)
+    app.tenant = tenant
+    if tenant and app_ids.is_shared(app.id, app.namespace):
+        state.cluster.tenant_apps.add(tenant, app)
 
 
 def _leave_queue(state: State, app: Application) -> None:

@@ -5,6 +5,7 @@ from app.core.base.journal import Entry, Kind
 from app.core.books.state import State
 from app.core.holds import grants
 from app.core.intake import applications, pod_changes
+from app.core.records.application import Application
 from app.core.records.triggers import Change
 from app.model.cluster import (
     BudgetFacts,
@@ -30,7 +31,7 @@ def configure(state: State, partition: Partition) -> None:
             state.timers.at(
                 state.now + applications.EMPTY_QUEUE_TIME, applications.remove_queue, state, queue
             )
-    state.jobs.before_grants(applications.place_again(state, state.books.all_apps()))
+    _place_again(state, state.books.all_apps())
 
 
 def seen(state: State, facts: ClusterFacts) -> None:
@@ -103,4 +104,9 @@ def _namespace_seen(state: State, facts: NamespaceFacts) -> None:
         for queue in dict.fromkeys(app.queue for app in apps):
             if queue:
                 applications.refresh_queue(state, queue)
-        state.jobs.before_grants(applications.place_again(state, apps))
+        _place_again(state, apps)
+
+
+def _place_again(state: State, apps: list[Application]) -> None:
+    state.jobs.before_grants(applications.place_again(state, apps))
+    state.jobs.before_grants(pod_changes.regroup(state, apps))

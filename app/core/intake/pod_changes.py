@@ -1,5 +1,7 @@
 """Pods as the watch and the webhooks show them: new, changed and gone."""
 
+from collections.abc import Iterator
+
 from app.core.base.journal import Ending, Kind
 from app.core.base.timers import HORIZON
 from app.core.books import receipts, registry, selected_labels, totals
@@ -7,9 +9,9 @@ from app.core.books.state import State
 from app.core.gangs import assembly, placeholders
 from app.core.gangs.queueing import dequeue, enqueue, unblock
 from app.core.holds import binding, grants, unmanaged, wakes
-from app.core.intake import applications
+from app.core.intake import applications, membership
 from app.core.preemption import evictions
-from app.core.records.application import application_id
+from app.core.records.application import Application
 from app.core.records.pod import Pod, Stage
 from app.core.records.triggers import Change, NodeChanged, PodChanged
 from app.core.seating import reservations
@@ -17,6 +19,7 @@ from app.model.gang import GangFault, GangSpec
 from app.model.names import YUNIKORN_SCHEDULER
 from app.model.pod import PodFacts
 from app.model.refusals import PodNotFound
+from app.model.wording import describe_override
 
 STUCK_AFTER = 120.0  # past its grace period, a terminating pod's room no longer counts as being freed
 
@@ -47,6 +50,17 @@ def pod_gone(state: State, uid: str) -> None:
         if uid in state.evictions.in_flight:
             registry.set_ending(pod, Ending.PREEMPTED)
         _remove(state, pod)
+
+
+def regroup(state: State, apps: list[Application]) -> Iterator[None]:
+    """New rules may part pods that name different queues, and that the old rules put in one."""
+    for app in apps:
+        for pod in list(app.pods) if app.generated else ():
+            waits = not pod.gone and pod.stage in (Stage.WAITING, Stage.HELD)
+            if waits and membership.is_misplaced(state, app, pod.facts):
+                _start_over(state, pod, pod.facts)
+                yield
+        yield
 
 
 def daemon_set_changed(state: State, uid: str) -> None:
@@ -118,7 +132,7 @@ def _add(state: State, facts: PodFacts, since: float | None = None) -> None:
 
 def _enrol(state: State, pod: Pod) -> None:
     facts = pod.facts
-    app = applications.admit(state, application_id(facts, unique=state.options.unique_app_ids), facts)
+    app = applications.admit(state, membership.id_for(state, facts), facts)
     registry.enrol(pod, app)
     if not pod.is_placeholder and (facts.receipt.originator if facts.receipt else not app.originator):
         app.originator = facts.uid
@@ -276,6 +290,8 @@ def warn_of_faults(state: State, pod: Pod) -> None:
     facts = pod.facts
     if facts.submission.conflict:
         state.announce(pod, "ConflictingMetadata", facts.submission.conflict, warning=True)
+    if pod.app and (overridden := membership.overridden_queue(state, pod.app, facts)):
+        state.announce(pod, "QueueOverridden", describe_override(overridden), warning=True)
     if isinstance(fault := facts.gang.spec, GangFault) and state.options.gangs_enabled:
         result = "the pod is refused" if fault.past_limit else "the pod is scheduled as an ordinary one"
         message = f"the task-groups annotation is faulty, so {result}: {fault.problem}"

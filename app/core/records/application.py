@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from app.core.records.accounts import Account
 from app.core.records.gang import Gang
@@ -17,9 +17,6 @@ from app.model.resources import Tally
 if TYPE_CHECKING:
     from app.core.records.asks import Ask, Lane
     from app.core.records.pod import Pod
-
-_UNIQUE_SUFFIX = "-uniqueautogen"
-_LABEL_LENGTH = 63
 
 
 class AppState(StrEnum):
@@ -35,6 +32,21 @@ class AppState(StrEnum):
     REJECTED = "Rejected"
 
 
+class Tenant(NamedTuple):
+    """What pods must have in common to share a generated id."""
+
+    namespace: str
+    user: str
+    groups: tuple[str, ...]
+    queue: str  # empty if no rule gives one
+    named_queue: str  # tells apart those that have none
+
+    @classmethod
+    def of(cls, namespace: str, submission: Submission, queue: str) -> Tenant:
+        name, groups = submission.user
+        return cls(namespace, name, tuple(sorted(groups)), queue, "" if queue else submission.queue)
+
+
 @dataclass(slots=True, eq=False)
 class Application:
     # Written by `intake`.
@@ -42,6 +54,9 @@ class Application:
     id: str
     submission: Submission  # of its first pod
     submitted: float
+    generated: bool = False  # its id is not one that users chose
+    tenant: Tenant | None = None  # set if it is generated
+    vetted: Submission | None = None  # one that the rules in force place as they do the application
     originator: str = ""  # the UID of its first pod
     unplaced: Unplaced | None = None  # why it has no queue, or only the recovery queue
     last_queue: str = ""  # the path of its queue, once it has finished
@@ -73,6 +88,10 @@ class Application:
         return self.states[-1][1]
 
     @property
+    def is_idle(self) -> bool:
+        return not (self.pods or self.placeholders)
+
+    @property
     def is_assembling(self) -> bool:
         return self.gang is not None and self.gang.assembling
 
@@ -86,15 +105,3 @@ class Application:
         return Receipt(
             self.queue.path, self.id, self.submission.user, self.submitted, pod.uid == self.originator
         )
-
-
-def application_id(pod: PodFacts, *, unique: bool) -> str:
-    if pod.receipt:
-        return pod.receipt.app_id
-    written = pod.submission.app_id
-    if written.endswith(_UNIQUE_SUFFIX):
-        return f"{written.removesuffix(_UNIQUE_SUFFIX)}-{pod.uid}"
-    if written:
-        return written
-    generated = f"{pod.namespace[:26]}-{pod.uid}" if unique else f"yunikorn-{pod.namespace}-autogen"
-    return generated[:_LABEL_LENGTH]

@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from app.config.settings import Patterns, Settings
+from app.core.records import app_ids
 from app.model import names
 from app.model.cluster import NamespaceFacts, PriorityClassFacts
 from app.model.pod import PodFacts, User
@@ -152,19 +153,14 @@ class Admission:
 
     def _labels(self, draft: PodDraft) -> dict[str, str]:
         present = draft.facts.labels
-        labels = {} if draft.facts.submission.app_id else {names.APP_ID: self._generated_id()}
+        generated = app_ids.as_label(self.namespace.name, unique=self.settings.unique_app_ids)
+        labels = {} if draft.facts.submission.app_id else {names.APP_ID: generated}
         for key, older in _OLDER_LABELS.items():
             value = labels.get(key) or present.get(key)
             # A controller that no longer selects its pod would make another, and another.
             if value and value != present.get(older) and not (draft.controlled and older in present):
                 labels[older] = value
         return labels
-
-    def _generated_id(self) -> str:
-        name = self.namespace.name
-        if self.settings.unique_app_ids:
-            return f"{name[:26]}-uniqueautogen"  # the pod has no UID yet
-        return f"yunikorn-{name}-autogen"[:63].rstrip("-")  # a label value ends with a letter or a digit
 
     def _preemption_annotation(self, pod: PodFacts) -> dict[str, str]:
         known = self.priority_classes.get(pod.priority_class)

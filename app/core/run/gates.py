@@ -6,10 +6,10 @@ from itertools import count
 from app.core.books import totals
 from app.core.books.state import State
 from app.core.holds import wakes
-from app.core.intake import applications
+from app.core.intake import applications, membership
 from app.core.intake.pod_changes import is_managed
 from app.core.records.accounts import Account
-from app.core.records.application import Application, application_id
+from app.core.records.application import Application
 from app.core.records.asks import Ask, Lane, order
 from app.core.records.queue import Queue
 from app.core.records.ranks import AskRank
@@ -26,7 +26,7 @@ def would_wait(state: State, facts: PodFacts) -> bool:
         or not is_managed(state, facts._replace(other_gates=()))
     ):
         return False
-    app = state.books.find_app(facts.namespace, application_id(facts, unique=state.options.unique_app_ids))
+    app = state.books.find_app(facts.namespace, membership.id_for(state, facts))
     if app and app.pods:
         if app.placeholders and facts.gang.group:
             return False  # its quota is held by a placeholder

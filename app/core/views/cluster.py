@@ -6,6 +6,7 @@ from typing import Final, Literal, NamedTuple, cast
 from app.config.partition import Partition
 from app.core.base.jobs import Sliced
 from app.core.books.state import State
+from app.core.intake import membership
 from app.core.records.application import Application
 from app.core.records.pod import Pod
 from app.core.views.explain import Blockers, why_no_node, why_waiting
@@ -17,7 +18,7 @@ from app.core.views.summary import Summary, summarise
 from app.core.views.usage import OwnerUsage, usage_by
 from app.model.cluster import NamespaceFacts, NodeFacts
 from app.model.pod import PodFacts
-from app.model.refusals import Refusal
+from app.model.refusals import QueueOverridden, Refusal
 from app.model.resources import Resources, tightest
 from app.model.snapshot import Record
 
@@ -127,6 +128,10 @@ class ClusterView:
 
     def place_in_line(self, pod: PodView) -> Sliced[Line | None]:
         return place_in_line(cast(Pod, pod))
+
+    def overridden_queue(self, pod: PodView) -> QueueOverridden | None:
+        app = cast(Pod, pod).app
+        return membership.overridden_queue(self._state, app, pod.facts) if app else None
 
     def remedies(self, pod: PodView, refusal: Refusal) -> list[str]:
         return remedies(self._state, cast(Pod, pod), refusal)

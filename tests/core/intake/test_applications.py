@@ -1,7 +1,8 @@
 import pytest
 
 from app.core.intake import applications
-from app.core.records.application import AppState, application_id
+from app.core.records import app_ids
+from app.core.records.application import AppState
 from app.model.pod import PodFacts, Receipt, Submission, User
 from app.model.refusals import OtherGates, OverQuota, Unplaced
 from tests.core.world import World, cores, queue
@@ -20,7 +21,7 @@ BY_NAMESPACE = [{"name": "tag", "value": "namespace", "create": True}]
 )
 def test_application_id(written, unique, expected):
     pod = PodFacts("uid", "team", "p", 0, {}, submission=Submission(written))
-    assert application_id(pod, unique=unique) == expected
+    assert app_ids.named_by(pod, unique=unique) == expected
 
 
 @pytest.mark.parametrize(

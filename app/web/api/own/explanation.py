@@ -3,8 +3,9 @@
 from collections import Counter
 
 from app.core.views import ClusterView, Line, PodView, Stage
+from app.model import advice
 from app.model import refusals as r
-from app.model.wording import describe
+from app.model.wording import describe, describe_override
 from app.web.api.own import shapes
 from app.web.api.own.rows import gang_progress, pod_row
 from app.web.http.pacing import Job
@@ -23,6 +24,11 @@ _UNBLOCKED = {
 def explain(view: ClusterView, pod: PodView, now: float) -> Job[shapes.Explanation]:
     line = yield from view.place_in_line(pod)
     app, refusal = pod.app, view.why_waiting(pod)
+    message = describe(refusal) if refusal else _unblocked(view, pod)
+    remedies = view.remedies(pod, refusal) if refusal else []
+    if override := view.overridden_queue(pod):
+        message += f"; {describe_override(override)}"
+        remedies += [advice.own_application(override)] if refusal else []
     return shapes.Explanation(
         **pod_row(pod),
         user=app.submission.user.name if app else "",
@@ -33,13 +39,13 @@ def explain(view: ClusterView, pod: PodView, now: float) -> Job[shapes.Explanati
         managed=pod.is_managed,
         node=pod.node,
         reason=type(refusal).__name__ if refusal else "",
-        message=describe(refusal) if refusal else _unblocked(view, pod),
+        message=message,
         limit=_limit(refusal),
         nodes=_nodes(refusal),
         gang=gang_progress(view, app) if app else None,
         reservedNode=view.reserved_node(pod),
         line=_line(line) if line and refusal else None,
-        remedies=view.remedies(pod, refusal) if refusal else [],
+        remedies=remedies,
         story=[
             shapes.Happening(at=each.at, kind=each.kind, message=narrate(each)) for each in pod.story or ()
         ],

@@ -1,0 +1,49 @@
+"""Careless tenants, another scheduler and a dead node, none of which may cost anybody else."""
+
+import pytest
+
+from app.model import names
+from app.sandbox import build
+from tests.e2e.harness.usher import queue, queues_file
+from tests.e2e.test_admission import admitting
+from tests.e2e.test_tenancy import sent_by
+
+FIRST_ID = "yunikorn-default-autogen"
+
+
+def charge(cluster, pod):
+    annotations = cluster.pod(pod)["metadata"]["annotations"]
+    return annotations[names.CHARGED_QUEUE], annotations[names.CHARGED_APPLICATION]
+
+
+def explained(usher, name):
+    return usher.get(f"/usher/v1/explain/default/{name}")
+
+
+@pytest.mark.parametrize("admission", [False, True])
+def test_a_pod_does_not_run_in_its_neighbours_queue(cluster, admission):
+    def send(user, name, leaf, cpu=1, **options):
+        if admission:
+            client = cluster.client.as_user(user, ["system:masters"])
+            return client.create(build.pod(name, cpu, queue=leaf, **options))
+        return cluster.add_pod(name, cpu, queue=leaf, **sent_by(user), **options)
+
+    queues = queues_file(queue("ann", submitacl="ann"), queue("bob", max=1, submitacl="bob"))
+    del queues["partitions"][0]["queues"][0]["submitacl"]
+    cluster.add_node("n", cpu=16)
+    usher = admitting(cluster, queues) if admission else cluster.start_usher(queues)
+    cluster.wait_bound(send("ann", "own", "ann"))
+    send("bob", "large", "bob", cpu=8)
+    send("bob", "intruder", "ann")
+    cluster.wait_explained("intruder", "no ACL lets this user submit to root.ann")
+    usher.restart()
+    cluster.wait_bound(send("bob", "small", "bob"))
+    cluster.stays_pending("large", "intruder")
+    assert charge(cluster, "own") == ("root.ann", FIRST_ID)
+    assert charge(cluster, "small") == ("root.bob", explained(usher, "large")["application"])
+
+    cluster.wait_bound(send("ann", "driver", "ann", app="spark"))
+    cluster.wait_bound(send("bob", "executor", "bob", app="spark"))
+    assert charge(cluster, "executor") == ("root.ann", "spark")
+    cluster.wait_explained("executor", "its queue label bob is overridden")
+    assert "its queue label bob is overridden" in explained(usher, "executor")["message"]
