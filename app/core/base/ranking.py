@@ -54,6 +54,8 @@ class Ranking(Generic[T, R]):
         return item
 
     def _compact(self) -> None:
-        if len(self._heap) > 2 * len(self._current) + 8 or not self._current:
+        if not self._current:
+            self._heap.clear()
+        elif len(self._heap) > 2 * len(self._current) + 8:
             self._heap = list(self._current.values())
             heapq.heapify(self._heap)

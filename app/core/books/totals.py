@@ -28,9 +28,9 @@ def move(state: State, pod: Pod, stage: Stage, node: str) -> None:
     """Give the pod room on `node`, or with no node take its room away."""
     left = pod.node
     if node == left:
-        _count_hold(state, pod, -1)
+        if node and (change := (pod.stage is Stage.BOUND) - (stage is Stage.BOUND)):
+            state.books.held_on.change(node, change)
         pod.stage = stage
-        _count_hold(state, pod, 1)
         return
     if node and left:  # most holds move once, to a node in the scheduler's sample; no quota changes
         _book_room(state, pod, -1)
@@ -192,7 +192,8 @@ def _book(state: State, pod: Pod, sign: int) -> None:
 
 
 def _book_room(state: State, pod: Pod, sign: int) -> None:
-    _count_hold(state, pod, sign)
+    if pod.stage is not Stage.BOUND:
+        state.books.held_on.change(pod.node, sign)
     if sign > 0:
         state.nodes.seat(pod.facts, pod.node, pod.permanent)
         state.books.on_node.add(pod.node, pod)
@@ -245,11 +246,6 @@ def _book_app(state: State, app: Application, sign: int) -> None:
     state.waitlist.rerank(app.queue)
 
 
-def _count_hold(state: State, pod: Pod, sign: int) -> None:
-    if pod.node and pod.stage is not Stage.BOUND:
-        state.books.held_on.change(pod.node, sign)
-
-
 def _recount(state: State, app: Application | None) -> None:
     if app is None or app.counted == (counted := bool(app.has_run or app.used or app.promised)):
         return
@@ -266,5 +262,4 @@ def _signal_release(state: State, pod: Pod, node: str) -> None:
     if node:
         count_release(state)
         state.waitlist.room_freed(node)
-        state.waitlist.signal(PodChanged(pod))
-        state.waitlist.quota_freed(pod.app.accounts if pod.app else ())
+        state.waitlist.pod_left(pod)

@@ -15,10 +15,19 @@ from app.core.ordering.staggering import WAKE_ALL_UP_TO, StaggeredWakes
 from app.core.records.accounts import Account
 from app.core.records.application import Application
 from app.core.records.asks import Ask, Lane, order
+from app.core.records.pod import Pod
 from app.core.records.queue import Queue, branches
 from app.core.records.ranks import UrgentRank
 from app.core.records.shapes import AskShape, PodShape
-from app.core.records.triggers import Change, GangLeftLine, NodeChanged, QuotaFreed, RoomFor, Trigger
+from app.core.records.triggers import (
+    Change,
+    GangLeftLine,
+    NodeChanged,
+    PodChanged,
+    QuotaFreed,
+    RoomFor,
+    Trigger,
+)
 from app.model.counts import Groups
 from app.model.pod import PodFacts
 from app.model.refusals import NoRoom, Refusal
@@ -74,7 +83,8 @@ class Waitlist:
         lane.asks.discard(ask)
         ask.lane = None
         self._list(ask, False)
-        self._staggered.advanced(lane)
+        if self._parked:
+            self._staggered.advanced(lane)
         if not lane.asks:
             self._unpark(lane)
             self._set_ready(lane, False)
@@ -143,6 +153,11 @@ class Waitlist:
         for account in accounts if self._parked else ():
             self.signal(QuotaFreed(account.owner))
 
+    def pod_left(self, pod: Pod) -> None:
+        if self._parked:
+            self.signal(PodChanged(pod))
+            self.quota_freed(pod.app.accounts if pod.app else ())
+
     def remember_no_room(self, shape: AskShape, refusal: NoRoom) -> None:
         """Until room is freed, asks of this shape get this refusal without a search."""
         self.no_room[shape] = refusal
@@ -166,10 +181,12 @@ class Waitlist:
             self.signal(NodeChanged(node))
             self.signal(Change.NEIGHBOURS)
 
+    @property
+    def has_signals(self) -> bool:
+        return bool(self._freed or self._fired)
+
     def wake_signalled(self, now: float, is_kept_from: Callable[[Lane, Collection[str]], bool]) -> bool:
         """Returns whether any trigger fired. Room that is kept from a lane does not wake it."""
-        if not (self._freed or self._fired):
-            return False
         freed, self._freed = self._freed, set()
         if freed:
             most = _most(self._cache.free(node) for node in freed)
@@ -189,8 +206,7 @@ class Waitlist:
 
     def rerank(self, queue: Queue) -> None:
         """The queue's usage, backlog or allowance changed."""
-        for each in queue.lineage:
-            each.forget_rank()
+        queue.forget_ranks()
         self._touched[queue] = None
 
     def rerank_lanes(self, app: Application) -> None:

@@ -78,7 +78,7 @@ class Ask:
     @property
     def allowed_nodes(self) -> Sequence[str] | None:
         """The only nodes that its pods may be given, or None for any."""
-        return [node] if (node := self.required_node) else None
+        return None if self.is_gang or not self.pods[0].required_node else [self.pods[0].required_node]
 
     @property
     def required_node(self) -> str:

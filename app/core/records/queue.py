@@ -92,7 +92,7 @@ class Queue(Account):
         return [amount / scale if (scale := self._scale(name)) else 1.0 for name, amount in usage.items()]
 
     def share(self, usage: Resources) -> float:
-        return max(self.ratios(usage), default=0.0)
+        return max(self.ratios(usage)) if usage else 0.0
 
     @property
     def rank(self) -> QueueRank:
@@ -103,12 +103,14 @@ class Queue(Account):
     def rank_with(self, usage: Resources) -> QueueRank:
         urgency = -(LOWEST_PRIORITY if self.priority is None else self.priority)
         by_priority = self.parent is None or self.parent.allowance.properties.sorts_by_priority
-        pending = self.pending.get
-        ties = (-pending(CPU, 0), -pending(MEMORY, 0), -pending(PODS, 0), self.path)
-        return QueueRank(urgency if by_priority else 0, self.share(usage), urgency, *ties)
+        pending, leading = self.pending.get, urgency if by_priority else 0
+        cpu, memory, pods = -pending(CPU, 0), -pending(MEMORY, 0), -pending(PODS, 0)
+        return QueueRank(leading, self.share(usage), urgency, cpu, memory, pods, self.path)
 
-    def forget_rank(self) -> None:
-        self._rank = None
+    def forget_ranks(self) -> None:
+        """Its own and its ancestors'."""
+        for queue in self.lineage:
+            queue._rank = None
 
     def count_priority(self, priority: int, change: int) -> None:
         kinds = len(self._priorities)

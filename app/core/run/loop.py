@@ -33,7 +33,7 @@ def allocate(state: State, steps: int) -> bool:
         state.deferred.must_rerank = False
         for queue in state.tree.queues.values():
             waitlist.rerank(queue)
-    for pod in list(state.stalled_binds):
+    for pod in list(state.stalled_binds) if state.stalled_binds else ():
         binding.proceed(state, pod)
     steps -= _do_deferred(state, steps)
     _wake(state)
@@ -41,15 +41,17 @@ def allocate(state: State, steps: int) -> bool:
         if lane := waitlist.next_lane():
             steps -= _try(state, lane)
         elif not _wake(state):
-            binding.fence_in_doubt(state, state.deferred.to_fence)
-            state.deferred.to_fence.clear()
+            if state.deferred.to_fence:
+                binding.fence_in_doubt(state, state.deferred.to_fence)
+                state.deferred.to_fence.clear()
             return waitlist.exposure_due and bool(waitlist.gated_for_room) and gates.expose(state, steps)
         steps -= _do_deferred(state, steps)
     return True
 
 
 def _wake(state: State) -> bool:
-    return state.waitlist.wake_signalled(state.now, partial(is_kept_from, state))
+    waitlist = state.waitlist
+    return waitlist.has_signals and waitlist.wake_signalled(state.now, partial(is_kept_from, state))
 
 
 def _try(state: State, lane: Lane) -> int:
