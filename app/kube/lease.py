@@ -29,6 +29,8 @@ class LeaseFollower:
         self._identity = identity
         self._leads_until = float("-inf")
         self._failing = False
+        self._proof: asyncio.Future[None] | None = None
+        self._proof_term: tuple[object, ...] = ()
 
     def leads(self) -> bool:
         return time.monotonic() < self._leads_until
@@ -38,17 +40,25 @@ class LeaseFollower:
         return self._failing and self._is_own and 0 < time.monotonic() - self._leads_until < YIELD_SECONDS
 
     async def run(self, catch_up: Callable[[], Awaitable[None]], looked: Callable[[], object]) -> None:
+        try:
+            await self._follow(catch_up, looked)
+        finally:
+            self._drop_proof()
+
+    async def _follow(self, catch_up: Callable[[], Awaitable[None]], looked: Callable[[], object]) -> None:
         while True:
             asked_at, pause = time.monotonic(), POLL_SECONDS
             try:
-                lease = await self._pool.get(self._path, seconds=CONFIRMED_SECONDS)
-                until = asked_at + self._seconds_left(lease.get("spec") or {})
+                spec = (await self._pool.get(self._path, seconds=CONFIRMED_SECONDS)).get("spec") or {}
+                until = asked_at + self._seconds_left(spec)
                 if until > time.monotonic() and not self.leads():
-                    await asyncio.wait_for(catch_up(), until - time.monotonic())
+                    await asyncio.wait_for(self._prove(spec, catch_up), until - time.monotonic())
+                self._drop_proof()
                 self._leads_until, self._failing = until, False
             except TimeoutError:
                 log.warning("waiting to lead until the watch on pods has caught up")
             except ApiError as error:
+                self._drop_proof()
                 if error.status == 404:
                     self.holder, self._leads_until = "", asked_at
                 if not self._failing:
@@ -56,6 +66,19 @@ class LeaseFollower:
                 self._failing, pause = True, max(pause, error.retry_after)
             looked()
             await asyncio.sleep(asked_at + pause - time.monotonic())
+
+    def _prove(self, spec: Json, catch_up: Callable[[], Awaitable[None]]) -> Awaitable[None]:
+        """A proof may need a list, which outlasts one look. It holds until the Lease changes hands."""
+        term = (self.holder, spec.get("acquireTime"), spec.get("leaseTransitions"))
+        if self._proof is None or term != self._proof_term:
+            self._drop_proof()
+            self._proof, self._proof_term = asyncio.ensure_future(catch_up()), term
+        return asyncio.shield(self._proof)
+
+    def _drop_proof(self) -> None:
+        if self._proof:
+            self._proof.cancel()
+        self._proof = None
 
     @property
     def _is_own(self) -> bool:

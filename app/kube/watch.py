@@ -7,12 +7,13 @@ response headers can pass a proxy that then holds back everything else.
 
 import asyncio
 import logging
+import math
 import time
 from collections import deque
 from collections.abc import Container, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import aiohttp
 
@@ -23,6 +24,9 @@ log = logging.getLogger(__name__)
 WATCH_SECONDS = 10
 SILENCE_SECONDS = 15.0
 PAGE_SIZE = 250  # a few megabytes, parsed in one go
+_SHORT_SECONDS = 1
+_BOOKMARK_SECONDS = 3  # the server sends a bookmark about 2 s before a watch ends
+_LONG_LIST = 2500  # fewer objects are listed sooner than a bookmark is sure to come
 _PAGE_SECONDS = 60.0
 _PAGE_ATTEMPTS = 5
 _SLICE = 25  # objects handled between two turns of the event loop
@@ -61,6 +65,14 @@ class WatchHealth:
         return self.broken or self.silent_for > SILENCE_SECONDS
 
 
+class _Target(NamedTuple):
+    """What a watch must reach to have caught up."""
+
+    asked_at: float
+    version: float
+    seconds: int  # how long a watch may try. Only a long list is worth the wait for a bookmark
+
+
 class Watch(Generic[Key]):
     def __init__(
         self, pool: Pool, name: str, path: str, mirror: Mirror[Key], query: Mapping[str, str] | None = None
@@ -73,27 +85,35 @@ class Watch(Generic[Key]):
         self._query = query or {}
         self._version = ""  # where to resume; empty when a list is due
         self._failures = 0
-        self._hurried = 0  # callers of `catch_up`
+        self._targets: list[_Target] = []  # one for each caller of `catch_up`
         self._patience: asyncio.Timeout | None = None  # of the watch that is open, to end it early
-        self._quiet_at = float("-inf")  # when the last watch began that had nothing to tell
+        self._listed_at = float("-inf")  # when the last complete list began
 
     async def catch_up(self) -> None:
         """Returns once every change made before this call has been passed on. Raises `ApiError`.
 
-        A busy collection soon reaches the server's version. A quiet one never does, since versions count
-        changes to other kinds too. There the proof is a fresh, short watch that ends with no news.
+        The proof is an event or a bookmark at the store's present version, or else a new list. Silence
+        proves nothing, even from a watch that ends cleanly: the server's watch cache may be behind.
         """
-        asked_at = time.monotonic()
-        self._hurried += 1
+        asked_at, seen = time.monotonic(), int(self._version or 0)
+        metadata = (await self._pool.get(self._path, {**self._query, "limit": "1"}))["metadata"]
+        present = int(metadata["resourceVersion"])
+        target = _Target(
+            asked_at,
+            present if present >= seen else math.inf,  # after a restore of etcd, versions do not compare
+            _SHORT_SECONDS if metadata.get("remainingItemCount", 0) < _LONG_LIST else _BOOKMARK_SECONDS,
+        )
+        self._targets.append(target)
         try:
-            if self._patience and not self._patience.expired():
+            if not self._has_reached(target) and self._patience and not self._patience.expired():
                 self._patience.reschedule(0)
-            page = await self._pool.get(self._path, {**self._query, "limit": "1"})
-            target = int(page["metadata"]["resourceVersion"])
-            while int(self._version or 0) < target and self._quiet_at < asked_at:  # noqa: ASYNC110
+            while not self._has_reached(target):  # noqa: ASYNC110
                 await asyncio.sleep(0.02)
         finally:
-            self._hurried -= 1
+            self._targets.remove(target)
+
+    def _has_reached(self, target: _Target) -> bool:
+        return int(self._version or 0) >= target.version or self._listed_at > target.asked_at
 
     async def run(self, ends_on: Container[int] = ()) -> None:
         """Raises `ApiError` for a status in `ends_on`, and outlasts any other."""
@@ -110,7 +130,7 @@ class Watch(Generic[Key]):
 
     async def _list(self) -> None:
         # Taken first: whatever arrives by another route meanwhile may be newer than this list.
-        missing = self._mirror.held()
+        missing, started = self._mirror.held(), time.monotonic()
         upcoming: asyncio.Task[bytes] | None = asyncio.create_task(self._page(""))
         try:
             while upcoming:
@@ -130,7 +150,7 @@ class Watch(Generic[Key]):
             if index % _SLICE == 0:
                 await asyncio.sleep(0)
             self._mirror.remove(key)
-        self._version = version
+        self._version, self._listed_at = version, started
         self.health.relists += self.health.synced
         self.health.synced = True
         self._note_contact()
@@ -157,8 +177,10 @@ class Watch(Generic[Key]):
             self._patience = None
 
     async def _follow(self) -> None:
-        # After a failure a short watch ends soon, which proves a quiet collection to be current again.
-        seconds = 1 if self.health.broken or self._hurried else WATCH_SECONDS
+        targets = [target for target in self._targets if not self._has_reached(target)]
+        # After a failure a short watch ends soon, which shows that a quiet collection is in reach again.
+        usual = _SHORT_SECONDS if self.health.broken else WATCH_SECONDS
+        seconds = max((target.seconds for target in targets), default=usual)
         query = {
             **self._query,
             "watch": "true",
@@ -178,8 +200,8 @@ class Watch(Generic[Key]):
                 await asyncio.sleep(0)  # a read from a full buffer does not yield
         if partial or (self._version == version and time.monotonic() - started < seconds / 2):
             raise ApiError("the watch ended early")
-        if self._version == version:
-            self._quiet_at = started
+        if targets and self._version == version:
+            self._version = ""  # it came no nearer, so only a list can tell
         self._note_contact()
 
     def _handle(self, event: Json) -> None:

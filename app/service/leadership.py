@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.1
 _YIELD_WHILE_STARTING = 9.0  # once: if no replica is ready, more would only put the scheduler in a crash loop
-_TAKE_OVER_POLLS, _POLL_SECONDS = 150, 0.02
+_TAKE_OVER_POLLS, _POLL_SECONDS = 300, 0.02  # time to catch up, by a bookmark and then by a list
 
 
 class Leadership:

@@ -25,6 +25,7 @@ def proxy(cluster):
         yield proxy
 
 
+PATIENT = queues_file(queue("a", guaranteed=4, properties={"preemption.delay": "4s"}), queue("b"))
 TROUBLES = {
     "throttled": (Trouble.REFUSE, WRITES, {"status": 429, "seconds": 1}),
     "unavailable": (Trouble.REFUSE, WRITES, {"status": 503}),
@@ -121,8 +122,7 @@ def test_a_silently_stalled_watch_makes_it_unready_and_stops_evictions(cluster, 
 @pytest.mark.parametrize("watch", [POD_WATCH, NODE_WATCH])
 def test_room_that_a_stall_hides_costs_no_eviction_even_before_it_is_noticed(cluster, proxy, watch):
     cluster.add_node("n", cpu=4)
-    patient = queues_file(queue("a", guaranteed=4, properties={"preemption.delay": "4s"}), queue("b"))
-    usher = cluster.start_usher(patient, kubeconfig=proxy.kubeconfig)
+    usher = cluster.start_usher(PATIENT, kubeconfig=proxy.kubeconfig)
     borrowers = cluster.add_pods("borrower", 4, queue="root.b")
     cluster.wait_running(borrowers)
     owner = cluster.add_pod("owner", queue="root.a", app="owner")
@@ -136,6 +136,45 @@ def test_room_that_a_stall_hides_costs_no_eviction_even_before_it_is_noticed(clu
     cluster.wait_bound(owner)
     assert not evictions.struck
     cluster.stays_untouched(borrowers, seconds=0.5)
+
+
+def test_room_that_a_lagging_watch_cache_hides_costs_no_eviction(cluster, proxy):
+    cluster.add_node("n", cpu=4)
+    usher = cluster.start_usher(PATIENT, kubeconfig=proxy.kubeconfig)
+    cluster.wait_running(cluster.add_pods("borrower", 4, queue="root.b"))
+    owner = cluster.add_pod("owner", queue="root.a", app="owner")
+    eventually(lambda: usher.get("queue/root.a").get("pendingResource"))
+    with proxy.fault(Trouble.LAG, POD_WATCH), proxy.fault(Trouble.SLOW, EVICTIONS) as evictions:
+        cluster.finish("borrower-0")
+        eventually(lambda: evictions.struck or used(usher, "root.a"))
+        assert not evictions.struck
+    cluster.wait_bound(owner)
+
+
+def test_a_throttled_eviction_is_repeated_and_is_no_refusal(cluster, proxy):
+    cluster.add_node("n", cpu=4)
+    cluster.start_usher(GUARANTEES, kubeconfig=proxy.kubeconfig)
+    cluster.wait_running(cluster.add_pods("borrower", 4, queue="root.b"))
+    with (
+        proxy.fault(Trouble.REFUSE, EVICTIONS, status=429, seconds=1, times=2) as throttled,
+        proxy.fault(Trouble.SLOW, EVICTIONS) as passed,
+    ):
+        cluster.wait_bound(cluster.add_pod("owner", queue="root.a", app="owner"))
+    assert throttled.struck == passed.struck * 2
+    assert len(cluster.bound("borrower")) == 3
+
+
+def test_a_throttled_eviction_is_dropped_once_room_comes_free(cluster, proxy):
+    cluster.add_node("n", cpu=4)
+    cluster.start_usher(GUARANTEES, kubeconfig=proxy.kubeconfig)
+    borrowers = cluster.add_pods("borrower", 4, queue="root.b")
+    cluster.wait_running(borrowers)
+    with proxy.fault(Trouble.REFUSE, EVICTIONS, status=429, seconds=1) as throttled:
+        owner = cluster.add_pod("owner", queue="root.a", app="owner")
+        eventually(lambda: throttled.struck)
+        cluster.add_node("new", cpu=4)
+        cluster.wait_bound(owner)
+    cluster.stays_untouched(borrowers, seconds=2.5)
 
 
 def test_an_eviction_that_fails_and_lands_late_costs_no_second_victim(cluster, proxy):

@@ -84,3 +84,21 @@ async def test_only_a_leader_loses_sight_of_the_lease_and_not_for_long(
             return follower.has_lost_sight()
 
     assert list(map(has_lost_sight_after, (0, 5, 60))) == lost
+
+
+@pytest.mark.parametrize(("transitions", "proofs"), [((1, 1, 1), 1), ((1, 1, 3), 2)])
+async def test_a_slow_proof_goes_on_across_looks_until_the_lease_changes_hands(
+    api, follower, monkeypatch, transitions, proofs
+):
+    monkeypatch.setattr(leases, "CONFIRMED_SECONDS", 0.5)
+    own = held_by("usher-1_abc")["spec"]
+    api.script("GET", PATH, *({"spec": own | {"leaseTransitions": n}} for n in transitions), hang)
+    begun, looks = [], []
+
+    async def catch_up():
+        begun.append(True)
+        await until(lambda: len(api.requests) == len(transitions))
+
+    async with running(follower.run(catch_up, lambda: looks.append(follower.leads()))):
+        await until(lambda: len(looks) == 3)
+    assert (looks, len(begun)) == ([False, False, True], proofs)

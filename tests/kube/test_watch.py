@@ -150,25 +150,61 @@ def test_a_heartbeat_is_not_passed_on_but_a_change_or_a_namesake_is(inbox):
     ]
 
 
-async def quiet_second(request):
-    await asyncio.sleep(0.6)
+async def quiet(request):
+    await asyncio.sleep(0.6 * int(request.query["timeoutSeconds"]))
     return await stream()(request)
 
 
+def added(name, version, **how):
+    return stream(("ADDED", pod_object(name, version=version)), **how)
+
+
 @pytest.mark.parametrize(
-    ("replies", "seen"),
+    ("present", "replies", "lists"),
     [
-        pytest.param([stream(("ADDED", pod_object("a", version="20")), stays_open=True)], 1, id="busy"),
-        pytest.param([quiet_second], 0, id="quiet"),
-        pytest.param([stream(("ADDED", pod_object("a", version="12"))), quiet_second], 1, id="lagging"),
+        pytest.param("20", [added("a", "20", stays_open=True)], 0, id="busy"),
+        pytest.param("20", [added("a", "12"), stream(bookmark("20"), stays_open=True)], 0, id="a-bookmark"),
+        pytest.param("20", [quiet], 1, id="only-quiet"),
+        pytest.param("20", [stream(bookmark("12")), quiet], 1, id="an-old-bookmark"),
+        pytest.param("5", [quiet], 1, id="etcd-was-restored"),
     ],
 )
-async def test_catching_up_replaces_a_watch_that_may_have_stalled(api, inbox, watch, replies, seen):
-    api.script("GET", "/pods", page(), page(version="20"))
+async def test_catching_up_takes_the_present_version_or_a_list(api, inbox, watch, present, replies, lists):
+    api.script("GET", "/pods", page(), page(version=present), page(pod_object("a"), version=present))
     api.script("WATCH", "/pods", stream(stays_open=True), *replies)
     async with running(watch.run()):
         await until(lambda: api.seen("WATCH"))
         await asyncio.wait_for(watch.catch_up(), 10)
-        assert len(api.seen("WATCH")) > len(replies)
-        assert len(inbox.calls) == seen
-        assert not watch.health.errors
+        assert told(inbox) == [("pod_seen", "uid-a")]
+        assert (watch.health.relists, watch.health.errors) == (lists, 0)
+
+
+async def test_a_watch_at_the_present_version_is_left_alone(api, watch):
+    api.script("GET", "/pods", page(), page())
+    async with running(watch.run()):
+        await until(lambda: api.seen("WATCH"))
+        await asyncio.wait_for(watch.catch_up(), 10)
+    assert [request.verb for request in api.requests] == ["GET", "WATCH", "GET"]
+
+
+async def test_a_list_that_began_before_the_question_proves_nothing(api, inbox, watch):
+    async def overtaken(request):
+        await until(lambda: len(api.seen("GET")) == 2)
+        return web.json_response(page())
+
+    api.script("GET", "/pods", overtaken, page(version="20"))
+    api.script("WATCH", "/pods", *[added("a", "20", stays_open=True)] * 2)
+    async with running(watch.run()):
+        await until(lambda: api.requests)
+        await asyncio.wait_for(watch.catch_up(), 10)
+        assert told(inbox) == [("pod_seen", "uid-a")]
+
+
+async def test_a_long_list_is_worth_a_watch_that_lasts_until_a_bookmark(api, watch):
+    probe = {"metadata": {"resourceVersion": "20", "remainingItemCount": 5000}}
+    api.script("GET", "/pods", page(), probe)
+    api.script("WATCH", "/pods", stream(stays_open=True), stream(bookmark("20"), stays_open=True))
+    async with running(watch.run()):
+        await until(lambda: api.seen("WATCH"))
+        await asyncio.wait_for(watch.catch_up(), 10)
+    assert api.seen("WATCH")[1].query["timeoutSeconds"] == "3"

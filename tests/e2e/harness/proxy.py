@@ -45,6 +45,7 @@ class Trouble(Enum):
     HOLD = auto()  # say nothing, and deliver it when the fault ends
     SLOW = auto()  # apply it, and delay the reply
     STALL = auto()  # a watch stays open and says nothing until the fault ends
+    LAG = auto()  # a watch says nothing and ends on time, as when the server's watch cache is behind
 
 
 @dataclass(eq=False)
@@ -163,7 +164,8 @@ class FaultProxy:
         def deliver() -> Coroutine[Any, Any, Any]:
             return self._stream(request, line) if is_watch else self._forward(request, body)
 
-        fault = next((f for f in self._faults if f.trouble is not Trouble.STALL and f.strikes(line)), None)
+        of_requests = (f for f in self._faults if f.trouble not in (Trouble.STALL, Trouble.LAG))
+        fault = next((f for f in of_requests if f.strikes(line)), None)
         if fault and fault.trouble is Trouble.REFUSE:
             return _failure(fault.status, fault.seconds)
         reply: web.StreamResponse = await (_disturb(fault, deliver) if fault and not is_watch else deliver())
@@ -204,14 +206,17 @@ class FaultProxy:
         return response
 
     async def _pump(self, line: str, source: aiohttp.StreamReader, response: web.StreamResponse) -> None:
+        lagging = False  # for the rest of this watch, which must not skip an event
         while True:
             event = await source.readline()
+            lagging = lagging or any(f.trouble is Trouble.LAG and f.strikes(line) for f in self._faults)
             for fault in self._faults:
                 if fault.trouble is Trouble.STALL and fault.strikes(line):
                     await fault.ended.wait()
             if not event:
                 return
-            await response.write(event)
+            if not lagging:
+                await response.write(event)
 
 
 async def _disturb(fault: Fault, deliver: Callable[[], Coroutine[Any, Any, web.Response]]) -> web.Response:
