@@ -8,7 +8,7 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import asynccontextmanager
 from functools import cache
 from typing import Any
@@ -34,15 +34,28 @@ _IDLE_SECONDS = 60.0  # under the API server's 90, so that a request is not sent
 class ApiError(Exception):
     """A request that did not succeed. `status` is 0 when no reply came."""
 
-    def __init__(self, message: str, status: int = 0, retry_after: float = 0.0, reason: str = "") -> None:
+    def __init__(
+        self,
+        message: str,
+        status: int = 0,
+        retry_after: float = 0.0,
+        reason: str = "",
+        causes: Collection[str] = (),
+    ) -> None:
         super().__init__(message)
         self.status = status
         self.retry_after = retry_after
         self.reason = reason
+        self.causes = causes  # the reasons in its Status's `details.causes`
 
     @property
     def may_have_applied(self) -> bool:
         return not 400 <= self.status < 500
+
+    @property
+    def throttled(self) -> bool:
+        """A 429 for overload. A disruption budget answers 429 too, and only its cause tells them apart."""
+        return self.status == 429 and "DisruptionBudget" not in self.causes
 
     @property
     def transient(self) -> bool:
@@ -227,8 +240,9 @@ def _refusal(response: aiohttp.ClientResponse, body: bytes) -> ApiError:
     try:
         status = parse(body)
         message, reason = str(status["message"]), str(status.get("reason", ""))
-    except (ApiError, KeyError):  # a proxy's page, or plain text from the server's overload filter
-        message, reason = f"{response.status} {response.reason}", ""
+        causes = [cause.get("reason") for cause in (status.get("details") or {}).get("causes") or ()]
+    except (ApiError, KeyError, AttributeError, TypeError):  # a proxy's page, or the overload filter's text
+        message, reason, causes = f"{response.status} {response.reason}", "", []
     asked = response.headers.get("Retry-After", "")
     retry_after = min(float(asked), MAX_RETRY_AFTER) if asked.isdecimal() else 0
-    return ApiError(message, response.status, retry_after, reason)
+    return ApiError(message, response.status, retry_after, reason, causes)

@@ -24,6 +24,7 @@ BIND_CONNECTIONS = 32
 EVICT_CONNECTIONS = 8
 CREATE_CONNECTIONS = 8
 _EVICT_ATTEMPTS = 7  # about 8 s. Some faults last: a pod under two budgets always gets a 500
+_THROTTLED_RETRIES = 10  # as in client-go. An admission webhook may answer 429 for ever
 _EVICT_SECONDS = 15.0  # for a pending namesake, the API server retries the failed precondition for 10 s
 
 
@@ -112,8 +113,11 @@ class Writer:
                 self._inbox.tell(engine.eviction_accepted, pod.uid)
 
     async def _post_eviction(self, pod: PodFacts, eviction: Json) -> None:
-        """One that may yet land is repeated. Taken for a refusal, it would cost a second victim."""
-        in_doubt = False
+        """Repeats one that was throttled or may yet land, for as long as the core wants it.
+
+        Taken for a refusal, the first would cost a worse victim, and the other a second one.
+        """
+        in_doubt, throttled = False, 0
         for attempt in count(1):
             if not self._inbox.engine.wants_eviction(pod.uid):
                 raise NotSent("it is no longer needed")
@@ -125,7 +129,10 @@ class Writer:
                 return
             except ApiError as error:
                 in_doubt = in_doubt or error.may_have_applied
-                if not (in_doubt and error.transient) or attempt == _EVICT_ATTEMPTS:
+                throttled += error.throttled
+                if not (error.throttled or (in_doubt and error.transient)):
+                    raise
+                if throttled > _THROTTLED_RETRIES or attempt - throttled == _EVICT_ATTEMPTS:
                     raise
                 await asyncio.sleep(backoff(attempt, error))
 

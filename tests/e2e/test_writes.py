@@ -23,6 +23,7 @@ from app.model.instructions import (
     Wake,
 )
 from app.model.pod import Receipt, User
+from app.sandbox import build
 from tests.fakes import RecordingInbox, running, until
 
 pytestmark = pytest.mark.anyio
@@ -116,3 +117,12 @@ async def test_a_repeated_event_is_counted(cluster, write):
     for count in (1, 2):
         await write(Announce(pod, "Waiting", "x" * 5000))
         await until(lambda count=count: counts() == [count])
+
+
+async def test_the_429_of_a_budget_is_a_refusal_at_once(cluster, write):
+    cluster.add_node("n")
+    cluster.wait_running(cluster.add_pod("p", node="n", labels={"tier": "web"}))
+    cluster.create(build.disruption_budget("web", {"tier": "web"}, minAvailable=1))
+    [(event, _, problem)] = await write(Evict(decode_pod(cluster.pod("p"))))
+    assert event == "eviction_refused"
+    assert "disruption budget" in problem

@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 import pytest
+from aiohttp import web
 
 from app.config.settings import Settings
 from app.kube import events
@@ -31,6 +32,16 @@ async def writer(api, inbox, standing):
     writer = Writer(api.client, inbox, "me", Settings, lambda: standing.leads, lambda: standing.stale)
     async with running(writer.run(), writer.editor.run(), writer.recorder.run()):
         yield writer
+
+
+def over_budget(**headers):
+    causes = [{"reason": "DisruptionBudget", "message": "it needs 3 healthy pods"}]
+    status = {"kind": "Status", "code": 429, "message": "cannot evict", "details": {"causes": causes}}
+    return web.json_response(status, status=429, headers=headers)
+
+
+def overloaded():
+    return web.Response(status=429, text="too many requests", headers={"Retry-After": "1"})
 
 
 async def outcome(inbox):
@@ -68,7 +79,8 @@ async def test_the_outcome_of_a_bind(api, inbox, writer, replies, fresh, expecte
     ("reply", "expected"),
     [
         pytest.param({}, "eviction_accepted", id="accepted"),
-        pytest.param(failure(429, retry_after=1), "eviction_refused", id="a-budget"),
+        pytest.param(over_budget(), "eviction_refused", id="a-budget"),
+        pytest.param(over_budget(**{"Retry-After": "10"}), "eviction_refused", id="a-budget-out-of-date"),
         pytest.param(failure(404), "pod_gone", id="gone"),
     ],
 )
@@ -85,9 +97,14 @@ async def test_the_outcome_of_an_eviction(api, inbox, writer, reply, expected):
         pytest.param([cut, {}], "eviction_accepted", id="cut"),
         pytest.param([failure(504), failure(429), failure(404)], "pod_gone", id="landed-late"),
         pytest.param([failure(500) for _ in range(7)], "eviction_refused", id="a-lasting-fault"),
+        pytest.param([*(overloaded() for _ in range(10)), {}], "eviction_accepted", id="throttled"),
+        pytest.param([failure(429), over_budget()], "eviction_refused", id="throttled-then-a-budget"),
+        pytest.param([failure(429) for _ in range(11)], "eviction_refused", id="throttled-for-ever"),
     ],
 )
-async def test_an_eviction_in_doubt_is_repeated(api, inbox, writer, monkeypatch, replies, expected):
+async def test_an_eviction_in_doubt_or_throttled_is_repeated(
+    api, inbox, writer, monkeypatch, replies, expected
+):
     monkeypatch.setattr("app.kube.writer.backoff", lambda *_: 0)
     api.script("POST", f"{PATH}/eviction", *replies)
     writer.perform(Evict(POD))
@@ -95,9 +112,17 @@ async def test_an_eviction_in_doubt_is_repeated(api, inbox, writer, monkeypatch,
     assert len(api.requests) == len(replies)
 
 
-async def test_an_eviction_that_nobody_needs_any_more_is_not_repeated(api, inbox, writer):
+async def test_a_throttled_eviction_waits_as_long_as_the_server_asks(api, inbox, writer):
+    api.script("POST", f"{PATH}/eviction", overloaded())
+    writer.perform(Evict(POD))
+    assert await outcome(inbox) == "eviction_accepted"
+    assert api.requests[1].at - api.requests[0].at >= 1
+
+
+@pytest.mark.parametrize("status", [429, 503])
+async def test_an_eviction_that_nobody_needs_any_more_is_not_repeated(api, inbox, writer, status):
     inbox.engine.wants_eviction = lambda uid: not api.requests
-    api.script("POST", f"{PATH}/eviction", failure(503))
+    api.script("POST", f"{PATH}/eviction", failure(status))
     writer.perform(Evict(POD))
     assert await outcome(inbox) == "eviction_refused"
     assert len(api.requests) == 1
