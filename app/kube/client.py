@@ -91,6 +91,8 @@ class _GuardedConnector(aiohttp.TCPConnector):
     async def connect(self, *args: Any, **kwargs: Any) -> Connection:
         try:
             connection = await super().connect(*args, **kwargs)
+        except aiohttp.ClientHttpProxyError as error:  # its text would show the proxy's password
+            raise NotSent(f"the proxy answered {error.status} {error.message}") from None
         except (aiohttp.ClientError, OSError) as error:
             raise NotSent(str(error) or "no connection to the API server in time") from error
         if not self._permitted():
@@ -103,7 +105,7 @@ class Client:
     def __init__(self, credentials: Credentials, reload: Callable[[], Awaitable[Credentials]]) -> None:
         self.credentials = credentials
         self._reload = reload
-        self._reloading = asyncio.Lock()
+        self._reloading: asyncio.Task[str] | None = None
         self._reloaded_at = float("-inf")
         self._sessions: list[aiohttp.ClientSession] = []
 
@@ -118,23 +120,44 @@ class Client:
         return Pool(self, session)
 
     async def renew_credentials(self) -> None:
-        """Load them again, at most once a second however many requests were just turned away."""
-        async with self._reloading:
-            if time.monotonic() - self._reloaded_at < 1:
-                return
+        """Load them again, or raise `NotSent` and keep the old. Callers at one time share one load.
+
+        A slow exec plugin outlives its callers' patience, so that there is never a second beside it.
+        """
+        if self._reloading is None or self._reloading.done():
+            self._reloading = asyncio.create_task(self._load())
+        done, _ = await asyncio.wait([self._reloading], timeout=REQUEST_SECONDS)
+        if problem := done.pop().result() if done else "the credentials did not load in time":
+            raise NotSent(problem)
+
+    async def _load(self) -> str:
+        """Returns what went wrong, if anything."""
+        try:
+            self.credentials = await self._reload()
+        except CredentialsError as error:
+            return str(error)
+        self._reloaded_at = time.monotonic()
+        return ""
+
+    async def replace_credentials(self, rejected: Credentials) -> None:
+        """After a 401. Credentials that are under a second old would only be loaded the same again."""
+        if self.credentials is rejected and time.monotonic() - self._reloaded_at >= 1:
             try:
-                async with asyncio.timeout(REQUEST_SECONDS):
-                    self.credentials = await self._reload()
-            except (CredentialsError, TimeoutError) as error:
-                log.warning("keeping the old credentials", extra={"problem": str(error) or "timed out"})
-            self._reloaded_at = time.monotonic()
+                await self.renew_credentials()
+            except NotSent as error:
+                raise ApiError(f"Unauthorized, and {error}", 401) from error
 
     async def keep_credentials_fresh(self) -> None:
         while True:
             await asyncio.sleep(CREDENTIALS_SECONDS)
-            await self.renew_credentials()
+            try:
+                await self.renew_credentials()
+            except NotSent as error:
+                log.warning("keeping the old credentials", extra={"problem": str(error)})
 
     async def close(self) -> None:
+        if self._reloading:
+            self._reloading.cancel()
         for session in self._sessions:
             await session.close()
 
@@ -176,13 +199,14 @@ class Pool:
         limits: aiohttp.ClientTimeout,
     ) -> AsyncIterator[aiohttp.StreamReader]:
         """A successful reply as a stream. Trouble while reading it is an `ApiError` too."""
+        if self._client.credentials.expires_at <= time.time():
+            await self._client.renew_credentials()
         try:
             used = self._client.credentials
             response = await self._request(used, method, path, body, query, limits)
             if response.status == 401:
                 response.release()
-                if self._client.credentials is used:
-                    await self._client.renew_credentials()
+                await self._client.replace_credentials(used)
                 response = await self._request(self._client.credentials, method, path, body, query, limits)
             async with response:
                 if response.status >= 300:

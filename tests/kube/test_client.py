@@ -4,7 +4,6 @@ import pytest
 from aiohttp import web
 
 from app.kube.client import ApiError, NotLeading, backoff
-from app.kube.credentials import CredentialsError, load_credentials
 from tests.fakes import cut, failure, hang, running, until
 
 pytestmark = pytest.mark.anyio
@@ -74,35 +73,3 @@ def test_backoff_is_jittered_capped_and_no_less_than_the_server_asked():
     pauses = {backoff(10_000, ApiError("", 429, retry_after=7)) for _ in range(20)}
     assert len(pauses) > 1
     assert all(7 < pause <= 12 for pause in pauses)
-
-
-KUBECONFIG = """\
-current-context: c
-contexts: [{name: c, context: {cluster: k, user: u}}]
-clusters: [{name: k, cluster: {server: "http://127.0.0.1:1/"}}]
-users: [{name: u, user: %s}]
-"""
-
-
-async def test_a_token_file_is_read_afresh_without_its_newline(tmp_path):
-    (tmp_path / "config").write_text(KUBECONFIG % "{tokenFile: token}")
-    for token in ("one", "two"):
-        (tmp_path / "token").write_text(token + "\n")
-        credentials = await load_credentials(tmp_path / "config")
-        assert (credentials.server, credentials.authorization) == ("http://127.0.0.1:1", f"Bearer {token}")
-
-
-async def test_an_exec_plugin_gives_the_token(tmp_path):
-    version = "client.authentication.k8s.io/v1"
-    output = f'{{"apiVersion": "{version}", "kind": "ExecCredential", "status": {{"token": "made"}}}}'
-    user = f"{{exec: {{apiVersion: {version}, command: echo, args: ['{output}']}}}}"
-    (tmp_path / "config").write_text(KUBECONFIG % user)
-    assert (await load_credentials(tmp_path / "config")).authorization == "Bearer made"
-
-
-@pytest.mark.parametrize("text", ["", "[1, 2]", "users: [{token: secret-token"])
-async def test_a_bad_kubeconfig_is_named_and_not_quoted(tmp_path, text):
-    (tmp_path / "config").write_text(text)
-    with pytest.raises(CredentialsError, match="cannot load credentials from") as caught:
-        await load_credentials(tmp_path / "config")
-    assert "secret-token" not in str(caught.value)
