@@ -1,5 +1,6 @@
 """What no eviction changes, for one node: cordon, name, taints, node affinity and volumes."""
 
+import re
 from collections.abc import Iterable
 from typing import TypeAlias
 
@@ -9,6 +10,8 @@ from app.model.refusals import Predicate, PredicateFailure
 
 # The node affinity of each of a pod's bound volumes.
 VolumeTerms: TypeAlias = tuple[tuple[NodeTerm, ...], ...]
+
+_DECIMAL = re.compile(r"0|-?[1-9][0-9]{0,18}")  # Kubernetes allows no plus sign and no leading zero
 
 NAME_FIELD = "metadata.name"
 CORDON = Taint("node.kubernetes.io/unschedulable")
@@ -21,11 +24,20 @@ VOLUME_ELSEWHERE = PredicateFailure(Predicate.VOLUME_BINDING, "volume node affin
 
 def tolerates(tolerations: Iterable[Toleration], taint: Taint) -> bool:
     return any(
-        effect in ("", taint.effect)
-        and key in ("", taint.key)
-        and (operator == "Exists" or (operator in ("", "Equal") and value == taint.value))
+        effect in ("", taint.effect) and key in ("", taint.key) and _accepts(operator, value, taint.value)
         for key, operator, value, effect in tolerations
     )
+
+
+def _accepts(operator: str, tolerated: str, value: str) -> bool:
+    """Whether a toleration accepts a taint's value. `Gt` takes one above its own, and `Lt` one below."""
+    if operator in ("Gt", "Lt") and _is_int64(tolerated) and _is_int64(value):
+        return int(value) > int(tolerated) if operator == "Gt" else int(value) < int(tolerated)
+    return operator == "Exists" or (operator in ("", "Equal") and value == tolerated)
+
+
+def _is_int64(text: str) -> bool:
+    return bool(_DECIMAL.fullmatch(text)) and -(2**63) <= int(text) < 2**63
 
 
 def taint_failure(tolerations: tuple[Toleration, ...], taints: Iterable[Taint]) -> PredicateFailure | None:

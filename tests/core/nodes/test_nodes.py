@@ -32,6 +32,29 @@ def test_taints_and_cordon(toleration, expected):
     assert passing(cache, pod(rules=NodeRules(tolerations=(toleration,)))) == expected
 
 
+@pytest.mark.parametrize(
+    ("operator", "tolerated", "value", "passes"),
+    [
+        ("Gt", "900", "1000", True),
+        ("Gt", "900", "900", False),
+        ("Gt", "900", "95", False),
+        ("Lt", "900", "95", True),
+        ("Lt", "900", "900", False),
+        ("Gt", "-1", "0", True),
+        ("Gt", "0", str(2**63 - 1), True),
+        ("Gt", "0", str(2**63), False),
+        ("Gt", str(-(2**63)), "0", True),
+        *(("Gt", "-5", odd, False) for odd in ("", "high", "07", "+7", "-0", "7.0", "1_0", "7\n")),
+        ("Lt", "09", "7", False),
+        ("Ge", "7", "7", False),
+    ],
+)
+def test_a_toleration_compares_whole_numbers(operator, tolerated, value, passes):
+    cache = cache_of(node("a", taints=[Taint("sla", value)]), node("b", taints=[Taint("other", value)]))
+    rules = NodeRules(tolerations=(Toleration("sla", operator, tolerated),))
+    assert passing(cache, pod(rules=rules)) == ("a" if passes else "")
+
+
 def on(key, operator, *values):
     return NodeTerm((Requirement(key, operator, values),))
 

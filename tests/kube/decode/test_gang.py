@@ -4,6 +4,7 @@ import pytest
 
 from app.kube.decode import decode_pod
 from app.model import names
+from app.model.constraints import Toleration
 from app.model.gang import MAX_GROUPS, MAX_MEMBERS, GangFault
 from tests.kube.decode.samples import a_group, a_pod
 
@@ -18,6 +19,13 @@ def declared(groups, parameters=""):
 @pytest.mark.parametrize("written", ["", "[]", " [ ]\r\n", "null"])
 def test_an_empty_list_is_no_gang(written):
     assert declared(written) is None
+
+
+def test_a_comparing_toleration_is_planned_with_and_copied_to_placeholders():
+    written = [{"key": "sla", "operator": "Gt", "value": "900"}]
+    (group,) = declared([a_group(tolerations=written)]).groups
+    assert group.constraints.node_rules.tolerations == (Toleration("sla", "Gt", "900"),)
+    assert group.template["tolerations"] == written
 
 
 def test_keys_are_case_blind_and_vcore_is_cpu():
