@@ -37,6 +37,23 @@ def test_init_containers_and_sidecars_are_charged_by_their_order(cluster):
     expect_usage(usher, "root.a", 0)
 
 
+def test_pod_level_requests_replace_the_containers_sum(cluster):
+    if int(cluster.client.request("GET", "/version")["minor"].rstrip("+")) < 34:
+        pytest.skip("this Kubernetes has no pod-level resources")
+    cluster.add_node("n", cpu=32)
+    usher = cluster.start_usher(queues_file(queue("a")))
+    for name, cpu, resources, total in [
+        ("requested", 1, {"requests": {"cpu": "4"}}, 4),
+        ("only-a-limit", None, {"limits": {"cpu": "3"}}, 4 + 3),
+        ("a-limit-above-its-container", 1, {"limits": {"cpu": "3"}}, 4 + 3 + 1),
+    ]:
+        pod = build.pod(name, cpu, **A)
+        pod["spec"]["resources"] = resources
+        cluster.create(pod)
+        cluster.wait_bound(name)
+        expect_usage(usher, "root.a", total)
+
+
 def test_a_resized_pod_is_charged_the_larger_of_its_spec_and_status(cluster):
     if not any(r["name"] == "pods/resize" for r in cluster.client.request("GET", "/api/v1")["resources"]):
         pytest.skip("this Kubernetes has no pods/resize")

@@ -30,6 +30,31 @@ def test_a_limit_stands_for_a_missing_request(simulate):
     assert simulate(queues=TWO, workload=[pod])["queues"]["root.a"]["usage"]["cpu"]["at_end"] == 1.5
 
 
+@pytest.mark.parametrize(
+    ("cpu", "resources", "charged"),
+    [
+        (None, {"limits": {"cpu": "3"}}, 3),
+        (1, {"limits": {"cpu": "3"}}, 1),
+        (1, {"limits": {"cpu": "3"}, "requests": {"cpu": "2"}}, 2),
+    ],
+)
+def test_pod_level_requests_get_the_api_servers_defaults(simulate, cpu, resources, charged):
+    pod = build.pod("p", cpu, queue="root.a")
+    pod["spec"]["resources"] = resources
+    assert simulate(queues=TWO, workload=[pod])["queues"]["root.a"]["usage"]["cpu"]["at_end"] == charged
+
+
+@pytest.mark.parametrize(("operator", "running"), [("Gt", 1), ("Lt", 2)])
+def test_tolerations_compare_numbers(simulate, operator, running):
+    nodes = [
+        build.node(f"n{sla}", cpu, taints=[{"key": "sla", "value": sla, "effect": "NoSchedule"}])
+        for sla, cpu in (("1000", 1), ("95", 2))
+    ]
+    tolerations = [{"key": "sla", "operator": operator, "value": "900"}]
+    workload = [build.deployment("d", 3, queue="root.a", tolerations=tolerations)]
+    assert simulate(nodes, queues=TWO, workload=workload)["queues"]["root.a"]["running"] == running
+
+
 def test_a_daemon_set_makes_room_on_each_node_that_it_selects(simulate):
     nodes = [build.node(name, 1, labels={"pool": name[0]}) for name in ("x1", "x2", "y1")]
     daemons = build.daemon_set("agent", nodeSelector={"pool": "x"}, annotations=timing(60))

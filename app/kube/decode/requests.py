@@ -8,7 +8,9 @@ from app.kube.decode.sharing import shared
 from app.model.quantity import MAX_AMOUNT, QuantityTooLarge, parse_quantity
 from app.model.resources import CPU, MEMORY, PODS, Resources, Tally
 
-# The request maps of one container, as written. It is charged the largest amount of each resource.
+HUGE_PAGES = "hugepages-"
+
+# The request maps of a container or a pod, as written. It is charged the largest amount of each resource.
 _Asked = tuple[Any, ...]
 
 
@@ -35,7 +37,11 @@ def decode_request(
     if init_containers:
         asked = _asked(init_containers, children(status, "initContainerStatuses"), infeasible)
         starting = list(zip(map(is_sidecar, init_containers), asked, strict=True))
-    return _charge(running, starting, child(spec, "resources").get("requests"), spec.get("overhead"))
+    pod_level = child(spec, "resources").get("requests")
+    resized: _Asked = (pod_level,)
+    if pod_level and status.get("resources") is not None:
+        resized = _with_status(pod_level, status, infeasible)
+    return _charge(running, starting, pod_level, resized, spec.get("overhead"))
 
 
 def is_sidecar(init_container: Json) -> bool:
@@ -48,20 +54,24 @@ def _asked(containers: list[Json], statuses: list[Json], infeasible: bool) -> li
     for container in containers:
         wanted = child(container, "resources").get("requests")
         status = by_name.get(text(container, "name")) if by_name else None
-        if status is None:
-            result.append((wanted,))
-            continue
-        actual = child(status, "resources").get("requests")
-        if infeasible and status.get("resources") is not None:
-            result.append((actual,))
-        else:
-            result.append((wanted, status.get("allocatedResources"), actual))
+        result.append((wanted,) if status is None else _with_status(wanted, status, infeasible))
     return result
+
+
+def _with_status(wanted: object, status: Json, infeasible: bool) -> _Asked:
+    """During a resize, what is wanted, allocated and in use all count, but not a size that was refused."""
+    refused = infeasible and status.get("resources") is not None
+    actual = child(status, "resources").get("requests")
+    return (None if refused else wanted, status.get("allocatedResources"), actual)
 
 
 @shared
 def _charge(
-    running: list[_Asked], starting: list[tuple[bool, _Asked]], pod_level: object, overhead: object
+    running: list[_Asked],
+    starting: list[tuple[bool, _Asked]],
+    pod_level: object,
+    resized: _Asked,
+    overhead: object,
 ) -> Resources:
     sidecars = Tally()
     peak: dict[str, int] = {}
@@ -75,9 +85,10 @@ def _charge(
     for asked in running:
         charge.add(_largest(asked))
     _raise_to(charge, peak)
-    for name, amount in decode_amounts(pod_level).items():
-        if name in (CPU, MEMORY) or name.startswith("hugepages-"):
-            charge[name] = amount
+    of_pod = _largest(resized)
+    for name in decode_amounts(pod_level):
+        if name in (CPU, MEMORY) or name.startswith(HUGE_PAGES):
+            charge[name] = of_pod.get(name, 0)
     charge.add(decode_amounts(overhead))
     charge[PODS] = 1
     return _one_copy({name: min(amount, MAX_AMOUNT) for name, amount in sorted(charge.items()) if amount})

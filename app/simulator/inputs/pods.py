@@ -7,6 +7,7 @@ from typing import NamedTuple
 from app.config.problems import shown
 from app.kube.decode import decode_pod
 from app.kube.decode.fields import Json, child, children, flag, integer, text
+from app.kube.decode.requests import HUGE_PAGES
 from app.model.constraints import NodeTerm, Requirement, Toleration
 from app.model.pod import PodFacts
 
@@ -47,6 +48,7 @@ def admitted(pod: Json, priorities: Mapping[str, Priority]) -> PodFacts:
         raise ValueError("it has no containers")
     for key in ("containers", "initContainers"):
         spec[key] = [_with_defaults(item, flag(spec, "hostNetwork")) for item in children(spec, key)]
+    spec["resources"] = {"requests": _pod_level_requests(spec)}
     if spec.get("priority") is None:
         name = text(spec, "priorityClassName")
         if name not in priorities:
@@ -68,6 +70,17 @@ def pinned(daemon: PodFacts, node: str) -> PodFacts:
         daemon.constraints, node_rules=daemon.constraints.node_rules._replace(affinity=(term,))
     )
     return daemon._replace(name=f"{daemon.name}-{node}", constraints=constraints, pinned_node=node)
+
+
+def _pod_level_requests(spec: Json) -> Json:
+    """The pod's limit stands for a missing request, for huge pages and for what no container requests."""
+    resources = child(spec, "resources")
+    asked = {
+        name for item in spec["containers"] + spec["initContainers"] for name in item["resources"]["requests"]
+    }
+    limits = child(resources, "limits")
+    implied = {name: limits[name] for name in limits if name not in asked or name.startswith(HUGE_PAGES)}
+    return implied | child(resources, "requests")
 
 
 def _with_defaults(container: Json, host_network: bool) -> Json:

@@ -22,6 +22,19 @@ def resized(allocated, actual, **status):
     }
 
 
+def resized_whole(wanted, allocated, actual, **status):
+    """A pod-level resize as Kubernetes 1.35 reports it. The status also sums what the pod does not name."""
+    reported = {
+        "allocatedResources": {"cpu": allocated, "memory": "7"},
+        "resources": {"requests": {"cpu": actual, "memory": "7"}, "limits": {"cpu": "16"}},
+    }
+    return a_pod(
+        containers=[container(cpu="1", memory="5")],
+        resources={"requests": {"cpu": wanted}},
+        status=reported | status,
+    )
+
+
 INFEASIBLE = [{"type": "PodResizePending", "status": "True", "reason": "Infeasible"}]
 CHARGES = {
     "sidecars-and-overhead": (
@@ -41,8 +54,8 @@ CHARGES = {
     "shrinking": (a_pod(status=resized("2", "3")), {"cpu": 3000}),
     "allocated-not-applied": (a_pod(status=resized("2", "1")), {"cpu": 2000}),
     "growing": (a_pod(status=resized("500m", "500m")), {"cpu": 1000}),
-    "infeasible-field": (a_pod(status=resized("700m", "500m", resize="Infeasible")), {"cpu": 500}),
-    "infeasible-condition": (a_pod(status=resized("700m", "500m", conditions=INFEASIBLE)), {"cpu": 500}),
+    "infeasible-field": (a_pod(status=resized("700m", "500m", resize="Infeasible")), {"cpu": 700}),
+    "infeasible-condition": (a_pod(status=resized("700m", "500m", conditions=INFEASIBLE)), {"cpu": 700}),
     "infeasible-with-no-status-resources": (
         a_pod(status={"resize": "Infeasible", "containerStatuses": [{"name": "main"}]}),
         {"cpu": 1000},
@@ -61,6 +74,18 @@ CHARGES = {
             overhead={"cpu": "1"},
         ),
         {"cpu": 5000, "memory": 5, "gpu": 1, "hugepages-2Mi": 2**21},
+    ),
+    "pod-level-growing": (resized_whole("4", "2", "2"), {"cpu": 4000, "memory": 5}),
+    "pod-level-shrinking": (resized_whole("2", "2", "4"), {"cpu": 4000, "memory": 5}),
+    "pod-level-allocated": (resized_whole("2", "4", "3"), {"cpu": 4000, "memory": 5}),
+    "pod-level-infeasible": (resized_whole("9", "3", "2", conditions=INFEASIBLE), {"cpu": 3000, "memory": 5}),
+    "pod-level-deferred": (
+        resized_whole("9", "3", "2", conditions=[INFEASIBLE[0] | {"reason": "Deferred"}]),
+        {"cpu": 9000, "memory": 5},
+    ),
+    "pod-level-not-yet-reported": (
+        resized_whole("2", "4", "4", resources=None, conditions=INFEASIBLE),
+        {"cpu": 2000, "memory": 5},
     ),
     "beyond-64-bits": (a_pod(containers=[container(cpu="1e30")] * 2), {"cpu": MAX_AMOUNT}),
 }
