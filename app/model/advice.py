@@ -66,6 +66,10 @@ def remedies(refusal: r.Refusal) -> list[str]:
             return ["Wait until every member and placeholder has been through the scheduler."]
         case r.GangRefused():
             return ["Correct the gang's task groups or make room for it, then submit it again."]
+        case r.TooManyPlaceholders(needed, waiting, limit):
+            if needed > limit:
+                return [f"Free room for the whole gang, or create {needed - limit} more of its members."]
+            return [f"Wait until gangs with {waiting + needed - limit} placeholders have started or gone."]
         case r.BackingOff(_, pod):
             return [f"Fix what the FailedScheduling events of {pod} name, such as a volume or a device."]
         case r.OtherGates(gates):

@@ -10,6 +10,7 @@ from app.model.resources import Resources
 
 MAX_MEMBERS = 10_000
 MAX_GROUPS = 100
+MAX_ROOMLESS_IN_QUEUE, MAX_ROOMLESS = 2_000, 10_000  # placeholders without room: in one leaf, and in all
 DEFAULT_TIMEOUT = 900.0
 
 

@@ -144,6 +144,16 @@ class GangRefused:
     problem: str
 
 
+@dataclass(frozen=True, slots=True)
+class TooManyPlaceholders:
+    """Its gang's placeholders would pass a limit on those that lack room."""
+
+    needed: int
+    waiting: int  # those of other gangs
+    limit: int
+    queue: str = ""  # empty for the limit on the whole cluster
+
+
 class Lapse(StrEnum):
     REFUSED = "refused"  # the scheduler tried the pod and refused it
     IGNORED = "ignored"  # the scheduler did not come for it
@@ -195,6 +205,7 @@ Refusal = (
     | Unplaced
     | AwaitingGang
     | GangRefused
+    | TooManyPlaceholders
     | BackingOff
     | OtherGates
     | AwaitingTurn

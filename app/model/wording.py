@@ -58,6 +58,13 @@ def describe(refusal: r.Refusal) -> str:
             return f"waiting for its gang of {members}: {present} have arrived, {with_room} have room"
         case r.GangRefused(problem):
             return f"the gang is refused: {problem}"
+        case r.TooManyPlaceholders(needed, _, limit, queue):
+            where = f"queue {queue}" if queue else "the cluster"
+            others = ", other gangs' included" if needed <= limit else ""
+            return (
+                f"its gang needs {needed} placeholders and lacks room for them; "
+                f"{where} may have {limit} that lack room{others}"
+            )
         case r.BackingOff(cause, pod, seconds):
             return f"room held for {pod} was given up because {_LAPSES[cause]}; next try within {seconds:g} s"
         case r.OtherGates(gates):

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from app.model.cluster import ClaimFacts
 from app.sandbox import build
-from tests.bench import odd_pods
+from tests.bench import odd_gangs, odd_pods
 from tests.bench.odd_pods import odd_pod
 from tests.bench.trial import Trial
 
@@ -72,7 +72,7 @@ TRIALS = {
     for make, size in odd_pods.SIZES.items()
     for times in (1, 10)
     for scenario in (pending, bound, in_no_queue)
-}
+} | odd_gangs.TRIALS
 
 
 class Result(NamedTuple):

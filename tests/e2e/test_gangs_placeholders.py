@@ -2,6 +2,7 @@
 
 import json
 import time
+from pathlib import Path
 
 import pytest
 
@@ -225,3 +226,21 @@ def test_a_gang_that_can_never_fit_its_quota_is_refused_at_once(cluster):
         cluster.wait_bound(cluster.client.create_all(members("fits", 4, leaf, namespace=namespace)))
     cluster.stays_pending("t/large", "large")
     assert not history.placeholders()
+
+
+def test_a_flood_of_declared_gangs_costs_other_tenants_nothing(cluster):
+    usher = cluster.start_usher(queues_file(queue("a", max=1), queue("b")))
+    cluster.add_node("node", 4)
+    huge = declaring({"name": "w", "minMember": 10_000, "minResource": {"memory": "16Mi"}})
+    cluster.client.create_all(
+        build.pod(f"flood-{index}", None, app=f"flood-{index}", queue="root.a", annotations=huge)
+        for index in range(150)
+    )
+    cluster.wait_explained("flood-149", "needs 9999 placeholders", "root.a may have 2000 that lack room")
+    cluster.wait_bound(cluster.add_pod("plain", queue="root.b"))
+    assert not placeholders(cluster)
+
+    cluster.create(driver("larger-than-the-cluster", 9, "root.b"))
+    wait_placeholders(cluster, 9)
+    status = Path(f"/proc/{usher.process.pid}/status").read_text()
+    assert int(status.partition("VmHWM:")[2].split()[0]) < 300 * 1024

@@ -13,6 +13,7 @@ from app.core.base.timers import Timers
 from app.core.records.application import Application, Tenant
 from app.core.records.asks import Ask, Reservation
 from app.core.records.budgets import Budgets
+from app.core.records.gang import Gang, PlaceholderShare
 from app.core.records.pod import Pod
 from app.core.records.queue import Queue
 from app.model.cluster import DaemonSetFacts, NamespaceFacts, PriorityClassFacts, UnreadableKind
@@ -90,6 +91,16 @@ class Reservations:
         self.ordinary: dict[Reservation, None] = {}  # neither required-node nor planned
         self.by_node: dict[str, dict[Pod, Reservation]] = {}
         self.serials = count()
+
+
+class PlaceholderUse:
+    """Placeholders that lack room. Written by `gangs`."""
+
+    def __init__(self) -> None:
+        self.by_queue: Counts[str] = Counts()
+        self.overall = 0
+        self.refused: dict[Gang, PlaceholderShare] = {}  # with what each would need
+        self.looking = False  # a timer is set for those
 
 
 class SentEviction(NamedTuple):

@@ -10,6 +10,7 @@ from app.core.books.parts import (
     Deferred,
     EngineOptions,
     Evictions,
+    PlaceholderUse,
     ReplicaStatus,
     Reservations,
 )
@@ -48,6 +49,7 @@ class State:
         self.books = Books()
         self.reservations = Reservations()
         self.evictions = Evictions()
+        self.placeholder_use = PlaceholderUse()
 
         # Written by `holds`.
         self.scheduler_queue = SchedulerQueue()

@@ -7,11 +7,11 @@ What cannot be told from the pods themselves, the deadline and the outcome, is w
 from app.core.base.journal import Ending
 from app.core.books import registry, totals
 from app.core.books.state import State
-from app.core.gangs import placeholders, roster, swaps
+from app.core.gangs import placeholder_limits, placeholders, roster, swaps
 from app.core.gangs.queueing import enqueue
 from app.core.gangs.reports import announce, progress, report, report_refusal, send_report
 from app.core.holds import binding, grants
-from app.core.records.accounts import check_size
+from app.core.records.accounts import check_size, check_usage
 from app.core.records.application import Application
 from app.core.records.asks import Ask, order
 from app.core.records.gang import Gang
@@ -19,7 +19,7 @@ from app.core.records.pod import Pod, Stage
 from app.model import names
 from app.model.gang import GangOutcome, GangSpec
 from app.model.instructions import Annotate, FailPod
-from app.model.refusals import Refusal
+from app.model.refusals import Refusal, TooManyPlaceholders
 from app.model.resources import total
 from app.model.wording import list_names
 
@@ -85,6 +85,8 @@ def review(state: State, app: Application) -> None:
     gang = app.gang
     if gang is None or gang.outcome is GangOutcome.DISSOLVED or gang.failure or app.unplaced:
         placeholders.dismiss_all(state, app, Ending.STOPPED)
+        if gang:
+            placeholder_limits.give_back(state, gang)
         if gang and gang.failure:
             _fail_waiting(state, app, gang, *gang.failure)
     elif gang.assembling:
@@ -111,6 +113,7 @@ def disband(state: State, app: Application) -> None:
     if gang := app.gang:
         _withdraw(state, app, gang)
         placeholders.dismiss_stand_ins(state, gang)
+        placeholder_limits.give_back(state, gang)
         app.gang = None
     if any(pod.ending is None for pod in app.placeholders):
         state.deferred.review(app)
@@ -122,6 +125,9 @@ def refused(state: State, ask: Ask, refusal: Refusal, *, fits_quota: bool) -> No
     if app is None or (gang := app.gang) is None:
         return
     _release_bound_placeholders(state, app)
+    placeholder_limits.note_refusal(state, app, gang)
+    if gang.share and gang.share.on_trial:
+        return
     if fits_quota and gang.deadline is None and not _waits_in_line(state, ask):
         gang.deadline = state.now + gang.spec.timeout
         state.deferred.review(app)
@@ -134,6 +140,7 @@ def give_up(state: State, app: Application, gang: Gang, reason: str, message: st
     """Fail a Hard gang's pods, or let a Soft gang's run one by one."""
     _withdraw(state, app, gang)
     placeholders.dismiss_all(state, app, Ending.TIMED_OUT)
+    placeholder_limits.give_back(state, gang)
     if gang.spec.hard:
         announce(state, app, f"the gang is Hard, so its pods fail: {message}", warning=True)
         gang.failure = (reason, message)
@@ -158,6 +165,7 @@ def _assemble(state: State, app: Application, gang: Gang) -> None:
     has_room = (ask.held_at is not None or ask.plan is not None) and roster.is_intact(state, gang)
     if has_room and ask.held_at is not None:
         gang.deadline = gang.deadline or state.now + gang.spec.timeout
+        placeholder_limits.give_back(state, gang)
         _bind(state, app, gang, ask)
     # With no news, this process has not tried it yet: it may be waiting for victims of the last one.
     elif not has_room and gang.report and gang.deadline is not None and state.now >= gang.deadline:
@@ -175,7 +183,7 @@ def _assemble(state: State, app: Application, gang: Gang) -> None:
         if state.now < gang.deadline:
             placeholders.review_at(state, app, gang.deadline)
     is_due = gang.would_preempt if gang.deadline is None else has_room or state.now < gang.deadline
-    if is_due and ask.backoff is None:
+    if is_due and ask.backoff is None and not (gang.share and gang.share.on_trial):
         placeholders.create_missing(state, app, gang)
 
 
@@ -185,12 +193,16 @@ def _seek_room(state: State, app: Application, gang: Gang, ask: Ask) -> None:
     if gang.too_large:
         _withdraw(state, app, gang)
         placeholders.dismiss_all(state, app, Ending.STOPPED)
+        placeholder_limits.give_back(state, gang)
         report_refusal(state, app, gang, gang.too_large)
         return
     if ask.backoff:
         _release_bound_placeholders(state, app)
         report_refusal(state, app, gang, ask.backoff)
     places = roster.fill(state, app, gang)
+    if gang.past_limit:
+        _wait_past_limit(state, app, gang, gang.past_limit)
+        return
     members = [pod for pod in places if pod.stage is Stage.WAITING]
     request = total(pod.facts.request for pod in members)
     if ask.held_at is not None or members != ask.pods or request != ask.request:
@@ -202,6 +214,15 @@ def _seek_room(state: State, app: Application, gang: Gang, ask: Ask) -> None:
     elif members and ask.lane is None and ask.backoff is None:
         ask.urgent = len(members) < len(places)
         totals.join_lane(state, ask)
+
+
+def _wait_past_limit(state: State, app: Application, gang: Gang, refusal: TooManyPlaceholders) -> None:
+    """Waiting for other gangs is waiting in line. A gang that passes the limit alone lacks only room."""
+    _withdraw(state, app, gang)
+    placeholders.dismiss_all(state, app, Ending.STOPPED)
+    if refusal.needed > refusal.limit and check_usage(app.accounts, gang.request, promised=False) is None:
+        gang.deadline = gang.deadline or state.now + gang.spec.timeout
+    report_refusal(state, app, gang, refusal)
 
 
 def _release_bound_placeholders(state: State, app: Application) -> None:
@@ -260,6 +281,7 @@ def _let_members_go(state: State, app: Application, gang: Gang) -> None:
     gang.joint_ask = gang.too_large = None
     gang.sent_to_bind.clear()
     placeholders.dismiss_stand_ins(state, gang)
+    placeholder_limits.give_back(state, gang)
     for pod in app.pods:
         if pod in state.books.unbound:  # not one that is only now being taken in
             enqueue(state, pod)

@@ -38,15 +38,14 @@ def originator(app: Application) -> Pod:
     return next((pod for pod in app.pods if pod.facts.uid == app.originator), next(iter(app.pods)))
 
 
-def new_stand_ins(state: State, app: Application, gang: Gang, group: TaskGroup) -> Iterator[Pod]:
-    """Names are a function of the place that they fill, so a restart cannot double a placeholder."""
+def template(app: Application, group: TaskGroup) -> PodFacts:
+    """A placeholder of this group, without a name."""
     owner = originator(app).facts
-    taken = {pod.facts.name for pod in (*app.placeholders, *gang.stand_ins)}
     labels = {key: value for key, value in group.labels.items() if key not in (names.APP_ID, names.QUEUE)}
     for key, value in ((names.APP_ID, app.id), (names.QUEUE, app.submission.queue)):
         if _LABEL_VALUE.fullmatch(value):
             labels[key] = value
-    template = PodFacts(
+    return PodFacts(
         uid="",
         namespace=app.namespace,
         name="",
@@ -61,12 +60,18 @@ def new_stand_ins(state: State, app: Application, gang: Gang, group: TaskGroup) 
         priority_class=owner.priority_class,
         may_preempt=owner.may_preempt,
     )
+
+
+def new_stand_ins(state: State, app: Application, gang: Gang, group: TaskGroup) -> Iterator[Pod]:
+    """Names are a function of the place that they fill, so a restart cannot double a placeholder."""
+    owner, nameless = originator(app).facts, template(app, group)
+    taken = {pod.facts.name for pod in (*app.placeholders, *gang.stand_ins)}
     stem = "-".join(filter(None, ("tg", _dns_safe(app.id, 28), _dns_safe(group.name, 20))))
     for index in count():
         digest = hashlib.sha256(ascii((app.id, owner.uid, group.name, index)).encode()).hexdigest()
         name = f"{stem}-{digest[:10]}"
         if name not in taken and stand_in_uid(app.namespace, name) not in state.books.tombstones:
-            facts = template._replace(uid=stand_in_uid(app.namespace, name), name=name)
+            facts = nameless._replace(uid=stand_in_uid(app.namespace, name), name=name)
             pod = Pod(facts, state.now, app, stand_in=StandIn())
             registry.add_stand_in(state, gang, pod)
             yield pod

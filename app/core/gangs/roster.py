@@ -1,20 +1,21 @@
 """Who fills each place of a gang that has not started: a real member, a placeholder or a stand-in."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from itertools import islice
 
 from app.core.base.journal import Ending
 from app.core.books.state import State
-from app.core.gangs import placeholders
+from app.core.gangs import placeholder_limits, placeholders
 from app.core.records.application import Application
 from app.core.records.gang import Gang
-from app.core.records.pod import Pod
+from app.core.records.pod import Pod, Stage
 
 SETTLING_TIME = 1.0  # without a new member, before the missing ones get placeholders
 
 
 def fill(state: State, app: Application, gang: Gang) -> list[Pod]:
-    """A pod for every place, or none at all while more members may be about to arrive."""
+    """A pod for every place, or none at all: while more members may be about to arrive, or past a limit."""
     for pod in [pod for pod in app.placeholders if not placeholders.is_usable(state, pod)]:
         placeholders.dismiss(state, pod, Ending.STOPPED)
     substitutes = [pod for pod in app.placeholders if pod.ending is None]
@@ -31,6 +32,8 @@ def fill(state: State, app: Application, gang: Gang) -> list[Pod]:
     if not settled and any(len(available[group.name]) < group.min_member for group in gang.spec.groups):
         placeholders.review_at(state, app, gang.changed_at + SETTLING_TIME)
         return []
+    if placeholder_limits.take(state, app, gang, _lacking(gang, available)):
+        return []
     places: list[Pod] = []
     for group in gang.spec.groups:
         chosen = available[group.name][: group.min_member]
@@ -41,6 +44,18 @@ def fill(state: State, app: Application, gang: Gang) -> list[Pod]:
         if pod not in placed:
             placeholders.dismiss(state, pod, Ending.REPLACED)
     return places
+
+
+def _lacking(gang: Gang, available: Mapping[str, list[Pod]]) -> dict[str, int]:
+    """How many of each group's places need a placeholder that has no room yet."""
+    return {
+        group.name: group.min_member
+        - sum(
+            not pod.is_placeholder or pod.stage is Stage.BOUND
+            for pod in available[group.name][: group.min_member]
+        )
+        for group in gang.spec.groups
+    }
 
 
 def is_intact(state: State, gang: Gang) -> bool:

@@ -154,6 +154,10 @@ class NodeCache:
         else:
             yield from self._resources.best_first(self._passing(pod, among))
 
+    def copies_fitting(self, pod: PodFacts) -> int:
+        """At most how many such pods fit now: what they would do to each other's affinity is left out."""
+        return self._resources.copies(pod.request, self._passing_fixed(pod, None))
+
     def could_ever_fit(self, pod: PodFacts, node: str, beside: Iterable[PodFacts] = ()) -> bool:
         """Whether it would fit once every pod has left but the permanent ones and `beside`."""
         return self.check_fixed(pod, node) is None and self._resources.attainable(

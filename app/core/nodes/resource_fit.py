@@ -150,6 +150,13 @@ class ResourceFit:
             mask = mask & self._covering(name, amount, "free")
         return mask
 
+    def copies(self, request: Resources, mask: Mask) -> int:
+        """How many such requests the free room of these nodes covers."""
+        rows = np.flatnonzero(self.with_room(request, mask))
+        if not len(rows):
+            return 0
+        return int(np.min([self._amounts(n).free[rows] // amount for n, amount in request.items()], 0).sum())
+
     def with_attainable_room(self, request: Resources, mask: Mask) -> Mask:
         for name, amount in request.items():
             mask = mask & self._covering(name, amount, "attainable")

@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from app.model.gang import GangOutcome, GangSpec
-from app.model.refusals import TooLargeForQuota
+from app.model.refusals import TooLargeForQuota, TooManyPlaceholders
 from app.model.resources import Resources, Tally
 
 if TYPE_CHECKING:
+    from app.core.records.application import Application
     from app.core.records.asks import Ask
     from app.core.records.pod import Pod
 
@@ -22,6 +23,15 @@ class GangReport(NamedTuple):
     is_final: bool
 
 
+class PlaceholderShare(NamedTuple):
+    """What a gang counts for against the limits on placeholders that lack room."""
+
+    app: Application
+    queue: str
+    number: int
+    on_trial: bool = False  # past a limit, because there seems to be room
+
+
 @dataclass(slots=True, eq=False)
 class Gang:
     spec: GangSpec
@@ -29,6 +39,9 @@ class Gang:
     outcome: GangOutcome | None = None
     failure: tuple[str, str] | None = None  # a Hard gang that gave up: the reason and the message
     too_large: TooLargeForQuota | None = None
+    past_limit: TooManyPlaceholders | None = None
+    share: PlaceholderShare | None = None
+    next_trial: float = 0.0
     joint_ask: Ask | None = None  # for all its members, until it starts
     roster: list[Pod] = field(default_factory=list)  # who fills each place: a member or its substitute
     stand_ins: dict[Pod, None] = field(default_factory=dict)  # written by `books`

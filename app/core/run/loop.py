@@ -79,6 +79,7 @@ def _do_deferred(state: State, steps: int) -> int:
             assembly.review(state, app)
             applications.update_state(state, app)
             taken += (len(app.pods) + len(app.placeholders)) // 50
+            taken += len(app.gang.spec.groups) + len(app.gang.stand_ins) // 4 if app.gang else 0
         elif state.deferred.to_relane:
             totals.relane_app(state, state.deferred.to_relane.popitem()[0])
         else:

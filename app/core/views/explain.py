@@ -24,7 +24,7 @@ def why_waiting(state: State, pod: Pod) -> Refusal | None:
     if app and gang and gang.assembling and not pod.required_node:
         ask = gang.joint_ask
         if gang.too_large or ask is None or (ask.lane is None and ask.backoff is None):
-            return gang.too_large or reports.progress(app, gang)
+            return gang.too_large or gang.past_limit or reports.progress(app, gang)
     if ask and ask.backoff:
         return ask.backoff
     if ask and ask.lane and ask.plan is None and (over_quota := check_quota(ask)):
