@@ -99,7 +99,7 @@ class PlaceholderUse:
     def __init__(self) -> None:
         self.by_queue: Counts[str] = Counts()
         self.overall = 0
-        self.refused: dict[Gang, PlaceholderShare] = {}  # with what each would need
+        self.turned_away: dict[Gang, PlaceholderShare] = {}  # with what each would need
         self.looking = False  # a timer is set for those
 
 

@@ -31,7 +31,7 @@ def take(
     use = state.placeholder_use
     refusal = _check(share.queue, share.number, use.by_queue.get(share.queue, 0), use.overall)
     if refusal and not _may_try(state, app, gang, missing):
-        use.refused[gang] = share
+        use.turned_away[gang] = share
         gang.past_limit = refusal
         _keep_looking(state)
         return refusal
@@ -44,7 +44,7 @@ def take(
 def give_back(state: State, gang: Gang) -> None:
     """The gang has room, or needs none."""
     use = state.placeholder_use
-    use.refused.pop(gang, None)
+    use.turned_away.pop(gang, None)
     if share := gang.share:
         use.by_queue.change(share.queue, -share.number)
         use.overall -= share.number
@@ -87,11 +87,11 @@ def _look(state: State) -> None:
     use = state.placeholder_use
     use.looking = False
     by_queue, overall = dict(use.by_queue), use.overall
-    for app, queue, count, _ in sorted(use.refused.values(), key=lambda share: share.app.submitted):
+    for app, queue, count, _ in sorted(use.turned_away.values(), key=lambda share: share.app.submitted):
         if overall + count <= MAX_ROOMLESS and by_queue.get(queue, 0) + count <= MAX_ROOMLESS_IN_QUEUE:
             by_queue[queue], overall = by_queue.get(queue, 0) + count, overall + count
             state.deferred.review(app)
-    for share in islice(use.refused.values(), LOOKS):  # one that is refused again goes to the end
+    for share in islice(use.turned_away.values(), LOOKS):  # one that is refused again goes to the end
         state.deferred.review(share.app)
-    if use.refused:
+    if use.turned_away:
         _keep_looking(state)
