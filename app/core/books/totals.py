@@ -1,5 +1,7 @@
 """The only writer of totals. A pod is taken off the books, changed, and put back on."""
 
+from collections.abc import Mapping
+
 from app.core.books.state import State
 from app.core.records.accounts import Account
 from app.core.records.application import Application
@@ -7,8 +9,9 @@ from app.core.records.asks import Ask, Lane
 from app.core.records.pod import Pod, Stage
 from app.core.records.queue import Queue
 from app.core.records.triggers import Change, NodeChanged, PodChanged
+from app.model.counts import Counts, K
 from app.model.pod import PodFacts
-from app.model.resources import Resources, Tally
+from app.model.resources import Resources
 
 
 def enter(state: State, pod: Pod) -> None:
@@ -126,10 +129,19 @@ def unlist_from_queue(app: Application, queue: Queue) -> bool:
     return queue.app_namespaces.change(app.namespace, -1) == 0
 
 
-def correct(booked: Tally, actual: Resources) -> None:
+def correct(booked: dict[K, int], actual: Mapping[K, int]) -> None:
     """Overwrite a total that the audit found to be wrong."""
     booked.clear()
     booked.update(actual)
+
+
+def relist(state: State, pod: Pod, node: str) -> None:
+    """List the pod on this node, and as leaving, just if its own record says so."""
+    books = state.books
+    (books.on_node.add if node and pod.node == node and not pod.gone else books.on_node.discard)(node, pod)
+    books.leaving.pop(pod, None)
+    if pod.leaving and pod.node and not pod.gone:
+        books.leaving[pod] = None
 
 
 def reseat(state: State, node: str) -> None:
@@ -142,6 +154,19 @@ def reseat(state: State, node: str) -> None:
 
 def correct_counts(account: Account, running: int, pods_in_doubt: int) -> None:
     account.running, account.pods_in_doubt = running, pods_in_doubt
+
+
+def correct_holds(state: State, node: str, holds: int) -> None:
+    state.books.held_on.change(node, holds - state.books.held_on.get(node, 0))
+
+
+def correct_app(state: State, app: Application, has_run: bool, counted: bool, pods_in_doubt: int) -> None:
+    app.has_run, app.counted, app.pods_in_doubt = has_run, counted, pods_in_doubt
+    state.deferred.relane(app)
+
+
+def correct_priorities(queue: Queue, counts: Counts[int]) -> None:
+    queue.reset_priorities(counts)
 
 
 def promise(state: State, app: Application | None, request: Resources, sign: int) -> None:

@@ -118,12 +118,24 @@ class Queue(Account):
         if len(self._priorities) != kinds:
             self._show_priority()
 
-    def _show_priority(self) -> None:
+    def has_priorities(self, counts: Counts[int]) -> bool:
+        """Whether it counts just these, and shows its parent what follows from them."""
+        return self._priorities == counts and self.priority == self._priority_to_show()
+
+    def reset_priorities(self, counts: Counts[int]) -> None:
+        """For a repair, which goes from the leaves up, and so leaves the parent's counts alone."""
+        self._priorities = counts
+        self.priority = self._priority_to_show()
+
+    def _priority_to_show(self) -> int | None:
+        if not self._priorities:
+            return None
         properties = self.allowance.properties
-        shown = None
-        if self._priorities:
-            highest = 0 if properties.priority_fence else max(self._priorities)
-            shown = min(max(highest + properties.priority_offset, LOWEST_PRIORITY), HIGHEST_PRIORITY)
+        highest = 0 if properties.priority_fence else max(self._priorities)
+        return min(max(highest + properties.priority_offset, LOWEST_PRIORITY), HIGHEST_PRIORITY)
+
+    def _show_priority(self) -> None:
+        shown = self._priority_to_show()
         before, self.priority = self.priority, shown
         if shown != before and self.parent:
             for priority, change in ((before, -1), (shown, 1)):

@@ -3,7 +3,8 @@
 Each piece stands alone, so that the state may change between pieces and a large audit stalls nothing.
 """
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 
 from app.core.books import totals
 from app.core.books.state import State
@@ -13,6 +14,7 @@ from app.core.records.application import Application
 from app.core.records.pod import Pod, Stage
 from app.core.records.queue import Queue
 from app.core.records.triggers import Change
+from app.model.counts import Counts, K
 from app.model.resources import Resources, Tally, total
 
 Findings = Iterator[str | None]
@@ -20,16 +22,20 @@ Findings = Iterator[str | None]
 
 def audit(state: State, *, repair: bool) -> Findings:
     """Yields a sentence for each drift, and None between pieces."""
+    books = state.books
+    nodes = dict.fromkeys([*books.on_node, *books.held_on, *state.nodes.by_name])
     pieces = [
         (_audit_pod(state, pod, repair) for pod in list(state.books.pods.values())),
-        (_audit_node(state, node, repair) for node in list({**state.books.on_node, **state.nodes.by_name})),
+        (_audit_listing(state, pod, pod.node, repair) for pod in [*books.leaving, *books.stand_ins.values()]),
+        (_audit_node(state, node, repair) for node in nodes),
         (_audit_app(state, app, repair) for app in state.books.all_apps()),
         (_audit_queue(queue, repair) for queue in reversed(list(state.tree.queues.values()))),
     ]
     for group in pieces:
         for piece in group:
-            for finding in piece:
+            for finding in list(piece):  # whole, so that no repair rests on sums from before a change
                 state.waitlist.signal(Change.EVERYTHING)
+                state.deferred.rerank_queues()
                 yield finding
             yield None
     yield from state.nodes.audit()
@@ -43,7 +49,6 @@ def _audit_pod(state: State, pod: Pod, repair: bool) -> Iterator[str]:
         "is not booked on the node that it is bound to": facts.node_name
         and (pod.stage, pod.node) != (Stage.BOUND, facts.node_name),
         "has a node in the wrong stage": bool(pod.node) == (pod.stage is Stage.WAITING),
-        "is missing from its node": pod.node and pod not in state.books.on_node.get(pod.node, ()),
         "is wrongly listed as unbound": (pod in state.books.unbound) == (pod.stage is Stage.BOUND),
         "is missing from its application": pod.app
         and pod not in pod.app.pods
@@ -58,6 +63,16 @@ def _audit_pod(state: State, pod: Pod, repair: bool) -> Iterator[str]:
         dequeue(state, pod)
         enqueue(state, pod)
     yield from (f"pod {facts.full_name} {fault}" for fault, found in faults.items() if found)
+    yield from _audit_listing(state, pod, pod.node, repair)
+
+
+def _audit_listing(state: State, pod: Pod, node: str, repair: bool) -> Iterator[str]:
+    takes_room = bool(pod.node) and not pod.gone
+    listed = (pod in state.books.on_node.get(node, ()), pod in state.books.leaving)
+    if listed != (takes_room and pod.node == node, takes_room and pod.leaving):
+        if repair:
+            totals.relist(state, pod, node)
+        yield f"pod {pod.facts.full_name} is wrongly listed on node {node}, or as leaving"
 
 
 def _is_lost(pod: Pod) -> bool:
@@ -69,13 +84,18 @@ def _is_lost(pod: Pod) -> bool:
 
 
 def _audit_node(state: State, node: str, repair: bool) -> Iterator[str]:
+    for pod in [pod for pod in state.books.on_node.get(node, ()) if pod.gone or pod.node != node]:
+        yield from _audit_listing(state, pod, node, repair)
     pods = {pod.facts.uid: pod for pod in state.books.on_node.get(node, ())}
     seated = dict(state.nodes.seated(node))
     if seated != {uid: pod.facts for uid, pod in pods.items()}:
         yield f"node {node} seats other pods than are booked on it"
         if repair:
             totals.reseat(state, node)
-    if state.books.held_on.get(node, 0) != sum(pod.stage is not Stage.BOUND for pod in pods.values()):
+    holds = sum(pod.stage is not Stage.BOUND for pod in state.books.on_node.get(node, ()))
+    if state.books.held_on.get(node, 0) != holds:
+        if repair:
+            totals.correct_holds(state, node, holds)
         yield f"node {node} miscounts its holds"
     for pod, reservation in state.reservations.by_node.get(node, {}).items():
         if pod.gone or pod.node or reservation.ask.reservation is not reservation:
@@ -89,8 +109,15 @@ def _audit_app(state: State, app: Application, repair: bool) -> Iterator[str]:
     yield from _compare(f"{name} pending", app.pending, (p.facts.request for p in pods if not p.node), repair)
     yield from _compare(f"{name} leaving", app.leaving, (p.facts.request for p in pods if p.leaving), repair)
     yield from _compare(f"{name} promised", app.promised, (r.request for r in reservations if r.plan), repair)
-    if app.counted != bool(app.has_run or app.used or app.promised):
-        yield f"{name} is miscounted against maxapplications"
+    priorities = Counter(pod.facts.priority for pod in pods if not pod.node)
+    yield from _compare_counts(f"{name} priorities", app.priorities, priorities, repair)
+    has_run = app.has_run or any(pod.stage is Stage.BOUND for pod in app.pods)
+    doubts = sum(pod.in_doubt and not pod.node for pod in pods)
+    actual = (has_run, bool(has_run or app.used or app.promised), doubts)
+    if (booked := (app.has_run, app.counted, app.pods_in_doubt)) != actual:
+        if repair:
+            totals.correct_app(state, app, *actual)
+        yield f"{name} has run, is counted and has doubts as {booked}, not {actual}"
 
 
 def _audit_queue(queue: Queue, repair: bool) -> Iterator[str]:
@@ -98,6 +125,9 @@ def _audit_queue(queue: Queue, repair: bool) -> Iterator[str]:
     yield from _audit_account(queue, parts, repair)
     pending = [*(app.pending for app in queue.apps), *(child.pending for child in queue.children.values())]
     yield from _compare(f"queue {queue.path} pending", queue.pending, pending, repair)
+    namespaces = Counter(app.namespace for app in queue.apps)
+    yield from _compare_counts(f"queue {queue.path} namespaces", queue.app_namespaces, namespaces, repair)
+    yield from _audit_priorities(queue, repair)
     charged: dict[Account, list[Application | Account]] = {a: [] for a in queue.limit_accounts.values()}
     for each in queue.subtree() if charged else ():
         for app in each.apps:
@@ -107,11 +137,45 @@ def _audit_queue(queue: Queue, repair: bool) -> Iterator[str]:
         yield from _audit_account(account, apps, repair)
 
 
+def _audit_priorities(queue: Queue, repair: bool) -> Iterator[str]:
+    counts: Counts[int] = Counts()
+    for app in queue.apps:
+        for priority, pods in app.priorities.items():
+            counts.change(priority, pods)
+    for child in queue.children.values():
+        if child.priority is not None:
+            counts.change(child.priority, 1)
+    if not queue.has_priorities(counts):
+        if repair:
+            totals.correct_priorities(queue, counts)
+        yield f"queue {queue.path} miscounts the priorities of what waits in it"
+
+
+def _audit_exposed(
+    name: str, account: Account, parts: list[Application | Account], repair: bool
+) -> Iterator[str]:
+    requests: list[Resources] = []
+    apps: dict[object, int] = {}
+    for part in parts:
+        if isinstance(part, Account):
+            requests.append(part.exposed)
+            apps.update(part.exposed_apps)
+        elif ungated := [ask.request for ask in part.asks if ask.lane and not ask.lane.gated]:
+            requests += ungated
+            apps[part] = len(ungated)
+    yield from _compare(f"{name} exposed", account.exposed, requests, repair)
+    if account.exposed_apps != apps:
+        if repair:
+            totals.correct(account.exposed_apps, apps)
+        yield f"{name} miscounts its applications' ungated asks"
+
+
 def _audit_account(account: Account, parts: list[Application | Account], repair: bool) -> Iterator[str]:
     name = " ".join(filter(None, (account.owner.kind, account.owner.name, account.owner.queue)))
     yield from _compare(f"{name} used", account.used, (part.used for part in parts), repair)
     yield from _compare(f"{name} leaving", account.leaving, (part.leaving for part in parts), repair)
     yield from _compare(f"{name} promised", account.promised, (part.promised for part in parts), repair)
+    yield from _audit_exposed(name, account, parts, repair)
     running = sum(part.running if isinstance(part, Account) else part.counted for part in parts)
     doubts = sum(part.pods_in_doubt for part in parts)
     if (account.running, account.pods_in_doubt) != (running, doubts):
@@ -121,7 +185,10 @@ def _audit_account(account: Account, parts: list[Application | Account], repair:
 
 
 def _compare(name: str, booked: Tally, parts: Iterable[Resources], repair: bool) -> Iterator[str]:
-    actual = total(parts)
+    return _compare_counts(name, booked, total(parts), repair)
+
+
+def _compare_counts(name: str, booked: dict[K, int], actual: Mapping[K, int], repair: bool) -> Iterator[str]:
     if booked != actual:
         finding = f"{name} is booked as {dict(booked)}, but adds up to {dict(actual)}"
         if repair:
