@@ -4,6 +4,7 @@ import pytest
 
 from app.model import names
 from app.sandbox import build
+from tests.e2e.harness.figures import expect_usage
 from tests.e2e.harness.usher import queue, queues_file
 from tests.e2e.test_admission import admitting
 from tests.e2e.test_tenancy import sent_by
@@ -47,3 +48,23 @@ def test_a_pod_does_not_run_in_its_neighbours_queue(cluster, admission):
     assert charge(cluster, "executor") == ("root.ann", "spark")
     cluster.wait_explained("executor", "its queue label bob is overridden")
     assert "its queue label bob is overridden" in explained(usher, "executor")["message"]
+
+
+def test_a_dead_node_does_not_keep_its_queues_quota(cluster):
+    cluster.add_node("dead")
+    usher = cluster.start_usher(queues_file(queue("a", max=3)))
+    old = cluster.add_pods("old", 2, queue="a", linger_seconds=600)
+    cluster.wait_running(old)
+    cluster.add_node("healthy")
+    cluster.wait_running(cluster.add_pod("slow", queue="a", node="healthy", linger_seconds=600))
+    taints = [build.taint("node.kubernetes.io/unreachable", effect=e) for e in ("NoSchedule", "NoExecute")]
+    cluster.client.patch("Node", "dead", {"spec": {"taints": taints}})
+    cluster.delete(old, "slow", gracePeriodSeconds=1)
+    cluster.add_pods("new", 3, queue="a")
+    assert set(cluster.wait_bound_count(2, "new", timeout=40).values()) == {"healthy"}
+    cluster.wait_explained("old-0", "node dead is down")
+
+    usher.restart()
+    expect_usage(usher, "root.a", 3)
+    cluster.client.patch("Node", "dead", {"spec": {"taints": None}})
+    expect_usage(usher, "root.a", 5)

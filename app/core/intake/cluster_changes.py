@@ -91,6 +91,7 @@ def _node_changed(state: State, name: str, kind: Kind, detail: object) -> None:
     state.waitlist.room_freed(name)
     state.waitlist.signal(Change.NODES)
     grants.clear_misfits(state, name)
+    pod_changes.node_changed(state, name)
     for pod in state.books.on_node.get(name, ()):
         if pod.app and pod.is_placeholder:
             state.deferred.review(pod.app)

@@ -9,7 +9,7 @@ from app.core.books.state import State
 from app.core.gangs import assembly, placeholders
 from app.core.gangs.queueing import dequeue, enqueue, unblock
 from app.core.holds import binding, grants, unmanaged, wakes
-from app.core.intake import applications, membership
+from app.core.intake import applications, dead_nodes, membership
 from app.core.preemption import evictions
 from app.core.records.application import Application
 from app.core.records.pod import Pod, Stage
@@ -83,6 +83,25 @@ def _list_as_daemon(state: State, pod: Pod) -> None:
         state.cluster.daemon_pods.add(pod.facts.daemon_set, pod)
 
 
+def node_changed(state: State, node: str) -> None:
+    for pod in [pod for pod in state.books.on_node.get(node, ()) if pod.facts.deleted_at is not None]:
+        _recheck_charge(state, pod)
+
+
+def _recheck_charge(state: State, pod: Pod) -> None:
+    """Take an abandoned pod out of its queue, or put it back if its node has returned."""
+    facts = pod.facts
+    if pod.gone or pod.stage is not Stage.BOUND:
+        return
+    abandoned = dead_nodes.is_abandoned(state, facts)
+    if (pod.app is not None) == abandoned and is_managed(state, facts):
+        if abandoned:
+            message = f"it is past its grace period and node {pod.node} is down, so it is no longer charged"
+            state.announce(pod, "QuotaReleased", message, warning=True)
+        _remove(state, pod)
+        _add(state, facts)
+
+
 def is_managed(state: State, facts: PodFacts) -> bool:
     if facts.receipt:
         return True
@@ -112,7 +131,7 @@ def _add(state: State, facts: PodFacts, since: float | None = None) -> None:
     pod = Pod(facts, since, required_node=required_node, permanent=permanent)
     _list_as_daemon(state, pod)
     selected_labels.learn(state, facts.constraints)
-    if is_managed(state, facts):
+    if is_managed(state, facts) and not (facts.deleted_at and dead_nodes.is_abandoned(state, facts)):
         _enrol(state, pod)
     registry.add_pod(state, pod)
     if pod.is_managed:
@@ -250,8 +269,21 @@ def _note_deletion(state: State, pod: Pod) -> None:
         totals.set_leaving(state, pod, True)
         state.waitlist.signal(PodChanged(pod))
         _check_stuck(state, pod.facts.uid)
+        if pod.app:
+            _await_abandonment(state, pod.facts.uid, pod.facts.deleted_at + dead_nodes.ABANDONED_AFTER)
         if pod.app and pod.is_placeholder:
             state.deferred.review(pod.app)
+
+
+def _await_abandonment(state: State, uid: str, due: float) -> None:
+    state.timers.at(min(due, state.now + HORIZON), _check_abandoned, state, uid, due)
+
+
+def _check_abandoned(state: State, uid: str, due: float) -> None:
+    if (pod := state.books.pods.get(uid)) and state.now < due:
+        _await_abandonment(state, uid, due)
+    elif pod:
+        _recheck_charge(state, pod)
 
 
 def _check_stuck(state: State, uid: str) -> None:
