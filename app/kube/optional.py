@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from app.kube import decode
 from app.kube.access import Right, may_i
 from app.kube.client import ApiError, Json, Pool, backoff
 from app.kube.inbox import Inbox
@@ -39,7 +40,13 @@ class OptionalKind(NamedTuple):
         return f"{f'/apis/{self.group}' if self.group else '/api'}/{version}/{self.resource}"
 
 
-OPTIONAL_KINDS: tuple[OptionalKind, ...] = ()
+_STORAGE = "storage.k8s.io"
+OPTIONAL_KINDS: tuple[OptionalKind, ...] = (
+    OptionalKind(_STORAGE, "storageclasses", decode.decode_storage_class, "planning with unbound claims"),
+    OptionalKind(_STORAGE, "csinodes", decode.decode_csi_node, "planning with attach limits"),
+    OptionalKind(_STORAGE, "csidrivers", decode.decode_csi_driver, "planning with storage capacity"),
+    OptionalKind(_STORAGE, "csistoragecapacities", decode.decode_capacity, "planning with storage capacity"),
+)
 
 
 class OptionalWatch:

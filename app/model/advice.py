@@ -15,9 +15,18 @@ _FOR_PREDICATE = {
     r.Predicate.NODE_AFFINITY: "Loosen the pod's node selector or affinity, or label {nodes} to match it.",
     r.Predicate.NODE_PORTS: "End the pod that uses the host port on {nodes}, or ask for another port.",
     r.Predicate.NODE_RESOURCES_FIT: "Free room on {nodes} ({detail}), add a node, or request less.",
-    r.Predicate.VOLUME_BINDING: "Make room on a node that the pod's volumes can reach.",
+    r.Predicate.VOLUME_BINDING: "Make room where the pod's volumes are, or add storage to {nodes}.",
+    r.Predicate.VOLUME_ZONE: "Make room on a node in the zone of the pod's volumes.",
+    r.Predicate.VOLUME_RESTRICTIONS: "End the other pod, or give this one a claim of its own ({detail}).",
+    r.Predicate.NODE_VOLUME_LIMITS: "End a pod with volumes on {nodes}, or add a node ({detail}).",
     r.Predicate.POD_TOPOLOGY_SPREAD: "Raise the pod's maxSkew, or add room in its emptiest topology domain.",
     r.Predicate.INTER_POD_AFFINITY: "Loosen the pod affinity or anti-affinity that rules out {nodes}.",
+}
+_FOR_CLAIM = {
+    r.ClaimProblem.NO_CLASS: "Create the storage class {about}, or make the claim {claim} with another.",
+    r.ClaimProblem.NOT_BOUND: "Wait for a volume. If none comes, read the events of the claim {claim}.",
+    r.ClaimProblem.NO_VOLUME: "Create or release a volume of the class {about} that suits the claim {claim}.",
+    r.ClaimProblem.VOLUME_LOST: "Restore the volume {about}, or make the claim {claim} again.",
 }
 
 
@@ -55,6 +64,8 @@ def remedies(refusal: r.Refusal) -> list[str]:
             return [f"Wait for {list_names(victims)} to end. If that is slow, look for a finalizer."]
         case r.MissingClaim(claim):
             return [f"Create the persistent volume claim {claim}."]
+        case r.UnusableClaim(claim, problem, about):
+            return [_FOR_CLAIM[problem].format(claim=claim, about=about)]
         case r.Unplaced(_, user):
             return [
                 f"Set the label {names.QUEUE} to a leaf that user {user} may submit to.",

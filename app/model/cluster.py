@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from app.model.constraints import NodeTerm, Selector, Taint
+from app.model.constraints import Selector, Taint
 from app.model.resources import Resources
+from app.model.storage import StorageFacts
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,22 +54,6 @@ class BudgetFacts:
     disruptions_allowed: int  # zero while its status is behind its spec
 
 
-@dataclass(frozen=True, slots=True)
-class ClaimFacts:
-    """A PersistentVolumeClaim."""
-
-    namespace: str
-    name: str
-    volume: str = ""  # empty until bound
-    deleting: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class VolumeFacts:
-    name: str
-    node_affinity: tuple[NodeTerm, ...] | None = None
-
-
 UnreadableCause = Literal["not read yet", "forbidden", "not installed"]
 
 
@@ -88,6 +73,5 @@ ClusterFacts = (
     | PriorityClassFacts
     | DaemonSetFacts
     | BudgetFacts
-    | ClaimFacts
-    | VolumeFacts
+    | StorageFacts
 )

@@ -17,7 +17,10 @@ class Predicate(StrEnum):
     NODE_AFFINITY = "NodeAffinity"
     NODE_PORTS = "NodePorts"
     NODE_RESOURCES_FIT = "NodeResourcesFit"
+    VOLUME_RESTRICTIONS = "VolumeRestrictions"
+    NODE_VOLUME_LIMITS = "NodeVolumeLimits"
     VOLUME_BINDING = "VolumeBinding"
+    VOLUME_ZONE = "VolumeZone"
     POD_TOPOLOGY_SPREAD = "PodTopologySpread"
     INTER_POD_AFFINITY = "InterPodAffinity"
 
@@ -113,6 +116,20 @@ class MissingClaim:
     claim: str
 
 
+class ClaimProblem(StrEnum):
+    NO_CLASS = "no_class"
+    NOT_BOUND = "not_bound"  # and it is not one that the scheduler binds
+    NO_VOLUME = "no_volume"
+    VOLUME_LOST = "volume_lost"
+
+
+@dataclass(frozen=True, slots=True)
+class UnusableClaim:
+    claim: str
+    problem: ClaimProblem
+    about: str = ""  # the storage class, or the lost volume
+
+
 @dataclass(frozen=True, slots=True)
 class Unplaced:
     """Placement gave the application no queue."""
@@ -202,6 +219,7 @@ Refusal = (
     | OtherNode
     | AwaitingVictims
     | MissingClaim
+    | UnusableClaim
     | Unplaced
     | AwaitingGang
     | GangRefused

@@ -11,7 +11,7 @@ from typing import Any
 
 import orjson
 
-from app.model import cluster
+from app.model import cluster, storage
 from app.model.gang import GangSpec
 from app.model.pod import PodFacts
 
@@ -50,8 +50,12 @@ KINDS: Mapping[str, type[Record]] = {
     "priority_class": cluster.PriorityClassFacts,
     "daemon_set": cluster.DaemonSetFacts,
     "budget": cluster.BudgetFacts,
-    "claim": cluster.ClaimFacts,
-    "volume": cluster.VolumeFacts,
+    "claim": storage.ClaimFacts,
+    "volume": storage.VolumeFacts,
+    "storage_class": storage.StorageClassFacts,
+    "csi_node": storage.CsiNodeFacts,
+    "csi_driver": storage.CsiDriverFacts,
+    "storage_capacity": storage.CapacityFacts,
     "unreadable": cluster.UnreadableKind,
     "pod": PodFacts,
     "bound": Bound,

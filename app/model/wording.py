@@ -7,6 +7,12 @@ from typing import assert_never
 from app.model import refusals as r
 from app.model.resources import PODS, format_amount, format_resources
 
+_CLAIM_PROBLEMS = {
+    r.ClaimProblem.NO_CLASS: "names the storage class {}, which does not exist",
+    r.ClaimProblem.NOT_BOUND: "must be bound before its pod is scheduled, and is not",
+    r.ClaimProblem.NO_VOLUME: "matches no available volume, and the storage class {} provisions none",
+    r.ClaimProblem.VOLUME_LOST: "is bound to the volume {}, which is lost",
+}
 _LAPSES = {
     r.Lapse.REFUSED: "the scheduler refused it",
     r.Lapse.IGNORED: "the scheduler refused it or did not come for it",
@@ -52,6 +58,8 @@ def describe(refusal: r.Refusal) -> str:
             return f"room is reserved{where}, and it waits for {list_names(victims)} to end"
         case r.MissingClaim(claim):
             return f"persistent volume claim {claim} is missing or being deleted"
+        case r.UnusableClaim(claim, problem, about):
+            return f"persistent volume claim {claim} {_CLAIM_PROBLEMS[problem].format(about)}"
         case r.Unplaced(application, user, causes):
             return f"no queue takes application {application} of user {user}: {'; '.join(causes)}"
         case r.AwaitingGang(members, present, with_room):

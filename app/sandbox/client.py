@@ -31,7 +31,7 @@ _GROUPS = {
     "coordination.k8s.io/v1": ("Lease", ""),
     "networking.k8s.io/v1": ("NetworkPolicy", ""),
     "scheduling.k8s.io/v1": ("", "PriorityClass"),
-    "storage.k8s.io/v1": ("", "StorageClass"),
+    "storage.k8s.io/v1": ("CSIStorageCapacity", "StorageClass CSINode CSIDriver"),
     "node.k8s.io/v1": ("", "RuntimeClass"),
     "rbac.authorization.k8s.io/v1": ("Role RoleBinding", "ClusterRole ClusterRoleBinding"),
     "admissionregistration.k8s.io/v1": (

@@ -92,7 +92,7 @@ class Scheduler:
         return bool(passed)
 
     def _place_unmanaged(self, facts: PodFacts) -> bool:
-        if self._state.nodes.missing_claim(facts):
+        if self._state.nodes.storage.obstacle(facts):
             return False
         nodes = list(islice(self._state.nodes.fitting(facts), SAMPLED_NODES))
         if nodes and facts.scheduler_name not in self._state.options.scheduler_names:

@@ -15,6 +15,10 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
+  # Optional: without these, Usher runs and reports what is off.
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities]
+    verbs: [list, watch]
   # Patches wake and ungate pods. Only a gang's placeholders are created and deleted.
   - apiGroups: [""]
     resources: [pods]

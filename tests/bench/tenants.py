@@ -13,7 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import NamedTuple
 
-from app.model.cluster import ClaimFacts
+from app.model.storage import ClaimFacts
 from app.sandbox import build
 from tests.bench import odd_gangs, odd_pods
 from tests.bench.odd_pods import odd_pod

@@ -9,16 +9,17 @@ import pytest
 
 from app.config.scheduler import scheduler_configuration
 from app.core.nodes.cache import NodeCache
-from app.kube.decode.cluster import decode_claim, decode_namespace, decode_node, decode_volume
-from app.kube.decode.pod import decode_pod
-from app.model.refusals import Predicate
+from app.kube import decode
+from app.model.refusals import ClaimProblem, Predicate
 from app.sandbox import build
 from tests.core.nodes import random_objects
+from tests.e2e.harness import storage
 from tests.e2e.harness.waiting import eventually
 
 NODES = [f"n{i}" for i in range(30)]  # under 100, or the scheduler would offer only a sample
 RESIDENTS = 50
 PROBES = 160
+STORAGE_PREDICATES = {predicate for predicate in Predicate if "Volume" in predicate}
 
 
 class Recorder(BaseHTTPRequestHandler):
@@ -93,17 +94,33 @@ def populate(cluster, rng):
     client.create_all(probes)
 
 
+def try_probes(cluster, recorder):
+    scheduler = cluster.start_scheduler(recording_config(recorder.server_port))
+
+    def all_tried():
+        probes = cluster.pods(fieldSelector="spec.nodeName=")
+        return all(pod["status"].get("conditions") for pod in probes) and probes
+
+    probes = eventually(all_tried, 120, "every probe to be tried")
+    scheduler.kill()
+    return probes
+
+
 def read_cache(client):
     cache = NodeCache()
-    for kind, decode, keep in [
-        ("Node", decode_node, cache.set_node),
-        ("Namespace", decode_namespace, cache.set_namespace),
-        ("PersistentVolume", decode_volume, cache.set_volume),
-        ("PersistentVolumeClaim", decode_claim, cache.set_claim),
+    for kind, read, keep in [
+        ("Node", decode.decode_node, cache.set_node),
+        ("Namespace", decode.decode_namespace, cache.set_namespace),
+        ("PersistentVolume", decode.decode_volume, cache.storage.put),
+        ("PersistentVolumeClaim", decode.decode_claim, cache.storage.put),
+        ("StorageClass", decode.decode_storage_class, cache.storage.put),
+        ("CSINode", decode.decode_csi_node, cache.storage.put),
+        ("CSIDriver", decode.decode_csi_driver, cache.storage.put),
+        ("CSIStorageCapacity", decode.decode_capacity, cache.storage.put),
     ]:
         for item in client.items(kind):
-            keep(decode(item))
-    for pod in map(decode_pod, client.items("Pod", fieldSelector="spec.nodeName!=")):
+            keep(read(item))
+    for pod in map(decode.decode_pod, client.items("Pod", fieldSelector="spec.nodeName!=")):
         cache.seat(pod, pod.node_name)
     return cache
 
@@ -121,19 +138,12 @@ def selects_unlabelled_namespaces(pod):
 def test_the_scheduler_offers_exactly_the_nodes_that_pass(cluster, recorder, seed):
     cluster.scheduler.stop()
     populate(cluster, random.Random(seed))
-    scheduler = cluster.start_scheduler(recording_config(recorder.server_port))
-
-    def all_tried():
-        probes = cluster.pods(fieldSelector="spec.nodeName=")
-        return all(pod["status"].get("conditions") for pod in probes) and probes
-
-    probes = eventually(all_tried, 120, "every probe to be tried")
-    scheduler.kill()
+    probes = try_probes(cluster, recorder)
     cache = read_cache(cluster.client)
     minor = int(cluster.client.request("GET", "/version")["minor"])
     failed, disputes = set(), []
     for manifest in probes:
-        probe = decode_pod(manifest)
+        probe = decode.decode_pod(manifest)
         if minor >= 34 and selects_unlabelled_namespaces(probe):
             continue
         offered = recorder.offers.get(probe.name, set())  # filter is not called when no node passes
@@ -150,4 +160,31 @@ def test_the_scheduler_offers_exactly_the_nodes_that_pass(cluster, recorder, see
     assert not disputes, "\n".join(disputes)
     assert len(probes) == PROBES
     assert len(recorder.offers) > PROBES / 2
-    assert failed == set(Predicate) - {Predicate.NODE_NAME}  # a pod that names its node is never scheduled
+    # A pod that names its node is never scheduled.
+    assert failed == set(Predicate) - {Predicate.NODE_NAME} - (
+        STORAGE_PREDICATES - {Predicate.VOLUME_BINDING}
+    )
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_the_scheduler_offers_exactly_the_nodes_that_storage_allows(cluster, recorder, seed):
+    cluster.scheduler.stop()
+    storage.populate(cluster.client, random.Random(seed), NODES, PROBES)
+    probes = try_probes(cluster, recorder)
+    cache = read_cache(cluster.client)
+    failed, problems, disputes = set(), set(), []
+    for probe in map(decode.decode_pod, probes):
+        obstacle = cache.storage.obstacle(probe)
+        results = {name: obstacle or cache.check(probe, name) for name in NODES}
+        passing = {name for name in NODES if results[name] is None}
+        if disputed := passing ^ recorder.offers.get(probe.name, set()):
+            disputes.append(f"{cache.storage.needs(probe)}: Usher says {[(n, results[n]) for n in disputed]}")
+        if obstacle:
+            problems.add(obstacle.problem)
+        else:
+            assert set(cache.fitting(probe)) == passing
+            failed |= {failure.predicate for failure in results.values() if failure}
+
+    assert not disputes, "\n".join(disputes)
+    assert len(recorder.offers) > PROBES / 3
+    assert (failed, problems) == (STORAGE_PREDICATES, set(ClaimProblem))

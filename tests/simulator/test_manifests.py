@@ -4,6 +4,7 @@ import pytest
 
 from app.model import names
 from app.sandbox import build
+from tests.e2e.harness import storage
 from tests.simulator.builders import queue, queues, timing
 
 TWO = queues(queue("a"), queue("b", guaranteed=4))
@@ -164,3 +165,25 @@ def test_a_faulty_manifest_is_named(usher, save, content, message):
     assert (ran.exit_code, ran.stdout) == (1, "")
     assert ran.stderr.startswith(path)
     assert message in ran.stderr
+
+
+@pytest.mark.parametrize(
+    ("given", "running", "reason"),
+    [
+        ([], 2, ""),
+        ([storage.storage_class("other")], 0, "the storage class disks, which does not exist"),
+        ([storage.storage_class("disks", "csi", waits=False)], 2, ""),
+        (
+            [storage.storage_class("disks"), storage.volume("v", "disks", node="n")],
+            1,
+            "no volume can be bound",
+        ),
+        ([storage.storage_class("disks", "csi"), storage.csi_node("n", csi=1)], 1, "too many volumes of csi"),
+    ],
+)
+def test_storage_decides_which_pods_start(simulate, given, running, reason):
+    claims = [storage.claim(name, "disks") for name in "pq"]
+    pods = [build.pod(name, queue="root.a", volumes=storage.mounting(name)) for name in "pq"]
+    result = simulate([build.node("n")], queues=TWO, workload=[*given, *claims, *pods])
+    assert result["queues"]["root.a"]["running"] == running
+    assert reason in "".join(row["reason"] for row in result["unstarted"])

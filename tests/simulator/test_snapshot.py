@@ -8,11 +8,13 @@ from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
 from app.config.loading import load_document
+from app.kube import decode
 from app.kube.decode import decode_pod
 from app.model import names
-from app.model.cluster import ClaimFacts, VolumeFacts
+from app.model.cluster import UnreadableKind
 from app.model.constraints import NodeTerm, Requirement
 from app.model.snapshot import End, Header, encode
+from app.model.storage import CSI_NODES, ClaimFacts, VolumeFacts
 from app.sandbox import build
 from app.simulator.inputs.snapshots import read_snapshot
 from app.web.api import snapshot
@@ -90,6 +92,30 @@ def test_volumes_keep_their_node_affinity(world, simulate):
     world.pod("db", queue="a", claims=("data",))
     [stuck] = simulate("1:cpu=64", snapshot=take(world.settle()).content)["unstarted"]
     assert "VolumeBinding" in stuck["reason"]
+
+
+def test_every_kind_of_storage_survives_the_format(world, save):
+    decoders = ("claim", "volume", "storage_class", "csi_node", "csi_driver", "capacity")
+    objects = [getattr(decode, f"decode_{kind}")(samples.EVERYTHING) for kind in decoders]
+    for facts in (*objects, off := UnreadableKind(CSI_NODES, "forbidden", START)):
+        world.put(facts)
+    read = read_snapshot(save(take(world).content), None).objects
+    assert [facts for facts in (*objects, off) if facts not in read] == []
+
+
+def test_claims_of_the_first_release_are_usable_without_their_classes_and_volumes(simulate):
+    """It left out each volume that has no node affinity, and kept only a claim's name and volume."""
+    claims = (
+        '{"claim":{"namespace":"ns","name":"bound","volume":"left-out"}}\n'
+        '{"claim":{"namespace":"ns","name":"unbound"}}\n'
+        '{"claim":{"namespace":"ns","name":"zonal","volume":"v"}}\n'
+        '{"volume":{"name":"v","node_affinity":[{"labels":[{"key":"zone","operator":"In","values":["x"]}]}]}}\n'
+    )
+    old = VERSION_1.replace('{"budget"', claims + '{"budget"')
+    old = old.replace('"priority":3', '"claims":["bound","unbound","zonal"],"priority":3')
+    assert simulate(None, snapshot=old)["queues"]["root.a"]["running"] == 2
+    elsewhere = old.replace('"values":["x"]', '"values":["y"]')
+    assert simulate(None, snapshot=elsewhere)["queues"]["root.a"]["running"] == 1
 
 
 def test_it_holds_no_environment_annotation_or_secret(world):

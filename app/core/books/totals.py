@@ -40,6 +40,8 @@ def move(state: State, pod: Pod, stage: Stage, node: str) -> None:
         pod.stage, pod.node = stage, node
         _book_room(state, pod, 1)
         state.waitlist.room_freed(left)
+        if pod.facts.claims:
+            state.waitlist.signal(Change.VOLUMES)
         return
     _book(state, pod, -1)
     pod.stage, pod.node, pod.leaving = stage, node, False
@@ -288,3 +290,5 @@ def _signal_release(state: State, pod: Pod, node: str) -> None:
         count_release(state)
         state.waitlist.room_freed(node)
         state.waitlist.pod_left(pod)
+        if pod.facts.claims:
+            state.waitlist.signal(Change.VOLUMES)

@@ -31,7 +31,7 @@ def swap_in(state: State, app: Application, ask: Ask) -> None:
         if not fits_within(facts.request, placeholder.facts.request):
             _release_undersized(state, app, member, placeholder)
             return
-        if state.nodes.missing_claim(facts):  # Spark makes an executor's claim after its pod
+        if state.nodes.storage.obstacle(facts):  # Spark makes an executor's claim after its pod
             placeholders.review_at(state, app, state.now + CLAIM_POLL)
             return
         if state.nodes.check(facts, placeholder.node, without=[placeholder.facts]) is None:

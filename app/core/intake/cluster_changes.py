@@ -9,15 +9,14 @@ from app.core.records.application import Application
 from app.core.records.triggers import Change
 from app.model.cluster import (
     BudgetFacts,
-    ClaimFacts,
     ClusterFacts,
     DaemonSetFacts,
     NamespaceFacts,
     NodeFacts,
     PriorityClassFacts,
     UnreadableKind,
-    VolumeFacts,
 )
+from app.model.storage import StorageFacts
 
 
 def configure(state: State, partition: Partition) -> None:
@@ -51,13 +50,9 @@ def seen(state: State, facts: ClusterFacts) -> None:
         case BudgetFacts():
             state.cluster.budgets.set(facts)
         case UnreadableKind():
-            state.cluster.unreadable[facts.name] = facts
-        case ClaimFacts():
-            state.nodes.set_claim(facts)
-            state.waitlist.signal(Change.VOLUMES)
-        case VolumeFacts():
-            state.nodes.set_volume(facts)
-            state.waitlist.signal(Change.VOLUMES)
+            _set_readable(state, facts, readable=False)
+        case _:
+            _storage_changed(state, facts, present=True)
 
 
 def gone(state: State, facts: ClusterFacts) -> None:
@@ -76,13 +71,23 @@ def gone(state: State, facts: ClusterFacts) -> None:
         case BudgetFacts():
             state.cluster.budgets.remove(facts)
         case UnreadableKind():
-            state.cluster.unreadable.pop(facts.name, None)
-        case ClaimFacts():
-            state.nodes.remove_claim(facts.namespace, facts.name)
-            state.waitlist.signal(Change.VOLUMES)
-        case VolumeFacts():
-            state.nodes.remove_volume(facts.name)
-            state.waitlist.signal(Change.VOLUMES)
+            _set_readable(state, facts, readable=True)
+        case _:
+            _storage_changed(state, facts, present=False)
+
+
+def _storage_changed(state: State, facts: StorageFacts, *, present: bool) -> None:
+    state.nodes.storage.put(facts, present=present)
+    state.waitlist.signal(Change.VOLUMES)
+
+
+def _set_readable(state: State, kind: UnreadableKind, *, readable: bool) -> None:
+    if readable:
+        state.cluster.unreadable.pop(kind.name, None)
+    else:
+        state.cluster.unreadable[kind.name] = kind
+    if state.nodes.storage.set_readable(kind.name, readable):
+        state.waitlist.signal(Change.VOLUMES)
 
 
 def _node_changed(state: State, name: str, kind: Kind, detail: object) -> None:

@@ -17,9 +17,9 @@ from app.core.nodes.pod_counts import PodCounts
 from app.core.nodes.ports import Ports
 from app.core.nodes.resource_fit import ResourceFit
 from app.core.nodes.spread import Spreading
+from app.core.nodes.storage.filters import StorageFilters
 from app.core.nodes.table import Mask, NodeTable
-from app.core.nodes.volumes import Volumes
-from app.model.cluster import ClaimFacts, NamespaceFacts, NodeFacts, VolumeFacts
+from app.model.cluster import NamespaceFacts, NodeFacts
 from app.model.constraints import Taint
 from app.model.pod import PodFacts
 from app.model.refusals import NodeNotFound, PredicateFailure
@@ -34,12 +34,12 @@ class NodeCache:
         self._table = NodeTable()
         self._resources = ResourceFit(self._table)
         self._fixed = NodeMasks(self._table)
-        self._volumes = Volumes()
         self._ports = Ports(self._table)
         self._pod_counts = PodCounts(self._table.nodes)
         self._affinity = Affinity(self._table, self._pod_counts)
         self._spreading = Spreading(self._table, self._fixed, self._pod_counts)
         self._soft_taints: Counter[Taint] = Counter()
+        self.storage = StorageFilters(self._table)
         self.by_name: Mapping[str, NodeFacts] = self._table.nodes
         self.capacity: Tally = self._resources.capacity
 
@@ -56,18 +56,6 @@ class NodeCache:
 
     def remove_namespace(self, name: str) -> None:
         self._pod_counts.label_namespace(name, {})
-
-    def set_claim(self, claim: ClaimFacts) -> None:
-        self._volumes.claims[claim.namespace, claim.name] = claim
-
-    def remove_claim(self, namespace: str, name: str) -> None:
-        self._volumes.claims.pop((namespace, name), None)
-
-    def set_volume(self, v: VolumeFacts) -> None:
-        self._volumes.set_volume(v)
-
-    def remove_volume(self, name: str) -> None:
-        self._volumes.remove_volume(name)
 
     def set_sorting(self, sorting: NodeSorting) -> None:
         self._resources.set_sorting(sorting)
@@ -109,13 +97,6 @@ class NodeCache:
     def utilisation(self, node: str) -> float:
         return self._resources.utilisation(self.by_name[node]) if node in self.by_name else 0.0
 
-    def storage(self) -> list[ClaimFacts | VolumeFacts]:
-        return self._volumes.facts()
-
-    def missing_claim(self, pod: PodFacts) -> str | None:
-        """A claim of the pod's that does not exist or is being deleted."""
-        return self._volumes.missing_claim(pod)
-
     def check(
         self, pod: PodFacts, node: str, without: Iterable[PodFacts] = (), beside: Iterable[PodFacts] = ()
     ) -> PredicateFailure | NodeNotFound | None:
@@ -131,18 +112,18 @@ class NodeCache:
             node_rules.rules_failure(constraints.node_rules, facts, pod.node_name)
             or (self._ports.failure(pod, node, gone, added) if constraints.host_ports else None)
             or self._resources.failure(pod.request, facts, gone, added)
-            or (node_rules.volume_failure(self._volumes.terms(pod), facts) if pod.claims else None)
+            or (self.storage.failure(pod, facts, gone, added) if pod.claims else None)
             or (self._spreading.failure(pod, facts, gone, added) if constraints.spread else None)
             or self._affinity.failure(pod, facts, gone, added)
         )
 
     def check_fixed(self, pod: PodFacts, node: str) -> PredicateFailure | NodeNotFound | None:
-        """Cordon, node name, taints, node affinity and volumes: what no other pod has a part in."""
+        """Cordon, node name, taints, node affinity and volumes: what no eviction there would change."""
         facts = self.by_name.get(node)
         if facts is None:
             return NodeNotFound(node)
         failure = node_rules.rules_failure(pod.constraints.node_rules, facts, pod.node_name)
-        return failure or node_rules.volume_failure(self._volumes.terms(pod), facts)
+        return failure or (self.storage.fixed_failure(pod, facts) if pod.claims else None)
 
     def fitting(self, pod: PodFacts, among: Sequence[str] | None = None) -> Iterator[str]:
         """The nodes that pass now, best first, ties to the smaller name. Change nothing while iterating."""
@@ -150,9 +131,9 @@ class NodeCache:
             yield from self._resources.in_order(name for name in set(among) if self.check(pod, name) is None)
         elif best := self._emptiest_if_it_fits(pod, among):
             yield best
-            yield from islice(self._resources.best_first(self._passing(pod, among)), 1, None)
+            yield from islice(self._best_first(pod, among), 1, None)
         else:
-            yield from self._resources.best_first(self._passing(pod, among))
+            yield from self._best_first(pod, among)
 
     def copies_fitting(self, pod: PodFacts) -> int:
         """At most how many such pods fit now: what they would do to each other's affinity is left out."""
@@ -167,7 +148,8 @@ class NodeCache:
     def closest(self, pod: PodFacts, among: Sequence[str] | None = None) -> Iterator[str]:
         """The nodes where it could ever fit, by the largest missing fraction of any requested amount."""
         mask = self._resources.with_attainable_room(pod.request, self._passing_fixed(pod, among))
-        return self._resources.least_short_first(pod.request, mask)
+        nodes = self._resources.least_short_first(pod.request, mask)
+        return self.storage.possible(pod, nodes) if pod.claims else nodes
 
     def diagnose(self, pod: PodFacts) -> dict[PredicateFailure, int]:
         """How many nodes fail in each way, by each node's first failure."""
@@ -177,7 +159,7 @@ class NodeCache:
             self._fixed.masks(pod.constraints.node_rules, pod.node_name),
             self._ports.masks(pod),
             self._resources.masks(pod.request),
-            self._fixed.volume_masks(self._volumes.terms(pod)),
+            self.storage.masks(pod, self._fixed, remaining) if pod.claims else (),
             self._spreading.masks(pod),
             self._affinity.masks(pod),
         ):
@@ -227,6 +209,7 @@ class NodeCache:
             pods = self.seated(name).values()
             yield from self._table.audit(name)
             yield from self._ports.audit_node(name, pods)
+            yield from self.storage.audit_node(name, pods)
             yield from self._affinity.audit_node(self.by_name[name], pods)
             for pod in pods:
                 if not self._pod_counts.pods.holds(pod, name):
@@ -244,16 +227,19 @@ class NodeCache:
         best = self._resources.best(among)
         return best if best and self.check(pod, best) is None else None
 
-    def _passing(self, pod: PodFacts, among: Sequence[str] | None) -> Mask:
+    def _best_first(self, pod: PodFacts, among: Sequence[str] | None) -> Iterator[str]:
         mask = self._resources.with_room(pod.request, self._passing_fixed(pod, among))
         for _, passing in chain(
             self._ports.masks(pod), self._spreading.masks(pod), self._affinity.masks(pod)
         ):
             mask = mask & passing
-        return mask
+        nodes = self._resources.best_first(mask)
+        return self.storage.passing(pod, nodes) if pod.claims else nodes
 
     def _passing_fixed(self, pod: PodFacts, among: Sequence[str] | None) -> Mask:
-        mask = self._fixed.passing(pod.constraints.node_rules, self._volumes.terms(pod))
+        mask = self._fixed.passing(pod.constraints.node_rules, self.storage.terms(pod))
+        if pod.claims:
+            mask = mask & self.storage.candidates(pod)
         if among is not None:
             offered = np.zeros_like(mask)
             offered[self._table.rows_of(among)] = True
@@ -262,6 +248,8 @@ class NodeCache:
 
     def _count(self, pod: PodFacts, node: NodeFacts, change: int) -> None:
         self._pod_counts.count(pod, node, change)
+        if pod.claims:
+            self.storage.count(pod, node, change)
         if pod.constraints.host_ports:
             self._ports.count(pod, node.name, change)
         if pod.constraints.anti_affinity:

@@ -16,7 +16,7 @@ class Change(Enum):
     NEIGHBOURS = "a pod took or left a node"
     RESERVATIONS = "a reservation ended"
     NODES = "a node came, changed or went"
-    VOLUMES = "a claim or a volume changed"
+    VOLUMES = "a storage object changed, or a pod gave up its claims"
     EVERYTHING = "the configuration"
 
     __hash__ = object.__hash__  # Enum's own is Python code, and triggers are hashed all the time

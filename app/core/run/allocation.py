@@ -17,7 +17,7 @@ from app.core.records.triggers import (
 )
 from app.core.seating import reservations, reserving
 from app.core.seating.free_room import find_seats
-from app.model.refusals import AwaitingVictims, MissingClaim, NoRoom, Refusal
+from app.model.refusals import AwaitingVictims, NoRoom, Refusal
 from app.model.resources import tightest
 
 LARGE_GANG = 50
@@ -32,9 +32,9 @@ def try_lane(state: State, lane: Lane) -> int:
         waitlist.wake_at(lane, lane.rests_until)
         return 1
     for pod in ask.pods:
-        if pod.facts.claims and (claim := state.nodes.missing_claim(pod.facts)):
+        if pod.facts.claims and (obstacle := state.nodes.storage.obstacle(pod.facts)):
             reservations.cancel(state, ask)
-            _park(state, lane, ask, MissingClaim(claim), [Change.VOLUMES], fits_quota=True)
+            _park(state, lane, ask, obstacle, [Change.VOLUMES], fits_quota=True)
             return 1
     over_quota = check_quota(ask)
     outcome = over_quota or find_seats(state, ask)

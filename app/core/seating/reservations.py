@@ -29,6 +29,8 @@ def reserve(state: State, ask: Ask, seats: dict[Pod, str], plan: Plan | None = N
     state.reservations.all[reservation] = None
     for pod, node in seats.items():
         state.reservations.by_node.setdefault(node, {})[pod] = reservation
+        if plan and pod.facts.claims:
+            state.nodes.storage.promise(pod.facts, node)
         if before.get(pod) != node:
             state.note(Kind.POD_RESERVED, pod, node)
     if plan:
@@ -50,6 +52,9 @@ def cancel(state: State, ask: Ask, kept: dict[Pod, str] | None = None) -> None:
         del state.reservations.by_node[node][pod]
         if not state.reservations.by_node[node]:
             del state.reservations.by_node[node]
+        if reservation.plan and pod.facts.claims:
+            state.nodes.storage.end_promise(pod.facts)
+            state.waitlist.signal(Change.VOLUMES)
         if not kept or kept.get(pod) != node:
             totals.count_release(state)
             state.waitlist.room_freed(node)

@@ -8,7 +8,7 @@ from app.core.records.pod import Pod, Stage
 from app.core.records.quota import check_quota
 from app.core.views.records import PodView
 from app.model.pod import PodFacts
-from app.model.refusals import AwaitingTurn, GangRefused, MissingClaim, NoRoom, NotActing, OverQuota, Refusal
+from app.model.refusals import AwaitingTurn, GangRefused, NoRoom, NotActing, OverQuota, Refusal
 
 
 def why_waiting(state: State, pod: Pod) -> Refusal | None:
@@ -25,6 +25,8 @@ def why_waiting(state: State, pod: Pod) -> Refusal | None:
         ask = gang.joint_ask
         if gang.too_large or ask is None or (ask.lane is None and ask.backoff is None):
             return gang.too_large or gang.past_limit or reports.progress(app, gang)
+    elif obstacle := state.nodes.storage.obstacle(pod.facts):
+        return obstacle
     if ask and ask.backoff:
         return ask.backoff
     if ask and ask.lane and ask.plan is None and (over_quota := check_quota(ask)):
@@ -36,8 +38,8 @@ def why_waiting(state: State, pod: Pod) -> Refusal | None:
 
 def why_no_node(state: State, facts: PodFacts) -> Refusal:
     """For a pod that waits with no refusal of Usher's. Nodes that pass the stock filters count as kept."""
-    if claim := state.nodes.missing_claim(facts):
-        return MissingClaim(claim)
+    if obstacle := state.nodes.storage.obstacle(facts):
+        return obstacle
     failures, nodes = state.nodes.diagnose(facts), len(state.nodes.by_name)
     return NoRoom(facts.request, nodes, failures, kept=nodes - sum(failures.values()))
 

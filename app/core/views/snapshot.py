@@ -20,7 +20,7 @@ def snapshot(state: State, configuration: str, now: float) -> Iterator[Record]:
         *state.cluster.namespaces.values(),
         *state.cluster.priority_classes.values(),
         *state.cluster.daemon_sets.values(),
-        *state.nodes.storage(),
+        *state.nodes.storage.facts(),
     ]
     yield Header(
         VERSION,

@@ -7,24 +7,34 @@ Results share their parts with each other, so nobody may change one.
 
 from app.kube.decode.cluster import (
     decode_budget,
-    decode_claim,
     decode_daemon_set,
     decode_namespace,
     decode_node,
     decode_priority_class,
-    decode_volume,
 )
 from app.kube.decode.fields import DecodeError
 from app.kube.decode.pod import decode_pod
+from app.kube.decode.storage import (
+    decode_capacity,
+    decode_claim,
+    decode_csi_driver,
+    decode_csi_node,
+    decode_storage_class,
+    decode_volume,
+)
 
 __all__ = [
     "DecodeError",
     "decode_budget",
+    "decode_capacity",
     "decode_claim",
+    "decode_csi_driver",
+    "decode_csi_node",
     "decode_daemon_set",
     "decode_namespace",
     "decode_node",
     "decode_pod",
     "decode_priority_class",
+    "decode_storage_class",
     "decode_volume",
 ]

@@ -7,20 +7,12 @@ from sys import intern
 
 import orjson
 
-from app.kube.decode.constraints import decode_node_terms, decode_selector
-from app.kube.decode.fields import Json, annotations_of, child, children, flag, integer, text, whole_object
+from app.kube.decode.constraints import decode_selector
+from app.kube.decode.fields import annotations_of, children, flag, integer, parts_of, text
 from app.kube.decode.requests import decode_amounts
 from app.kube.decode.sharing import shared, shared_labels
 from app.model import names
-from app.model.cluster import (
-    BudgetFacts,
-    ClaimFacts,
-    DaemonSetFacts,
-    NamespaceFacts,
-    NodeFacts,
-    PriorityClassFacts,
-    VolumeFacts,
-)
+from app.model.cluster import BudgetFacts, DaemonSetFacts, NamespaceFacts, NodeFacts, PriorityClassFacts
 from app.model.constraints import Taint
 from app.model.quantity import parse_quantity
 from app.model.resources import CPU, MEMORY, Resources
@@ -40,7 +32,7 @@ _COUNT = re.compile(r"\+?[0-9]{1,18}")
 
 
 def decode_node(node: object) -> NodeFacts:
-    metadata, spec, status = _parts(node, "a node")
+    metadata, spec, status = parts_of(node, "a node")
     return NodeFacts(
         name=intern(text(metadata, "name")),
         capacity=_capacity(status.get("allocatable")),
@@ -54,7 +46,7 @@ def decode_node(node: object) -> NodeFacts:
 
 
 def decode_namespace(namespace: object) -> NamespaceFacts:
-    metadata, _, _ = _parts(namespace, "a namespace")
+    metadata, _, _ = parts_of(namespace, "a namespace")
     annotations = annotations_of(metadata)
     faults: list[str] = []
     quota = (
@@ -79,21 +71,21 @@ def decode_namespace(namespace: object) -> NamespaceFacts:
 
 
 def decode_priority_class(priority_class: object) -> PriorityClassFacts:
-    metadata, _, _ = _parts(priority_class, "a priority class")
+    metadata, _, _ = parts_of(priority_class, "a priority class")
     return PriorityClassFacts(
         text(metadata, "name"), annotations_of(metadata).get(names.ALLOW_PREEMPTION) != "false"
     )
 
 
 def decode_daemon_set(daemon_set: object) -> DaemonSetFacts:
-    metadata, spec, _ = _parts(daemon_set, "a DaemonSet")
+    metadata, spec, _ = parts_of(daemon_set, "a DaemonSet")
     return DaemonSetFacts(
         text(metadata, "uid"), text(metadata, "namespace"), decode_selector(spec, "selector")
     )
 
 
 def decode_budget(budget: object) -> BudgetFacts:
-    metadata, spec, status = _parts(budget, "a disruption budget")
+    metadata, spec, status = parts_of(budget, "a disruption budget")
     current = integer(status, "observedGeneration") >= integer(metadata, "generation")
     return BudgetFacts(
         namespace=text(metadata, "namespace"),
@@ -101,26 +93,6 @@ def decode_budget(budget: object) -> BudgetFacts:
         selector=decode_selector(spec, "selector"),
         disruptions_allowed=max(0, integer(status, "disruptionsAllowed")) if current else 0,
     )
-
-
-def decode_claim(claim: object) -> ClaimFacts:
-    metadata, spec, _ = _parts(claim, "a volume claim")
-    return ClaimFacts(
-        namespace=intern(text(metadata, "namespace")),
-        name=text(metadata, "name"),
-        volume=text(spec, "volumeName"),
-        deleting=bool(text(metadata, "deletionTimestamp")),
-    )
-
-
-def decode_volume(volume: object) -> VolumeFacts:
-    metadata, spec, _ = _parts(volume, "a volume")
-    return VolumeFacts(text(metadata, "name"), decode_node_terms(child(spec, "nodeAffinity"), "required"))
-
-
-def _parts(value: object, kind: str) -> tuple[Json, Json, Json]:
-    whole = whole_object(value, kind)
-    return child(whole, "metadata"), child(whole, "spec"), child(whole, "status")
 
 
 @shared

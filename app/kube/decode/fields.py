@@ -23,6 +23,12 @@ def whole_object(value: object, kind: str) -> Json:
     raise wrong_type(kind, "an object", value)
 
 
+def parts_of(value: object, kind: str) -> tuple[Json, Json, Json]:
+    """An object's metadata, spec and status."""
+    whole = whole_object(value, kind)
+    return child(whole, "metadata"), child(whole, "spec"), child(whole, "status")
+
+
 def child(parent: Json, key: str) -> Json:
     value = parent.get(key)
     if type(value) is dict:

@@ -8,10 +8,11 @@ from app.config.problems import shown
 from app.core.nodes.node_rules import rules_failure
 from app.kube import decode
 from app.kube.decode.fields import Json, annotations_of, child, children, flag, integer, text
-from app.model.cluster import ClaimFacts, ClusterFacts, DaemonSetFacts, NodeFacts
+from app.model.cluster import ClusterFacts, DaemonSetFacts, NodeFacts
 from app.model.constraints import Selector
 from app.model.pod import PodFacts
-from app.simulator.inputs import nodes, pods, values
+from app.model.storage import ClaimFacts
+from app.simulator.inputs import nodes, pods, storage, values
 from app.simulator.inputs.documents import Document
 from app.simulator.inputs.files import InputError, blamed_on
 from app.simulator.scenario import DEFAULT_GRACE, MAX_PARALLELISM, BudgetSpec, Job, Portion, Scenario
@@ -24,7 +25,11 @@ _OBJECTS: Mapping[str, Callable[[Json], ClusterFacts]] = {
     "Namespace": decode.decode_namespace,
     "PriorityClass": decode.decode_priority_class,
     "PersistentVolumeClaim": decode.decode_claim,
-    "PersistentVolume": decode.decode_volume,
+    "PersistentVolume": storage.volume_from_manifest,
+    "StorageClass": decode.decode_storage_class,
+    "CSINode": decode.decode_csi_node,
+    "CSIDriver": decode.decode_csi_driver,
+    "CSIStorageCapacity": decode.decode_capacity,
 }
 _CONTROLLERS = ("Job", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")
 _PORTION = re.compile(r"([0-9]{1,9})(%?)")
@@ -44,6 +49,7 @@ def add_manifests(scenario: Scenario, documents: list[Document], duration: float
 class _Reader:
     def __init__(self, scenario: Scenario, duration: float | None) -> None:
         self._scenario, self._duration = scenario, duration
+        self._first = len(scenario.objects)  # those before it come from elsewhere
         self._priorities = dict(pods.BUILT_IN_PRIORITIES)
         self._nodes = {facts.name: facts for facts in scenario.objects if isinstance(facts, NodeFacts)}
         self._places: dict[tuple[str, str, str], str] = {}
@@ -94,6 +100,7 @@ class _Reader:
         scenario.present += self._present
         scenario.arrivals.append(sorted(self._arrivals, key=lambda job: job.arrival))
         scenario.pods += sum(job.completions for job in jobs)
+        scenario.objects[self._first :] = storage.provisioned(scenario.objects, self._first)
         # What pods refer to is taken to exist. It comes first, so that a manifest of it prevails.
         templates = [job.template for job in jobs]
         implied: list[ClusterFacts] = [

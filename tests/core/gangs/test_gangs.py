@@ -9,9 +9,9 @@ import pytest
 from app.core.records.application import AppState
 from app.model import instructions as do
 from app.model import refusals
-from app.model.cluster import ClaimFacts
 from app.model.constraints import Constraints, HostPort, PodTerm
 from app.model.gang import GangFault
+from app.model.storage import ClaimFacts
 from tests.core.gangs.gang_world import SPARK, a_world, driver, members, refuse_creations, reports
 from tests.core.world import START, World, gang_of, queue, selecting
 

@@ -4,8 +4,8 @@ import pytest
 
 from app.model import instructions as do
 from app.model import refusals
-from app.model.cluster import ClaimFacts
 from app.model.constraints import Constraints, HostPort
+from app.model.storage import ClaimFacts
 from tests.core.gangs.gang_world import SPARK, a_world, driver, reports
 from tests.core.world import gang_of
 

@@ -3,10 +3,10 @@ import pytest
 from app.core.holds import grants
 from app.core.records.pod import Stage
 from app.model import instructions as do
-from app.model.cluster import ClaimFacts
 from app.model.constraints import Constraints
 from app.model.pod import FailedAttempt
 from app.model.refusals import BackingOff, Lapse, MissingClaim, NotActing, OtherNode, PodNotFound, RoomKept
+from app.model.storage import ClaimFacts
 from tests.core.world import World, gang_of, queue
 
 

@@ -3,7 +3,6 @@
 import pytest
 
 from app.config.partition import NodeSorting
-from app.model.cluster import ClaimFacts, VolumeFacts
 from app.model.constraints import HostPort, NodeRules, NodeTerm, Requirement, Taint, Toleration
 from app.model.refusals import NodeNotFound, Predicate, PredicateFailure
 from tests.core.nodes.builders import cache_of, drift, node, passing, pod, selector
@@ -143,21 +142,6 @@ def test_failures_come_in_stock_order():
     assert [cache.check_fixed(probe, name) for name in "abcde"] == [*failures[:3], None, None]
     assert cache.check(probe._replace(node_name="c"), "b").predicate == "NodeName"
     assert cache.check(probe, "z") == cache.check_fixed(probe, "z") == NodeNotFound("z")
-
-
-def test_claims_and_volumes():
-    cache = cache_of(node("a", zone="x"), node("b", zone="y"))
-    probe = pod(facts={"claims": ("data",)})
-    assert cache.missing_claim(probe) == "data"
-    cache.set_claim(ClaimFacts("ns", "data", "pv"))
-    assert (cache.missing_claim(probe), passing(cache, probe)) == (None, "ab")
-    cache.set_volume(VolumeFacts("pv", (on("zone", "In", "y"),)))
-    assert passing(cache, probe) == "b"
-    assert cache.check_fixed(probe, "a").predicate == "VolumeBinding"
-    cache.remove_volume("pv")
-    assert passing(cache, probe) == "ab"
-    cache.set_claim(ClaimFacts("ns", "data", "pv", deleting=True))
-    assert cache.missing_claim(probe) == "data"
 
 
 @pytest.mark.parametrize(

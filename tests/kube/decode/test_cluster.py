@@ -2,7 +2,6 @@ import pytest
 
 from app.kube import decode
 from app.model import names
-from app.model.cluster import ClaimFacts
 from app.model.constraints import NodeTerm, Requirement, Selector, Taint
 from tests.kube.decode.samples import EVERYTHING
 
@@ -61,7 +60,24 @@ def test_daemon_set_claim_and_volume():
     selector = decode.decode_daemon_set(EVERYTHING).selector
     assert selector.matches({"app": "web"})
     assert not selector.matches({"app": "web", "tier": "db"})
-    assert decode.decode_claim(EVERYTHING) == ClaimFacts("ns", "web-0", "pv", deleting=True)
+    claim = decode.decode_claim(EVERYTHING)
+    assert (claim.namespace, claim.name, claim.volume, claim.deleting) == ("ns", "web-0", "pv", True)
     pinned = NodeTerm(fields=(Requirement("metadata.name", "In", ("n1",)),))
     assert decode.decode_volume(EVERYTHING).node_affinity == (pinned,)
     assert decode.decode_volume({}).node_affinity is None
+
+
+def test_a_claim_is_bound_only_once_that_is_complete():
+    completed = {"metadata": {"annotations": {"pv.kubernetes.io/bind-completed": ""}}}
+    phases = [decode.decode_claim(EVERYTHING | more).phase for more in ({}, completed)]
+    assert phases == ["Pending", "Bound"]
+
+
+def test_built_in_disks_count_as_their_csi_drivers():
+    volume = decode.decode_volume({"spec": {"awsElasticBlockStore": {"volumeID": "vol-1"}}})
+    assert volume.driver == decode.decode_storage_class(EVERYTHING).provisioner == "ebs.csi.aws.com"
+
+
+def test_the_objects_of_csi_drivers():
+    assert decode.decode_csi_node(EVERYTHING).limits == {"disks": 3}
+    assert decode.decode_capacity(EVERYTHING).largest == 2**30
