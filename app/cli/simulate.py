@@ -1,7 +1,10 @@
 """`usher simulate`: try queues on a workload without a cluster."""
 
 import math
+import os
 import sys
+from collections.abc import Iterable
+from contextlib import nullcontext
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
@@ -39,7 +42,15 @@ def simulate(
         list[str] | None, _file("--workload", "-w", help="Manifests of pods and controllers. Repeatable.")
     ] = None,
     trace: Annotated[
-        list[str] | None, _file("--trace", "-t", help="Jobs as CSV or JSON lines. Repeatable.")
+        list[str] | None,
+        _file("--trace", "-t", help="Jobs as CSV, JSON lines or Standard Workload Format. Repeatable."),
+    ] = None,
+    processor: Annotated[
+        str | None,
+        typer.Option(
+            metavar="RESOURCE",
+            help="What a processor of an SWF trace is. Default: gpu if a node has one, else cpu.",
+        ),
     ] = None,
     snapshot: Annotated[str | None, _file(help="Start from a saved /usher/v1/snapshot.")] = None,
     change_to: Annotated[
@@ -54,10 +65,12 @@ def simulate(
     ] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Stop at this simulated time.")] = None,
     output: Annotated[Output, typer.Option("--output", "-o")] = Output.TABLE,
+    jobs: Annotated[str | None, _file(help="Write each job's arrival, start and end there, as CSV.")] = None,
 ) -> None:
     """Run a workload through the scheduling core on a virtual clock, and report on each queue."""
     from app.simulator.inputs.files import InputError
     from app.simulator.inputs.loading import load_scenario, read_queues
+    from app.simulator.reports.jobs import job_writer
     from app.simulator.reports.progress import ProgressLine
     from app.simulator.simulation import QueueChange, Simulation, compare
 
@@ -68,11 +81,16 @@ def simulate(
             raise InputError("--change-at needs --change-to")
         if at > limit:
             raise InputError("--change-at is later than --until")
+        if jobs and _is_among(
+            jobs, [queues, snapshot, change_to, *(nodes or ()), *(workload or ()), *(trace or ())]
+        ):
+            raise InputError(f"--jobs would overwrite the input {jobs}")
         scenario = load_scenario(
             queues=queues,
             nodes=nodes or (),
             workloads=workload or (),
             traces=trace or (),
+            processor=processor,
             snapshot=snapshot,
             duration=None if duration is None else _seconds("--duration", duration),
         )
@@ -80,16 +98,22 @@ def simulate(
         for warning in scenario.warnings:
             typer.echo(f"warning: {warning}", err=True)
         progress = ProgressLine(sys.stderr, scenario.pods)
-        outcome = (
-            compare(scenario, change, limit, progress)
-            if change
-            else Simulation(scenario).run(limit, progress)
-        )
+        with job_writer(jobs) if jobs else nullcontext() as on_job:
+            outcome = (
+                compare(scenario, change, limit, progress, on_job)
+                if change
+                else Simulation(scenario).run(limit, progress, on_job)
+            )
         progress.clear()
     except InputError as error:
         typer.echo(error, err=True)
         raise typer.Exit(1) from None
     typer.echo(_rendered(outcome, output), nl=False)
+
+
+def _is_among(path: str, others: Iterable[str | None]) -> bool:
+    files = [other for other in others if other and os.path.isfile(other)]
+    return os.path.isfile(path) and any(os.path.samefile(path, other) for other in files)
 
 
 def _seconds(option: str, text: str) -> float:

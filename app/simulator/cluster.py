@@ -17,7 +17,7 @@ from app.model.pod import GangMarks, PodFacts
 from app.simulator.api_server import ApiServer
 from app.simulator.disruption import DisruptionController
 from app.simulator.recorder import Recorder
-from app.simulator.result import NO_QUEUE, Victim
+from app.simulator.result import NO_QUEUE, JobTimes, Victim
 from app.simulator.scenario import Job, Scenario
 
 
@@ -27,6 +27,8 @@ class Controller:
     remaining: int  # completions
     active: int = 0
     created: int = 0
+    existing: int = 0  # pods, terminating ones too
+    started: float | None = None  # seconds after the start
 
 
 @dataclass(slots=True, eq=False)
@@ -56,6 +58,7 @@ class Cluster(ApiServer):
         self.evictions_in_a_row = 0  # since a pod last arrived or completed
         self.running_priorities: Counts[int] = Counts()
         self.victims_of_change: list[Victim] = []
+        self.on_job: Callable[[JobTimes], None] | None = None  # hears of each job once it has no pods left
         self._on_created = on_created
         self._serials = count(1)
         engine.listen(self._note_eviction)
@@ -77,13 +80,22 @@ class Cluster(ApiServer):
             if job.template.uid in bound_at:
                 self.engine.set_bound_since(job.template.uid, bound_at[job.template.uid])
             if job.template.deleted_at is not None and pod.started is not None:
-                pod.controller = controller and Controller(job._replace(replaced=False), 1, active=1)
+                if controller:
+                    controller.job = job._replace(replaced=False)
                 self._wind_down(pod, max(self.now, job.template.deleted_at))
         self.budgets.infer_bounds()
 
     def submit(self, job: Job) -> None:
         self.evictions_in_a_row = 0
-        self._top_up(Controller(job, job.completions))
+        self._top_up(controller := Controller(job, job.completions))
+        if not controller.existing:
+            self._report(controller, "")
+
+    def report_unfinished(self) -> None:
+        """Call once, at the end of a run."""
+        queues = {pod.controller: pod.queue for pod in self.live.values() if pod.controller}
+        for controller, queue in queues.items():
+            self._report(controller, queue)
 
     def key(self, pod: PodFacts) -> str:
         return pod.uid  # the rows of a trace may share a name
@@ -135,9 +147,10 @@ class Cluster(ApiServer):
             self._replace(controller)
 
     def fail(self, key: str, reason: str) -> None:
-        self.refile(self.live[key])
-        self.recorder.meters[self.live[key].queue].failed += 1
+        self.refile(pod := self.live[key])
+        self.recorder.meters[pod.queue].failed += 1
         super().fail(key, reason)
+        self._count_out(pod)
 
     def remove(self, key: str) -> None:
         facts, pod = self.pods[key], self.live.pop(key)
@@ -189,6 +202,7 @@ class Cluster(ApiServer):
         self.budgets.count(facts, expected=1)
         if controller:
             self.recorder.meters[pod.queue].pods += 1
+            controller.existing += 1
         if facts.node_name:
             self._run(pod)
             return pod
@@ -206,6 +220,8 @@ class Cluster(ApiServer):
 
     def _run(self, pod: LivePod) -> None:
         pod.started = self.now
+        if pod.controller and pod.controller.started is None:
+            pod.controller.started = self.elapsed
         self._count_running(pod, 1)
         self.budgets.count(self.pods[pod.uid], healthy=1)
         if pod.controller and pod.controller.job.duration is not None:
@@ -229,12 +245,27 @@ class Cluster(ApiServer):
             pod.controller.active -= 1
             self.remove(pod.uid)
             self._top_up(pod.controller)
+            self._count_out(pod)
 
     def _finish_deletion(self, pod: LivePod) -> None:
         if pod.uid in self.pods:
             self.remove(pod.uid)
             if pod.controller and not pod.controller.job.replaced_early:
                 self._replace(pod.controller)
+            self._count_out(pod)
+
+    def _count_out(self, pod: LivePod) -> None:
+        """Call once the pod is gone and whatever follows it has been created."""
+        if controller := pod.controller:
+            controller.existing -= 1
+            if not controller.existing:
+                self._report(controller, pod.queue)
+
+    def _report(self, controller: Controller, queue: str) -> None:
+        if self.on_job:
+            job, started = controller.job, controller.started
+            end = None if controller.remaining or started is None else self.elapsed
+            self.on_job(JobTimes(job.template.name, queue, job.arrival, started, end))
 
     def _count_running(self, pod: LivePod, sign: int) -> None:
         self.recorder.count_usage(pod.queue, self.pods[pod.uid].request, sign, self.elapsed)

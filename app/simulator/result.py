@@ -5,7 +5,7 @@ Times are seconds after the start. Amounts are cores for cpu, bytes for memory, 
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, NamedTuple
 
 CLUSTER = "(cluster)"
 NO_QUEUE = "(no queue)"
@@ -66,6 +66,16 @@ class Victim:
     node: str
     cause: str
     message: str
+
+
+class JobTimes(NamedTuple):
+    """A row of `--jobs`. None is for what never happened."""
+
+    name: str
+    queue: str
+    arrival: float | None = None
+    start: float | None = None  # when its first pod was bound
+    end: float | None = None  # when its last pod completed
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ left to arrive or to finish, and every delay and time-out in force has passed wi
 import heapq
 import math
 from collections.abc import Callable
+from itertools import chain
 from typing import NamedTuple
 
 from app.config.partition import Partition
@@ -16,7 +17,7 @@ from app.model.wording import describe
 from app.simulator.cluster import Cluster, LivePod
 from app.simulator.measures import interval
 from app.simulator.recorder import in_units, rounded
-from app.simulator.result import Comparison, Ended, Result, Unstarted, Victim
+from app.simulator.result import Comparison, Ended, JobTimes, Result, Unstarted, Victim
 from app.simulator.scenario import Scenario
 from app.simulator.scheduler import Scheduler
 
@@ -61,8 +62,21 @@ class Simulation:
         self.engine.set_leading(True, now)
 
     def run(
-        self, until: float = math.inf, on_progress: Callable[[RunProgress], None] | None = None
+        self,
+        until: float = math.inf,
+        on_progress: Callable[[RunProgress], None] | None = None,
+        on_job: Callable[[JobTimes], None] | None = None,
     ) -> Result:
+        """`on_job` hears of every job once: as it ends, or else at the end of the run."""
+        self.cluster.on_job = on_job
+        result = self._run(until, on_progress)
+        if on_job:
+            self.cluster.report_unfinished()
+            for job in chain([self._next_job] if self._next_job else [], self._arrivals):
+                on_job(JobTimes(job.template.name, ""))
+        return result
+
+    def _run(self, until: float, on_progress: Callable[[RunProgress], None] | None) -> Result:
         cluster = self.cluster
         while True:
             self._do_what_is_due()
@@ -173,12 +187,16 @@ def compare(
     change: QueueChange,
     until: float = math.inf,
     on_progress: Callable[[RunProgress], None] | None = None,
+    on_job: Callable[[JobTimes], None] | None = None,
 ) -> Comparison:
-    """Run the scenario without the change and with it. The two runs are the same up to its time."""
+    """Run the scenario without the change and with it. The two runs are the same up to its time.
+
+    `on_job` hears only of the run with the change.
+    """
 
     def run(variant: QueueChange) -> tuple[Result, dict[str, Victim]]:
         simulation = Simulation(scenario, variant)
-        result = simulation.run(until, on_progress)
+        result = simulation.run(until, on_progress, on_job if variant is change else None)
         return result, {victim.uid: victim for victim in simulation.cluster.victims_of_change}
 
     (before, anyway), (after, victims) = run(change._replace(partition=None)), run(change)

@@ -32,6 +32,16 @@ def _against_stock(title, name, **target):
     return Row(f"{title}, against stock", "pods/s", f"{name}.usher.rate", f"{name}.stock.rate", **target)
 
 
+def _against_easy(title, run, easy, least=None, mean=None, longest=None):
+    for measure, unit, figure, target in [
+        ("utilisation", "", "utilisation", {"least": least}),
+        ("mean wait", "h", "mean_wait_h", {"most": mean}),
+        ("longest wait", "h", "longest_wait_h", {"most": longest}),
+    ]:
+        names = f"replay.{run}.{figure}", f"replay.{easy}.{figure}"
+        yield Row(f"Replay, {title}: {measure}, against EASY", unit, *names, **target)
+
+
 ROWS = [
     _against_stock("2,000 pods on 500 nodes", "500-nodes", least=0.6),
     _against_stock("2,000 pods on 5,000 nodes", "5000-nodes", least=1.0),
@@ -48,6 +58,16 @@ ROWS = [
             "full-cluster.stock.idle_ms",
         )
         for arm, backlog in [("usher", "1,000 pods waiting"), ("gated", "only 50 of them ungated")]
+    ),
+    *_against_easy("run times declared", "declared", "easy", 0.97, 1.05, 1.2),
+    *_against_easy("none declared", "undeclared", "easy", 0.93, 2.0, 1.8),
+    *_against_easy("declared 1 to 5 times too long", "overstated", "easy-overstated"),
+    Row(
+        "Replay: CPU time, against ten times the nodes",
+        "s",
+        "replay.declared.cpu_seconds",
+        "replay.roomy.cpu_seconds",
+        most=4,
     ),
     Row("From ready after a restart to a bind", "s", "recovery.restart_seconds", most=5),
     Row("From the Lease moving to a bind", "s", "recovery.failover_seconds", most=2),
@@ -114,10 +134,11 @@ ROWS = [
 
 
 def markdown(results):
-    samples = results["samples"]
+    return f"{_setting(results)}\n\n{table(results['samples'])}"
+
+
+def table(samples):
     lines = [
-        _setting(results),
-        "",
         "| Measure | Median (least to most) | Baseline | Ratio | Target | Met |",
         "|---|---|---|---|---|---|",
     ]
@@ -173,7 +194,7 @@ def _setting(results):
 
 def _spread(values, unit):
     if len(values) == 1:
-        return f"{_number(values[0])} {unit} (one run)"
+        return f"{_number(values[0])} {unit}".rstrip() + " (one run)"
     return f"{_number(median(values))} {unit} ({_number(min(values))} to {_number(max(values))})"
 
 

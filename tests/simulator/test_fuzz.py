@@ -50,6 +50,7 @@ WORDS += (
 VALUES = (*WORDS, None, True, 0, -1, 2, 0.5, 1e300, 2**63, [], [1], [{}], {}, {"a": {}})
 
 ROW = {"arrival": 0, "duration": 5, "queue": "root.a", "pods": 2, "parallelism": 2, "gang": "soft", "cpu": 1}
+ROW |= {"run_time": 9}
 ROW |= {"gang_timeout": 9, "priority": 1, "grace": 1, "memory": "1Gi", "node_selector": "", "namespace": "n"}
 MANIFESTS = [
     build.node("n", taints=[build.taint("k", effect="PreferNoSchedule")]),
@@ -88,7 +89,9 @@ def lines(documents):
 
 
 CSV = "\n".join([",".join(ROW), *[",".join(map(str, ROW.values()))] * 4])
+SWF = "; Version: 2.2\n" + "1 0 -1 5 6 -1 -1 6 9 -1 1 1 1 -1 1 -1 -1 -1\n" * 3
 FILES = {
+    "swf": ("traces", lambda chance: spliced(SWF, chance)),
     "csv": ("traces", lambda chance: spliced(CSV, chance)),
     "json-lines": ("traces", lambda chance: lines(mutated([dict(ROW), dict(ROW)], chance))),
     "json-manifests": ("workloads", lambda chance: json.dumps(mutated(MANIFESTS, chance))),

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from app.simulator.inputs.files import InputError
-from app.simulator.inputs.trace import Trace
+from tests.simulator.builders import read_trace
 
 HEADER = "arrival,duration,queue,cpu,memory\n"
 CLEAN = HEADER + "0,90,root.a,0.5,1Gi\n3600,90,root.b,2,\n"
@@ -34,7 +34,7 @@ CLEAN = HEADER + "0,90,root.a,0.5,1Gi\n3600,90,root.b,2,\n"
     ],
 )
 def test_a_trace_reads_the_same_however_it_was_saved(save, content):
-    jobs = list(Trace(save(content)))
+    jobs = list(read_trace(save(content)))
     assert [
         (job.arrival, job.duration, job.template.submission.queue, job.template.request) for job in jobs
     ] == [
@@ -44,20 +44,31 @@ def test_a_trace_reads_the_same_however_it_was_saved(save, content):
 
 
 def test_rows_may_be_in_any_order(save):
-    assert [job.arrival for job in Trace(save("arrival,duration,cpu\n5,1,1\n9,1,1\n2,1,1\n"))] == [2, 5, 9]
+    assert [job.arrival for job in read_trace(save("arrival,duration,cpu\n5,1,1\n9,1,1\n2,1,1\n"))] == [
+        2,
+        5,
+        9,
+    ]
+
+
+def test_the_declared_run_time_is_apart_from_the_true_one(save):
+    jobs = read_trace(save("arrival,duration,run_time,cpu\n0,60,1h,1\n0,60,,1\n0,60,forever,1\n"))
+    assert [(job.duration, job.template.run_time) for job in jobs] == [(60, 3600), (60, None), (60, None)]
+    [job] = read_trace(save('{"arrival": 0, "duration": 60, "run_time": 90, "cpu": 1}'))
+    assert job.template.run_time == 90
 
 
 def test_a_pipe_can_be_run_twice():
     reading, writing = os.pipe()
     os.write(writing, CLEAN.encode())
     os.close(writing)
-    trace = Trace(f"/dev/fd/{reading}")
+    trace = read_trace(f"/dev/fd/{reading}")
     os.close(reading)
     assert len(list(trace)) == len(list(trace)) == 2
 
 
 def test_a_misspelt_column_is_pointed_out(save):
-    [warning] = Trace(save(CLEAN.replace("memory", "memroy"))).warnings
+    [warning] = read_trace(save(CLEAN.replace("memory", "memroy"))).warnings
     assert warning.endswith("the column 'memroy' is ignored; did you mean 'memory'?")
 
 
@@ -94,5 +105,5 @@ def test_a_misspelt_column_is_pointed_out(save):
 def test_a_faulty_trace_names_its_line(save, content, message):
     path = save(content)
     with pytest.raises(InputError) as raised:
-        Trace(path)
+        read_trace(path)
     assert str(raised.value).startswith(path + message)

@@ -10,6 +10,7 @@ from app.simulator.inputs.files import InputError, blamed_on
 from app.simulator.inputs.manifests import add_manifests
 from app.simulator.inputs.nodes import SHORT_FORM, from_short_form
 from app.simulator.inputs.snapshots import read_snapshot
+from app.simulator.inputs.swf import target_in
 from app.simulator.inputs.trace import Trace
 from app.simulator.scenario import Scenario
 
@@ -20,6 +21,7 @@ def load_scenario(
     nodes: Sequence[str] = (),
     workloads: Sequence[str] = (),
     traces: Sequence[str] = (),
+    processor: str | None = None,
     snapshot: str | None = None,
     duration: float | None = None,
 ) -> Scenario:
@@ -40,7 +42,9 @@ def load_scenario(
     add_manifests(scenario, documents, duration)
     if not any(isinstance(facts, NodeFacts) for facts in scenario.objects):
         raise InputError("there are no nodes: give --nodes a file of them, or say 10:cpu=8,memory=32Gi")
-    for trace in map(Trace, traces):
+    target = target_in(scenario, processor)
+    for path in traces:
+        trace = Trace(path, target)
         scenario.arrivals.append(trace)
         scenario.pods += trace.pods
         scenario.warnings += trace.warnings

@@ -1,21 +1,27 @@
-"""A trace file as rows of text by column name, from CSV or from JSON lines."""
+"""A trace file as rows of text by column name, from CSV, JSON lines or Standard Workload Format."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 
 import orjson
 
 from app.config.problems import shown
 from app.simulator.inputs.files import InputError, lines_of
+from app.simulator.inputs.swf import SwfTarget, is_record, swf_rows
 
 Row = dict[str, str]
 
 
-def read_rows(path: str) -> Iterator[tuple[int, Row]]:
+def read_rows(path: str, target: SwfTarget, warn: Callable[[str], None]) -> Iterator[tuple[int, Row]]:
     """Each with its line. Blank lines are skipped, as are comments before the first row."""
     lines = lines_of(path)
     for number, first in enumerate(lines, 1):
+        if first.lstrip().startswith(";") and "arrival" not in map(_column, first.split(";")):
+            continue
+        if is_record(first) or (path.lower().endswith(".swf") and first.strip()):
+            yield from swf_rows(path, enumerate(chain([first], lines), number), target, warn)
+            return
         if first.strip(" \t\n,;") and not first.lstrip().startswith("#"):
             reader = _json_rows if first.lstrip()[0] in "{[" else _csv_rows
             yield from reader(path, number, first, lines)

@@ -20,11 +20,12 @@ from app.model.resources import PODS, Resources
 from app.simulator.inputs import values
 from app.simulator.inputs.files import InputError, blamed_on
 from app.simulator.inputs.rows import Row, read_rows
+from app.simulator.inputs.swf import SwfTarget
 from app.simulator.scenario import DEFAULT_GRACE, MAX_PARALLELISM, Job
 
 COLUMNS = (
     *("arrival", "duration", "name", "namespace", "queue", "app", "user", "groups", "priority", "grace"),
-    *("pods", "parallelism", "gang", "gang_timeout", "node_selector", "tolerations"),
+    *("pods", "parallelism", "gang", "gang_timeout", "run_time", "node_selector", "tolerations"),
 )
 MAX_COLUMNS = 200
 _GROUP = "members"
@@ -33,8 +34,8 @@ Value = TypeVar("Value")
 
 
 class Trace:
-    def __init__(self, path: str) -> None:
-        self.path = path
+    def __init__(self, path: str, target: SwfTarget) -> None:
+        self.path, self._target = path, target
         self.pods = 0
         self.warnings: list[str] = []
         self._resources: dict[str, str | None] = dict.fromkeys(COLUMNS)  # what each column is an amount of
@@ -47,8 +48,8 @@ class Trace:
         if not self.pods:
             raise InputError(f"{path}: the trace has no jobs")
         self._origin = first if values.is_date(first) else 0.0
-        if last - self._origin > values.MAX_SECONDS:
-            raise InputError(f"{path}: the arrivals span more than a year")
+        if last - self._origin > values.MAX_ARRIVAL:
+            raise InputError(f"{path}: the arrivals span more than ten years")
         if not in_order:
             self._kept = sorted(self._kept or self._read(), key=lambda job: job.arrival)
 
@@ -58,13 +59,17 @@ class Trace:
 
     def _read(self) -> Iterator[Job]:
         dated = None
-        for number, (line, row) in enumerate(read_rows(self.path), 1):
+        for number, (line, row) in enumerate(read_rows(self.path, self._target, self._warn), 1):
             with blamed_on(f"{self.path}:{line}"):
                 job = _job(row, number, self._request(row, line))
                 if dated not in (None, values.is_date(job.arrival)):
                     raise ValueError("arrival: dates are mixed with times after the start")
                 dated = values.is_date(job.arrival)
             yield job
+
+    def _warn(self, message: str) -> None:
+        if message not in self.warnings:  # the file is read more than once
+            self.warnings.append(message)
 
     def _request(self, row: Row, line: int) -> Resources:
         for column in [column for column in row if column not in self._resources]:
@@ -107,6 +112,7 @@ def _job(row: Row, number: int, request: Resources) -> Job:
         constraints=constraints,
         submission=Submission(app_id, row.get("queue", ""), User(user, groups)),
         gang=marks,
+        run_time=_field(row, "run_time", values.parse_run_time, None) or None,
         priority=_field(row, "priority", lambda text: parse_integer(text, -(2**31), 2**31 - 1), 0),
     )
     return Job(

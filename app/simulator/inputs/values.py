@@ -10,6 +10,7 @@ from app.model.resources import CPU, MEMORY
 
 FOREVER = "forever"
 MAX_SECONDS = 366 * 24 * 3600.0
+MAX_ARRIVAL = 10 * MAX_SECONDS  # public logs run for several years
 _FIRST_UNIX_TIME, _LAST_UNIX_TIME = 1e9, 1e10
 
 _NUMBER = re.compile(r"\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
@@ -21,6 +22,12 @@ _SHORT_NAMES = {"gpu": "nvidia.com/gpu", "gpus": "nvidia.com/gpu", "vcore": CPU,
 
 def parse_seconds(text: str) -> float:
     """`90`, `1h30m`, `2d` or, as Slurm and spreadsheets write it, `1-02:00:00`."""
+    if (seconds := _any_seconds(text)) > MAX_SECONDS:
+        raise ValueError(f"{shown(text)} is more than a year")
+    return seconds
+
+
+def _any_seconds(text: str) -> float:
     try:
         if _NUMBER.fullmatch(text):
             seconds = float(text)
@@ -33,8 +40,6 @@ def parse_seconds(text: str) -> float:
             seconds = parse_duration(text)
     except ValueError:
         raise ValueError(f"{shown(text)} is not a time such as 90, 1.5, 1h30m or 01:30:00") from None
-    if seconds > MAX_SECONDS:
-        raise ValueError(f"{shown(text)} is more than a year")
     return seconds
 
 
@@ -53,7 +58,10 @@ def parse_arrival(text: str) -> float:
         if not is_date(seconds):
             raise ValueError(f"{shown(text)} is not a date such as 2026-03-01T09:30:00Z")
         return seconds
-    return float(text) if _NUMBER.fullmatch(text) and is_date(float(text)) else parse_seconds(text)
+    seconds = _any_seconds(text)
+    if seconds > MAX_ARRIVAL and not (_NUMBER.fullmatch(text) and is_date(seconds)):
+        raise ValueError(f"{shown(text)} is more than ten years")
+    return seconds
 
 
 def is_date(seconds: float) -> bool:
