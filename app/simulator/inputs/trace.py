@@ -19,7 +19,8 @@ from app.model.pod import GangMarks, PodFacts, Submission, User
 from app.model.resources import PODS, Resources
 from app.simulator.inputs import values
 from app.simulator.inputs.files import InputError, blamed_on
-from app.simulator.inputs.rows import Row, read_rows
+from app.simulator.inputs.rows import MAX_COLUMNS, read_rows
+from app.simulator.inputs.sheets import Row
 from app.simulator.inputs.swf import SwfTarget
 from app.simulator.scenario import DEFAULT_GRACE, MAX_PARALLELISM, Job
 
@@ -27,7 +28,6 @@ COLUMNS = (
     *("arrival", "duration", "name", "namespace", "queue", "app", "user", "groups", "priority", "grace"),
     *("pods", "parallelism", "gang", "gang_timeout", "run_time", "node_selector", "tolerations"),
 )
-MAX_COLUMNS = 200
 _GROUP = "members"
 
 Value = TypeVar("Value")
