@@ -64,6 +64,7 @@ class PodFacts(NamedTuple):
     submission: Submission = Submission()
     receipt: Receipt | None = None  # read on bound pods only
     gang: GangMarks = GangMarks()
+    run_time: float | None = None  # in seconds, as declared
 
     priority: int = 0
     priority_class: str = ""
