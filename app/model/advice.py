@@ -62,6 +62,12 @@ def remedies(refusal: r.Refusal) -> list[str]:
             return ["Wait until the pods for which the room is kept have started."]
         case r.AwaitingVictims(_, victims):
             return [f"Wait for {list_names(victims)} to end. If that is slow, look for a finalizer."]
+        case r.RoomContested(_, scheduler) | r.RoomTaken(_, scheduler):
+            return [
+                f"Route the pods of {scheduler} through Usher: give them this pod's schedulerName, "
+                "or install Usher's admission webhook, which does.",
+                f"Keep the pods of {scheduler} off these nodes with a taint, or add a node.",
+            ]
         case r.MissingClaim(claim):
             return [f"Create the persistent volume claim {claim}."]
         case r.UnusableClaim(claim, problem, about):

@@ -112,6 +112,26 @@ class AwaitingVictims:
 
 
 @dataclass(frozen=True, slots=True)
+class RoomContested:
+    """It could preempt, but a pending pod of another scheduler would take the room."""
+
+    pod: str
+    scheduler: str
+    node: str
+
+
+@dataclass(frozen=True, slots=True)
+class RoomTaken:
+    """A pod of another scheduler took room that was freed for the queue, which pauses its evictions."""
+
+    pod: str
+    scheduler: str
+    node: str
+    queue: str
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True)
 class MissingClaim:
     claim: str
 
@@ -218,6 +238,8 @@ Refusal = (
     | RoomKept
     | OtherNode
     | AwaitingVictims
+    | RoomContested
+    | RoomTaken
     | MissingClaim
     | UnusableClaim
     | Unplaced

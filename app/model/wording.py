@@ -13,6 +13,7 @@ _CLAIM_PROBLEMS = {
     r.ClaimProblem.NO_VOLUME: "matches no available volume, and the storage class {} provisions none",
     r.ClaimProblem.VOLUME_LOST: "is bound to the volume {}, which is lost",
 }
+_ROUTE_THEM = "to prevent that, route such pods through Usher by their schedulerName"
 _LAPSES = {
     r.Lapse.REFUSED: "the scheduler refused it",
     r.Lapse.IGNORED: "the scheduler refused it or did not come for it",
@@ -56,6 +57,16 @@ def describe(refusal: r.Refusal) -> str:
         case r.AwaitingVictims(nodes, victims):
             where = f" on {list_names(nodes)}" if nodes else ""
             return f"room is reserved{where}, and it waits for {list_names(victims)} to end"
+        case r.RoomContested(pod, scheduler, node):
+            return (
+                f"no node has room, and nothing is evicted for it: pending pod {pod} of another scheduler, "
+                f"{scheduler}, would take the room freed on {node}; {_ROUTE_THEM}"
+            )
+        case r.RoomTaken(pod, scheduler, node, queue, seconds):
+            return (
+                f"no node has room, and queue {queue} evicts nothing for {seconds:g} s: pod {pod} of another "
+                f"scheduler, {scheduler}, took the room freed on {node}; {_ROUTE_THEM}"
+            )
         case r.MissingClaim(claim):
             return f"persistent volume claim {claim} is missing or being deleted"
         case r.UnusableClaim(claim, problem, about):

@@ -2,6 +2,7 @@
 
 from app.model import instructions as do
 from app.model.gang import GangOutcome
+from app.model.pod import FailedAttempt
 from tests.core.world import queue
 
 DELAY = 5.0
@@ -80,3 +81,36 @@ def reserved(world):
     return {
         pod.facts.name: node for node, pods in world.engine.state.reservations.by_node.items() for pod in pods
     }
+
+
+class SecondScheduler:
+    """Binds its pending pods to any free room, before Usher hears that the room is free."""
+
+    NAME = "other-scheduler"
+
+    def __init__(self, world):
+        self.world, self.pending = world, []
+        remove = world.remove
+
+        def remove_and_take(name):
+            remove(name)
+            self.take_room()
+
+        world.remove = remove_and_take
+
+    def submit(self, name, cpu=1, **facts):
+        refused = FailedAttempt(0, by_usher=False)
+        self.pending.append(self.world.pod(name, cpu, scheduler_name=self.NAME, **facts))
+        self.world._active.pop(name)
+        self.take_room()
+        if name in self.pending:
+            self.world.change(name, failed_attempt=refused)
+
+    def take_room(self):
+        world = self.world
+        for name in list(self.pending):
+            world._active.pop(name, None)
+            nodes = world.feasible(world.pods[name]) if name in world.pods else []
+            if nodes:
+                self.pending.remove(name)
+                world.change(name, node_name=nodes[0], failed_attempt=None, running=True)

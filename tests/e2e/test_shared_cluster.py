@@ -5,11 +5,17 @@ import pytest
 from app.model import names
 from app.sandbox import build
 from tests.e2e.harness.figures import expect_usage
-from tests.e2e.harness.usher import queue, queues_file
+from tests.e2e.harness.usher import queue, queues_file, scheduler_config
+from tests.e2e.harness.waiting import consistently, eventually
 from tests.e2e.test_admission import admitting
 from tests.e2e.test_tenancy import sent_by
 
 FIRST_ID = "yunikorn-default-autogen"
+STOCK_SCHEDULER = {
+    "apiVersion": "kubescheduler.config.k8s.io/v1",
+    "kind": "KubeSchedulerConfiguration",
+    "leaderElection": {"leaderElect": False},
+}
 
 
 def charge(cluster, pod):
@@ -68,3 +74,37 @@ def test_a_dead_node_does_not_keep_its_queues_quota(cluster):
     expect_usage(usher, "root.a", 3)
     cluster.client.patch("Node", "dead", {"spec": {"taints": None}})
     expect_usage(usher, "root.a", 5)
+
+
+@pytest.mark.parametrize("foreseen", [True, False])
+def test_a_second_scheduler_does_not_turn_a_guarantee_into_a_purge(cluster, foreseen):
+    cluster.add_nodes(2, cpu=6)
+    queues = queues_file(queue("a", guaranteed=2, properties={"preemption.delay": "1s"}), queue("b"))
+    usher = cluster.start_usher(queues, ["--scheduler-name", "yunikorn"], scheduler=False)
+    cluster.start_scheduler(
+        scheduler_config(usher.extender_port, "--no-leader-elect", "--scheduler-name", "yunikorn")
+    )
+    cluster.start_scheduler(STOCK_SCHEDULER)
+    borrowers = cluster.add_pods("b", 12, queue="b", linger_seconds=600)
+    cluster.wait_running(borrowers)
+
+    def victims():
+        return [pod for pod in borrowers if not cluster.is_untouched(pod)]
+
+    def compete():
+        for pod in cluster.add_pods("other", 12, scheduler="default-scheduler"):
+            cluster.wait_explained(pod, "Insufficient cpu")
+
+    if foreseen:
+        compete()
+    cluster.add_pods("a", 6, cpu=2, queue="a")
+    if not foreseen:  # they come while the victims stop, and take the core of the first to go
+        eventually(lambda: len(victims()) == 2)
+        compete()
+        cluster.delete(victims()[0], gracePeriodSeconds=0)
+    for name in ("a-0", "a-5"):
+        cluster.wait_explained(
+            name, "default-scheduler", "would take" if foreseen else "took", "schedulerName"
+        )
+    consistently(lambda: len(victims()) == (0 if foreseen else 2), 3)
+    assert "admission webhook" in explained(usher, "a-5")["remedies"][0]

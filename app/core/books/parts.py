@@ -53,6 +53,7 @@ class ClusterObjects:
     tenant_apps: Groups[Tenant, Application] = field(
         default_factory=Groups
     )  # those with a shared generated id
+    foreign_pods: dict[Pod, None] = field(default_factory=dict)  # that another scheduler has refused
     budgets: Budgets = field(default_factory=Budgets)
     unreadable: dict[str, UnreadableKind] = field(default_factory=dict)  # optional kinds that are off
 

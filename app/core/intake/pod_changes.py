@@ -10,7 +10,7 @@ from app.core.gangs import assembly, placeholders
 from app.core.gangs.queueing import dequeue, enqueue, unblock
 from app.core.holds import binding, grants, unmanaged, wakes
 from app.core.intake import applications, dead_nodes, membership
-from app.core.preemption import evictions
+from app.core.preemption import evictions, other_schedulers
 from app.core.records.application import Application
 from app.core.records.pod import Pod, Stage
 from app.core.records.triggers import Change, NodeChanged, PodChanged
@@ -145,8 +145,17 @@ def _add(state: State, facts: PodFacts, since: float | None = None) -> None:
     if pod.is_managed:
         state.deferred.explain(pod)
         warn_of_faults(state, pod)
+    else:
+        _list_if_foreign(state, pod)
     if pod.app:
         applications.update_state(state, pod.app)
+
+
+def _list_if_foreign(state: State, pod: Pod) -> None:
+    """A failed attempt shows that its scheduler runs, and will try it again when room is freed."""
+    facts = pod.facts
+    if facts.failed_attempt and not pod.node and facts.scheduler_name not in state.options.scheduler_names:
+        state.cluster.foreign_pods[pod] = None
 
 
 def _enrol(state: State, pod: Pod) -> None:
@@ -187,6 +196,7 @@ def _update(state: State, pod: Pod, facts: PodFacts) -> None:
         grants.attempt_failed(state, pod)
     elif pod.app is None and pod.ask is None and facts.failed_attempt != old.failed_attempt:
         unmanaged.attempt_failed(state, pod)
+        _list_if_foreign(state, pod)
     elif pod.ask and old.gated and not facts.gated and not pod.progress.ungated:
         totals.relane(state, pod.ask)
     if facts.deleted_at != old.deleted_at:
@@ -240,6 +250,10 @@ def mark_bound(state: State, pod: Pod, node: str, waited: float | None) -> None:
         state.waitlist.signal(Change.NODES)
     if pod.is_managed:
         state.note(Kind.POD_BOUND, pod, detail=waited)
+    elif pod.facts.scheduler_name not in state.options.scheduler_names:
+        state.cluster.foreign_pods.pop(pod, None)
+        if node in state.reservations.by_node or node in state.books.held_on:
+            other_schedulers.note_bound(state, pod)
     if pod.ending is not None and pod.is_placeholder:
         totals.set_leaving(state, pod, True)
     if not expected:
@@ -308,6 +322,8 @@ def _remove(state: State, pod: Pod) -> None:
         state.note(
             Kind.POD_ENDED, pod, detail=pod.ending or (Ending.STOPPED if was_bound else Ending.CANCELLED)
         )
+    else:
+        state.cluster.foreign_pods.pop(pod, None)
     registry.remove_pod(state, pod)
     reservations.spare_victim(state, pod)
     state.cluster.daemon_pods.discard(facts.daemon_set, pod)

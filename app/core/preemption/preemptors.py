@@ -7,7 +7,7 @@ from app.core.base.journal import Cause, Eviction
 from app.core.books import totals
 from app.core.books.state import State
 from app.core.holds import grants
-from app.core.preemption import evictions, planner, victim_policy
+from app.core.preemption import evictions, other_schedulers, planner, victim_policy
 from app.core.preemption.trial import Draft
 from app.core.preemption.victim_policy import VictimPolicy
 from app.core.preemption.victims import VictimSet
@@ -47,6 +47,7 @@ def attempt(state: State, lane: Lane, ask: Ask, over_quota: QuotaRefusal | None)
     lane.search = None
     worth_a_look = ask.required_node or search.slices or state.books.leaving or policy.leaves()
     draft = planner.plan(state, ask, policy, None, search) if worth_a_look else None
+    draft = other_schedulers.screen(state, ask, policy, draft)
     if draft and not _awaits_placeholders(state, ask, draft):
         lane.failed_searches = 0
         _carry_out(state, ask, policy.cause, draft)
@@ -127,7 +128,8 @@ def review_proposals(state: State, ask: Ask, proposals: Mapping[str, Sequence[st
         return {}
     nodes = list(allowed_nodes(ask, list(proposals)) or ())
     policy = victim_policy.for_priority(ask, {uid for node in nodes for uid in proposals[node]})
-    draft, took_holds = planner.plan(state, ask, policy, nodes), False
+    draft = other_schedulers.screen(state, ask, policy, planner.plan(state, ask, policy, nodes), nodes)
+    took_holds = False
     while draft and evictions.take_holds(state, draft.victims):  # a revoked gang frees more than was planned
         draft, took_holds = planner.plan(state, ask, policy, list(draft.seats.values())), True
     if draft and not (draft.victims or draft.leaving or took_holds):
@@ -153,6 +155,7 @@ def _preempt_for_gang(state: State, ask: Ask, proposed: list[str]) -> None:
     draft = planner.plan(state, ask, policy, None, search)
     if search.unfinished:  # a webhook cannot wait for the rest of a large cluster
         draft = planner.plan(state, ask, policy, proposed)
+    draft = other_schedulers.screen(state, ask, policy, draft, proposed)
     if draft and (draft.victims or draft.leaving) and not _awaits_placeholders(state, ask, draft):
         _carry_out(state, ask, Cause.PRIORITY, draft)
 
@@ -238,6 +241,7 @@ def _plan_again(state: State, ask: Ask, plan: Plan, seats: Seats, *, may_widen: 
     draft = planner.revise(state, ask, policy, seats, plan.unsent)
     if draft is None and may_widen and (ask.is_gang or not by_priority):
         draft = planner.plan(state, ask, policy, list(dict.fromkeys(seats.values())))
+    draft = other_schedulers.screen(state, ask, policy, draft, list(dict.fromkeys(seats.values())))
     # With nobody to wait for, only a plan that has changed is worth keeping the room for.
     if draft and (draft.victims or draft.leaving or plan.unsent):
         _carry_out(state, ask, policy.cause, draft, is_new=not plan.unsent)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from app.core.base.journal import Cause
 from app.core.base.ranking import Ranking
 from app.core.records.application import Application
+from app.core.records.contention import Competitor
 from app.core.records.pod import Pod
 from app.core.records.queue import Queue
 from app.core.records.ranks import AskRank
@@ -117,6 +118,7 @@ class Lane:
     next_search: float = 0.0  # for victims
     failed_searches: int = 0
     search: VictimSearch | None = None  # one that takes more than a slice
+    competitor: Competitor | None = None  # for whom its last plan was dropped
 
 
 @dataclass(slots=True, eq=False)

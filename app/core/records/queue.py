@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 from app.config.partition import Allowance, QueueConfig
 from app.core.base.ranking import Ranking
 from app.core.records.accounts import Account
+from app.core.records.contention import Contention
 from app.core.records.ranks import AskRank, QueueRank
 from app.model.counts import Counts
 from app.model.pod import User
@@ -59,6 +60,7 @@ class Queue(Account):
         self.waiting_gangs: dict[Ask, None] = {}
 
         self.over_max = OverMax()
+        self.contention = Contention()
         self._capacity = capacity
         self._priorities: Counts[int] = Counts()  # of its waiting pods and its children
         self._rank: QueueRank | None = None
@@ -70,6 +72,11 @@ class Queue(Account):
     @property
     def guaranteed(self) -> Resources:
         return self.allowance.guaranteed
+
+    @property
+    def guaranteed_or_self(self) -> Queue:
+        """The closest queue with a guarantee, if any: the queues under it preempt as one."""
+        return next((queue for queue in self.lineage if queue.guaranteed), self)
 
     def subtree(self) -> list[Queue]:
         """Itself and its descendants, parents first."""

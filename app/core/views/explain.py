@@ -4,11 +4,21 @@ from typing import cast
 
 from app.core.books.state import State
 from app.core.gangs import reports
+from app.core.records.asks import Lane
 from app.core.records.pod import Pod, Stage
 from app.core.records.quota import check_quota
 from app.core.views.records import PodView
 from app.model.pod import PodFacts
-from app.model.refusals import AwaitingTurn, GangRefused, NoRoom, NotActing, OverQuota, Refusal
+from app.model.refusals import (
+    AwaitingTurn,
+    GangRefused,
+    NoRoom,
+    NotActing,
+    OverQuota,
+    Refusal,
+    RoomContested,
+    RoomTaken,
+)
 
 
 def why_waiting(state: State, pod: Pod) -> Refusal | None:
@@ -32,8 +42,26 @@ def why_waiting(state: State, pod: Pod) -> Refusal | None:
     if ask and ask.lane and ask.plan is None and (over_quota := check_quota(ask)):
         return over_quota
     if ask and ask.lane and ask.lane.refusal and not isinstance(ask.lane.refusal, OverQuota):
-        return ask.lane.refusal
+        return _other_scheduler(state, ask.lane) or ask.lane.refusal
     return AwaitingTurn(app.queue.path if app and app.queue else "")
+
+
+def _other_scheduler(state: State, lane: Lane) -> RoomTaken | RoomContested | None:
+    """Set if another scheduler is why no room is made for a lane that lacks it."""
+    refusal = lane.refusal
+    if not (lane.queue and isinstance(refusal, NoRoom)):
+        return None
+    queue, competitor = lane.queue.guaranteed_or_self, lane.competitor
+    contention = queue.contention
+    if state.now < contention.resumes_at and any(failure.eviction_helps for failure in refusal.failures):
+        competitor = contention.lost_to
+        if competitor and (node := competitor.pod.node):
+            facts = competitor.pod.facts
+            return RoomTaken(facts.full_name, facts.scheduler_name, node, queue.path, contention.pause)
+    if competitor and competitor.is_pending:
+        facts = competitor.pod.facts
+        return RoomContested(facts.full_name, facts.scheduler_name, competitor.node)
+    return None
 
 
 def why_no_node(state: State, facts: PodFacts) -> Refusal:
