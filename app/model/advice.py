@@ -52,6 +52,8 @@ def remedies(refusal: r.Refusal) -> list[str]:
             ]
         case r.NoRoom():
             return _for_no_room(refusal)
+        case r.PastLimit(what, _, limit):
+            return [f"Submit the pod again with at most {limit} {what}."]
         case r.RequiredNodeBlocked(node, r.PredicateFailure(r.Predicate.NODE_RESOURCES_FIT, detail, helps)):
             return [f"Free room on node {node} ({detail})." if helps else f"Request less ({detail})."]
         case r.RequiredNodeBlocked(node, r.PredicateFailure() as failure):

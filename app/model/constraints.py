@@ -8,7 +8,7 @@ from typing import NamedTuple
 class Requirement(NamedTuple):
     key: str
     operator: str  # In, NotIn, Exists, DoesNotExist; for nodes also Gt and Lt
-    values: tuple[str, ...] = ()
+    values: tuple[str, ...] | frozenset[str] = ()  # many are a set, which is searched and hashed at once
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         value = labels.get(self.key)
@@ -23,7 +23,7 @@ class Requirement(NamedTuple):
                 return value is None
             case "Gt" | "Lt" if value is not None and len(self.values) == 1:
                 try:
-                    difference = int(value) - int(self.values[0])
+                    difference = int(value) - int(min(self.values))
                 except ValueError:
                     return False
                 return difference > 0 if self.operator == "Gt" else difference < 0

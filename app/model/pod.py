@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from app.model.constraints import UNCONSTRAINED, Constraints
 from app.model.gang import GangFault, GangOutcome, GangSpec
+from app.model.refusals import PastLimit
 from app.model.resources import Resources
 
 
@@ -84,6 +85,8 @@ class PodFacts(NamedTuple):
     running: bool = False
     finished: bool = False  # Succeeded or Failed
     deleted_at: float | None = None  # metadata.deletionTimestamp: when its grace period ends
+
+    past_limit: PastLimit | None = None  # the part that is too large is then cut short or left out
 
     @property
     def full_name(self) -> str:

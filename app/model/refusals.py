@@ -88,6 +88,15 @@ class NoRoom:
 
 
 @dataclass(frozen=True, slots=True)
+class PastLimit:
+    """A part of the pod is larger than `pod_limits.py` allows."""
+
+    what: str
+    count: int
+    limit: int
+
+
+@dataclass(frozen=True, slots=True)
 class RequiredNodeBlocked:
     node: str
     cause: "PredicateFailure | NodeNotFound | RoomKept"
@@ -234,6 +243,7 @@ Refusal = (
     | TooLargeForQuota
     | TooManyApplications
     | NoRoom
+    | PastLimit
     | RequiredNodeBlocked
     | RoomKept
     | OtherNode

@@ -42,6 +42,8 @@ def describe(refusal: r.Refusal) -> str:
             return f"{describe_owner(owner)} runs {running} applications, and its maxapplications is {limit}"
         case r.NoRoom():
             return _no_room(refusal)
+        case r.PastLimit(what, count, limit):
+            return f"it has {count} {what}, and the limit is {limit}"
         case r.RequiredNodeBlocked(node, cause):
             return f"it can run only on node {node}: {describe(cause)}"
         case r.PredicateFailure(predicate, detail):

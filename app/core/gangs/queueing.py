@@ -20,6 +20,8 @@ def enqueue(state: State, pod: Pod) -> None:
         pod.blocked_by = OtherGates(facts.other_gates)
     elif not pod.is_managed:
         wakes.ungate(state, pod)
+    elif facts.past_limit:
+        pod.blocked_by = facts.past_limit
     elif app and app.unplaced:
         pod.blocked_by = app.unplaced
     elif (

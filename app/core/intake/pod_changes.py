@@ -212,7 +212,13 @@ def _matters_changed(state: State, old: PodFacts, new: PodFacts) -> bool:
     return (
         old.submission != new.submission
         or old.other_gates != new.other_gates
-        or any(old.labels.get(key) != new.labels.get(key) for key in state.waitlist.selected_labels)
+        or old.past_limit != new.past_limit
+        or (
+            old.labels is not new.labels
+            and any(
+                key in state.waitlist.selected_labels for key, _ in old.labels.items() ^ new.labels.items()
+            )
+        )
         or old.constraints != new.constraints
         or old.request != new.request
         or old.gang.spec != new.gang.spec

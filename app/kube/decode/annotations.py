@@ -11,6 +11,8 @@ from app.model.gang import GangOutcome
 from app.model.pod import GangMarks, Receipt, Submission, User
 from app.model.user_info import parse_user
 
+OWN_LABELS = (names.APP_ID, "applicationId", "spark-app-selector", names.QUEUE, "queue")
+
 _NO_GANG = GangMarks()
 _OUTCOMES = {outcome.value: outcome for outcome in GangOutcome}
 _TRUE = frozenset({"1", "t", "T", "true", "True", "TRUE"})

@@ -6,9 +6,12 @@ labels; since 1.34 the API server does that too, which only repeats a requiremen
 """
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
+from app.kube.decode import sizes
 from app.kube.decode.fields import Json, child, children, integer, text, text_map, texts
 from app.kube.decode.sharing import shared
+from app.model import pod_limits as limits
 from app.model.constraints import (
     UNCONSTRAINED,
     Constraints,
@@ -21,14 +24,24 @@ from app.model.constraints import (
     Spread,
     Toleration,
 )
+from app.model.refusals import PastLimit
 
 CONSTRAINT_FIELDS = ("nodeSelector", "tolerations", "affinity", "topologySpreadConstraints")
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_FEW_VALUES = 8
+_ANY_NODE = NodeRules(tolerations=(Toleration(operator="Exists"),))
 
 
-def pod_constraints(spec: Json, ports: list[Json], namespace: str, labels: Mapping[str, str]) -> Constraints:
+class DecodedConstraints(NamedTuple):
+    constraints: Constraints  # without the parts that are past a limit
+    past_limit: PastLimit | None
+
+
+def pod_constraints(
+    spec: Json, ports: list[Json], namespace: str, labels: Mapping[str, str]
+) -> DecodedConstraints:
     """`ports` are the container ports that name a host port."""
     written = {field: spec[field] for field in CONSTRAINT_FIELDS if field in spec}
     # Only what the result depends on goes into the key, so that more pods share it.
@@ -41,15 +54,16 @@ def pod_constraints(spec: Json, ports: list[Json], namespace: str, labels: Mappi
     return _constraints(written, ports, namespace if "affinity" in written else "", spread_labels, {})
 
 
-def template_constraints(template: Json, namespace: str, labels: Mapping[str, str]) -> Constraints:
+def template_constraints(template: Json, namespace: str, labels: Mapping[str, str]) -> DecodedConstraints:
     """Those that a pod would have once the API server had created it from `template`."""
     return _constraints(template, [], namespace, labels, labels)
 
 
 def decode_selector(parent: Json, key: str) -> Selector | None:
-    if parent.get(key) is None:
-        return None
+    """None matches nothing. One that is past a limit is read as that, too."""
     written = child(parent, key)
+    if parent.get(key) is None or sizes.check_selectors([written]):
+        return None
     return Selector(
         _equalities(text_map(written, "matchLabels")) + _requirements(written, "matchExpressions")
     )
@@ -68,7 +82,7 @@ def pinned_node(terms: tuple[NodeTerm, ...]) -> str:
     """Terms are alternatives, so a pod is pinned only if each of them names the same single node."""
     named = {
         frozenset(
-            field.values[0]
+            min(field.values)
             for field in term.fields
             if field.key == "metadata.name" and field.operator == "In" and len(field.values) == 1
         )
@@ -85,29 +99,52 @@ def _constraints(
     namespace: str,
     spread_labels: Mapping[str, str],
     affinity_labels: Mapping[str, str],
-) -> Constraints:
+) -> DecodedConstraints:
     affinity = child(spec, "affinity")
     to_nodes, to_pods, from_pods = (
         child(affinity, kind) for kind in ("nodeAffinity", "podAffinity", "podAntiAffinity")
     )
+    sought, shunned = children(to_pods, _REQUIRED), children(from_pods, _REQUIRED)
     spreads = children(spec, "topologySpreadConstraints")
     hard_spreads = [spread for spread in spreads if text(spread, "whenUnsatisfiable") != "ScheduleAnyway"]
-    constraints = Constraints(
-        node_rules=NodeRules(
-            selector=Selector(_equalities(text_map(spec, "nodeSelector"))),
-            affinity=decode_node_terms(to_nodes, _REQUIRED),
-            tolerations=tuple(map(_toleration, children(spec, "tolerations"))),
-        ),
-        host_ports=tuple(_host_port(port) for port in ports if integer(port, "hostPort") > 0),
-        affinity=tuple(_pod_term(term, namespace, affinity_labels) for term in children(to_pods, _REQUIRED)),
-        anti_affinity=tuple(
-            _pod_term(term, namespace, affinity_labels) for term in children(from_pods, _REQUIRED)
-        ),
-        spread=tuple(_spread(spread, spread_labels) for spread in hard_spreads),
-        has_preferences=len(hard_spreads) < len(spreads)
-        or any(children(kind, _PREFERRED) for kind in (to_nodes, to_pods, from_pods)),
+    has_preferences = len(hard_spreads) < len(spreads) or any(
+        children(kind, _PREFERRED) for kind in (to_nodes, to_pods, from_pods)
     )
-    return UNCONSTRAINED if constraints == UNCONSTRAINED else constraints
+    node_rules, past_for_nodes = _node_rules(spec, to_nodes)
+    past_for_pods = sizes.check_pod_terms(sought + shunned, hard_spreads)
+    if past_for_pods:
+        sought = shunned = []
+    if past_for_pods or past_for_nodes:  # the node rules say which nodes a spread counts
+        hard_spreads = []
+    ports = [port for port in ports if integer(port, "hostPort") > 0]
+    constraints = Constraints(
+        node_rules=node_rules,
+        host_ports=tuple(map(_host_port, ports[: limits.HOST_PORTS.most])),
+        affinity=tuple(_pod_term(term, namespace, affinity_labels) for term in sought),
+        anti_affinity=tuple(_pod_term(term, namespace, affinity_labels) for term in shunned),
+        spread=tuple(_spread(spread, spread_labels) for spread in hard_spreads),
+        has_preferences=has_preferences,
+    )
+    return DecodedConstraints(
+        UNCONSTRAINED if constraints == UNCONSTRAINED else constraints,
+        past_for_pods or past_for_nodes or limits.HOST_PORTS.check(len(ports)),
+    )
+
+
+def _node_rules(spec: Json, to_nodes: Json) -> tuple[NodeRules, PastLimit | None]:
+    tolerations, terms = (
+        children(spec, "tolerations"),
+        children(child(to_nodes, _REQUIRED), "nodeSelectorTerms"),
+    )
+    past = limits.TOLERATIONS.check(len(tolerations)) or sizes.check_node_terms(
+        child(spec, "nodeSelector"), terms
+    )
+    if past:
+        return _ANY_NODE, past
+    selector = Selector(_equalities(text_map(spec, "nodeSelector")))
+    return NodeRules(
+        selector, decode_node_terms(to_nodes, _REQUIRED), tuple(map(_toleration, tolerations))
+    ), None
 
 
 def _equalities(labels: Mapping[str, str]) -> tuple[Requirement, ...]:
@@ -115,9 +152,15 @@ def _equalities(labels: Mapping[str, str]) -> tuple[Requirement, ...]:
 
 
 def _requirements(parent: Json, key: str) -> tuple[Requirement, ...]:
-    return tuple(
-        Requirement(text(item, "key"), text(item, "operator"), texts(item, "values"))
-        for item in children(parent, key)
+    return tuple(map(_requirement, children(parent, key)))
+
+
+def _requirement(written: Json) -> Requirement:
+    values = texts(written, "values")
+    return Requirement(
+        text(written, "key"),
+        text(written, "operator"),
+        frozenset(values) if len(values) > _FEW_VALUES else values,
     )
 
 

@@ -9,9 +9,12 @@ from app.kube.decode.constraints import CONSTRAINT_FIELDS, template_constraints
 from app.kube.decode.fields import DecodeError, Json, child, text, text_map, whole_object, wrong_type
 from app.kube.decode.sharing import shared
 from app.model import names
+from app.model import pod_limits as limits
 from app.model.gang import DEFAULT_TIMEOUT, MAX_GROUPS, MAX_MEMBERS, GangFault, GangSpec, TaskGroup
 from app.model.quantity import MAX_AMOUNT, parse_quantity
+from app.model.refusals import PastLimit
 from app.model.resources import CPU, PODS, Tally
+from app.model.wording import describe
 
 _FIELDS = {
     field.lower(): field
@@ -41,6 +44,8 @@ def decode_gang(
             group = _task_group(whole_object(item, "it"), namespace)
         except DecodeError as error:
             return GangFault(f"group {position}: {error}")
+        if isinstance(group, PastLimit):
+            return GangFault(f"group {position}: {describe(group)}", past_limit=True)
         if group.name in groups:
             return GangFault(f"two groups are named {reprlib.repr(group.name)}")
         groups[group.name] = group
@@ -60,7 +65,7 @@ def decode_gang(
     )
 
 
-def _task_group(written: Json, namespace: str) -> TaskGroup:
+def _task_group(written: Json, namespace: str) -> TaskGroup | PastLimit:
     fields = {
         _FIELDS[key.lower()]: value
         for key, value in written.items()
@@ -76,11 +81,14 @@ def _task_group(written: Json, namespace: str) -> TaskGroup:
     quantities, request = _min_resource(child(fields, "minResource"))
     labels = text_map(fields, "labels")
     rules = {field: fields[field] for field in CONSTRAINT_FIELDS if field in fields}
+    constraints, past = template_constraints(rules, namespace, labels)
+    if past := past or limits.LABELS.check(len(labels)) or limits.RESOURCE_NAMES.check(len(request)):
+        return past
     return TaskGroup(
         name=text(fields, "name"),
         min_member=members,
         request=request,
-        constraints=template_constraints(rules, namespace, labels),
+        constraints=constraints,
         labels=labels,
         template={**rules, "annotations": text_map(fields, "annotations"), "minResource": quantities},
     )

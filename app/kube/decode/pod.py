@@ -1,9 +1,11 @@
 """Pods. This runs for every watch event and every filter call, so it reads only the fields that it needs."""
 
 import zlib
+from collections.abc import Mapping
+from itertools import islice
 from sys import intern
 
-from app.kube.decode.annotations import decode_gang_marks, decode_receipt, decode_submission
+from app.kube.decode.annotations import OWN_LABELS, decode_gang_marks, decode_receipt, decode_submission
 from app.kube.decode.constraints import pinned_node, pod_constraints
 from app.kube.decode.fields import (
     Json,
@@ -18,7 +20,9 @@ from app.kube.decode.fields import (
 from app.kube.decode.requests import decode_request, is_sidecar
 from app.kube.decode.sharing import shared_labels
 from app.model import names
+from app.model import pod_limits as limits
 from app.model.pod import FailedAttempt, PodFacts
+from app.model.refusals import PastLimit
 
 MIRROR = "kubernetes.io/config.mirror"
 
@@ -30,10 +34,11 @@ def decode_pod(pod: object) -> PodFacts:
     whole = whole_object(pod, "a pod")
     metadata, spec, status = child(whole, "metadata"), child(whole, "spec"), child(whole, "status")
     name, namespace = text(metadata, "name"), intern(text(metadata, "namespace"))
-    labels, annotations = shared_labels(metadata.get("labels")), annotations_of(metadata)
+    (labels, past_for_labels), annotations = _labels(metadata), annotations_of(metadata)
     node_name = intern(text(spec, "nodeName"))
     containers, init_containers = children(spec, "containers"), children(spec, "initContainers")
-    constraints = pod_constraints(spec, _host_ports(containers, init_containers), namespace, labels)
+    ports = _host_ports(containers, init_containers)
+    constraints, past_for_constraints = pod_constraints(spec, ports, namespace, labels)
     node_terms = constraints.node_rules.affinity
     gates = [text(gate, "name") for gate in children(spec, "schedulingGates")]
     phase = text(status, "phase")
@@ -46,7 +51,7 @@ def decode_pod(pod: object) -> PodFacts:
         elif kind == "PodResizePending" and condition.get("reason") == "Infeasible":
             infeasible = True
 
-    return PodFacts(
+    facts = PodFacts(
         uid=text(metadata, "uid"),
         namespace=namespace,
         name=name,
@@ -76,6 +81,33 @@ def decode_pod(pod: object) -> PodFacts:
         running=phase == "Running",
         finished=phase in ("Succeeded", "Failed"),
         deleted_at=timestamp(metadata, "deletionTimestamp"),
+        past_limit=past_for_constraints or past_for_labels,
+    )
+    return _within_limits(facts)
+
+
+def _labels(metadata: Json) -> tuple[Mapping[str, str], PastLimit | None]:
+    written = child(metadata, "labels")
+    if past := limits.LABELS.check(len(written)):
+        own = {key: written[key] for key in OWN_LABELS if key in written}
+        written = dict(islice(written.items(), past.limit)) | own
+    return shared_labels(written), past
+
+
+def _within_limits(pod: PodFacts) -> PodFacts:
+    """The request stays whole, so that a bound pod is always charged in full."""
+    user = pod.submission.user
+    past = (
+        limits.RESOURCE_NAMES.check(len(pod.request))
+        or limits.CLAIMS.check(len(pod.claims))
+        or limits.USER_GROUPS.check(len(user.groups))
+    )
+    if past is None:
+        return pod
+    return pod._replace(
+        past_limit=pod.past_limit or past,
+        claims=pod.claims[: limits.CLAIMS.most],
+        submission=pod.submission._replace(user=user._replace(groups=user.groups[: limits.USER_GROUPS.most])),
     )
 
 

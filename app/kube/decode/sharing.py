@@ -4,7 +4,6 @@ The caches are bounded in bytes and not in entries, because a tenant decides how
 """
 
 import functools
-import sys
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
@@ -47,12 +46,12 @@ def shared(decode: Decoder) -> Decoder:
 @shared
 def shared_labels(labels: object) -> Mapping[str, str]:
     return {
-        sys.intern(key): _shared_value(value) if len(value) <= _MAX_LABEL_VALUE else value
+        _shared_text(key): _shared_text(value) if len(value) <= _MAX_LABEL_VALUE else value
         for key, value in text_map({"labels": labels}, "labels").items()
     }
 
 
-# Not `sys.intern`: label values are often unique, and Python 3.12 never frees an interned string.
+# Not `sys.intern`: labels are often unique, and Python 3.12 never frees an interned string.
 @functools.lru_cache(maxsize=16_384)
-def _shared_value(value: str) -> str:
-    return value
+def _shared_text(text: str) -> str:
+    return text
