@@ -4,6 +4,7 @@ Its filters are the core's own predicates. It comes for a pod in a queue once th
 others would change nothing. Pods that are left waiting are retried a group of equals at a time.
 """
 
+from collections import deque
 from collections.abc import Hashable, Iterator
 from itertools import islice
 
@@ -94,6 +95,7 @@ class Scheduler:
     def _place_unmanaged(self, facts: PodFacts) -> bool:
         if self._state.nodes.storage.obstacle(facts):
             return False
+        deque(self._state.nodes.count_neighbours([facts]), maxlen=0)  # the stock scheduler leaves none out
         nodes = list(islice(self._state.nodes.fitting(facts), SAMPLED_NODES))
         if nodes and facts.scheduler_name not in self._state.options.scheduler_names:
             self._cluster.place(facts.uid, nodes[0])

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from typing import TypeAlias, TypeVar
 
+from app.core.base.effort import Effort
 from app.core.base.timers import Timers
 
 T = TypeVar("T")
@@ -19,8 +20,8 @@ SLICE_GAP = 0.002
 
 
 class Jobs:
-    def __init__(self, timers: Timers) -> None:
-        self._timers = timers
+    def __init__(self, timers: Timers, effort: Effort) -> None:
+        self._timers, self._effort = timers, effort
         self._blocking: deque[Iterator[None]] = deque()
         self._now = 0.0
 
@@ -40,11 +41,11 @@ class Jobs:
         """Run due timers and slices, then the jobs that block grants. Returns the steps that are left."""
         self._now = now
         while steps > 0 and self._timers.fire_one(now):
-            steps -= 1
+            steps -= 1 + self._effort.take_steps()
         while steps > 0 and self._blocking:
-            steps -= 1
             if next(self._blocking[0], self) is self:
                 self._blocking.popleft()
+            steps -= 1 + self._effort.take_steps()
         return steps
 
     def _run_slice(self, job: Job) -> None:

@@ -58,6 +58,15 @@ class ClusterObjects:
     unreadable: dict[str, UnreadableKind] = field(default_factory=dict)  # optional kinds that are off
 
 
+@dataclass(slots=True)
+class LabelKeys:
+    """The upkeep of the label keys that selectors read."""
+
+    in_use: int = 0  # how many were, when that was last looked into
+    confirmed: set[str] | None = None  # found in use so far, while it is being looked into
+    new: set[str] = field(default_factory=set)  # that the waiting pods' lanes do not reflect yet
+
+
 class Books:
     """Which pods and applications exist, and where the pods take room. Written by `books`."""
 
@@ -75,7 +84,7 @@ class Books:
         self.releases = 0  # counts holds and reservations that ended
 
         self.receipts_owed: dict[str, None] = {}  # UIDs
-        self.selected_labels_in_use = 0  # when they were last counted
+        self.label_keys = LabelKeys()
 
     def find_app(self, namespace: str, app_id: str) -> Application | None:
         return self.apps.get(namespace, {}).get(app_id)

@@ -1,6 +1,7 @@
 """Everything that the core knows, in parts. The packages above are functions over it."""
 
 from app.config.partition import Partition
+from app.core.base.effort import Effort
 from app.core.base.jobs import Jobs
 from app.core.base.journal import Entry, Journal, Kind
 from app.core.base.timers import Timers
@@ -31,7 +32,8 @@ class State:
         self.now = now  # written by the engine
         self.options = options
         self.timers = Timers()
-        self.jobs = Jobs(self.timers)
+        self.effort = Effort()
+        self.jobs = Jobs(self.timers, self.effort)
         self.journal = Journal()
         self.deferred = Deferred()
         self._outbox: list[Instruction] = []
@@ -42,7 +44,7 @@ class State:
         self.cluster = ClusterObjects()
 
         # These change only through their own methods.
-        self.nodes = NodeCache()
+        self.nodes = NodeCache(self.effort)
         self.tree = QueueTree(self.nodes.capacity, self.cluster.namespaces, self.note_queue)
         self.waitlist = Waitlist(self.tree.root, self.nodes, self.timers)
 
@@ -55,7 +57,9 @@ class State:
         self.scheduler_queue = SchedulerQueue()
         self.stalled_binds: dict[Pod, None] = {}
 
-        self.tries = 0  # of asks; written by `run`
+        # Written by `run`.
+        self.tries = 0  # of asks
+        self.counting_neighbours = False
 
     @property
     def acting(self) -> bool:

@@ -9,12 +9,17 @@ from app.core.records.pod import Pod, Stage
 from app.model.pod import PodFacts
 
 WAKE_CHECK = 1.0
+MAX_CHECKING = (
+    20_000  # the effort of one filter call; a pod that would take more is judged by its request alone
+)
 
 
 def passable(state: State, pod: Pod, nodes: Sequence[str]) -> Sequence[str]:
     if not state.books.held_on and not state.reservations.by_node:
         return nodes
-    passed = [node for node in nodes if _takes_nothing(state, pod, node)]
+    contested = min(len(nodes), len(state.books.held_on) + len(state.reservations.by_node))
+    is_cheap = contested * state.nodes.effort_of_check(pod.facts) <= MAX_CHECKING
+    passed = [node for node in nodes if _takes_nothing(state, pod, node, whole=is_cheap)]
     # Room that pods were evicted for is given up only if there is no other.
     unplanned = [
         node for node in passed if not any(r.plan for r in state.reservations.by_node.get(node, {}).values())
@@ -52,17 +57,17 @@ def book(state: State, pod: Pod, node: str) -> None:
     grants.clear_misfits(state, node)
 
 
-def _takes_nothing(state: State, pod: Pod, node: str) -> bool:
+def _takes_nothing(state: State, pod: Pod, node: str, *, whole: bool) -> bool:
     if node not in state.books.held_on and node not in state.reservations.by_node:
         return True
-    facts = pod.facts
+    facts, check = pod.facts, state.nodes.check if whole else state.nodes.check_resources
     held = [other for other in state.books.on_node.get(node, ()) if other.stage is Stage.HELD]
     displaced = [o.facts for o in held if o.facts.priority < facts.priority and not (o.ask and o.ask.swapped)]
     kept = _kept_from(state, pod, node)
-    if state.nodes.check(facts, node, without=displaced, beside=kept) is None:
+    if check(facts, node, without=displaced, beside=kept) is None:
         return True
     # If it fails without any of them too, Usher's view is behind the scheduler's, which passed the node.
-    return not kept and state.nodes.check(facts, node, without=[other.facts for other in held]) is not None
+    return not kept and check(facts, node, without=[other.facts for other in held]) is not None
 
 
 def _kept_from(state: State, pod: Pod, node: str) -> list[PodFacts]:

@@ -10,10 +10,12 @@ from itertools import chain, islice
 import numpy as np
 
 from app.config.partition import NodeSorting
+from app.core.base.effort import Effort
 from app.core.nodes import node_rules
 from app.core.nodes.affinity import Affinity
 from app.core.nodes.node_masks import NodeMasks
 from app.core.nodes.pod_counts import PodCounts
+from app.core.nodes.pod_queries import PodQuery, cost_of
 from app.core.nodes.ports import Ports
 from app.core.nodes.resource_fit import ResourceFit
 from app.core.nodes.spread import Spreading
@@ -30,12 +32,12 @@ _FEW_NODES = 3  # so few are quicker to check one by one than through columns
 
 
 class NodeCache:
-    def __init__(self) -> None:
-        self._table = NodeTable()
+    def __init__(self, effort: Effort | None = None) -> None:
+        self._table = NodeTable(effort or Effort())
         self._resources = ResourceFit(self._table)
         self._fixed = NodeMasks(self._table)
         self._ports = Ports(self._table)
-        self._pod_counts = PodCounts(self._table.nodes)
+        self._pod_counts = PodCounts(self._table.nodes, self._table.effort)
         self._affinity = Affinity(self._table, self._pod_counts)
         self._spreading = Spreading(self._table, self._fixed, self._pod_counts)
         self._soft_taints: Counter[Taint] = Counter()
@@ -53,9 +55,10 @@ class NodeCache:
 
     def set_namespace(self, ns: NamespaceFacts) -> None:
         self._pod_counts.label_namespace(ns.name, ns.labels)
+        self._affinity.namespaces_changed()
 
     def remove_namespace(self, name: str) -> None:
-        self._pod_counts.label_namespace(name, {})
+        self.set_namespace(NamespaceFacts(name))
 
     def set_sorting(self, sorting: NodeSorting) -> None:
         self._resources.set_sorting(sorting)
@@ -116,6 +119,21 @@ class NodeCache:
             or (self._spreading.failure(pod, facts, gone, added) if constraints.spread else None)
             or self._affinity.failure(pod, facts, gone, added)
         )
+
+    def check_resources(
+        self, pod: PodFacts, node: str, without: Iterable[PodFacts] = (), beside: Iterable[PodFacts] = ()
+    ) -> PredicateFailure | NodeNotFound | None:
+        """`check`, for the pod's request alone."""
+        if facts := self.by_name.get(node):
+            return self._resources.failure(pod.request, facts, tuple(without), tuple(beside))
+        return NodeNotFound(node)
+
+    def effort_of_check(self, pod: PodFacts) -> int:
+        """What one `check` takes beyond `check_resources`, roughly."""
+        own = pod.constraints
+        rules = cost_of((*own.affinity, *own.anti_affinity), own.node_rules).effort
+        lists = 2 * len(own.host_ports) + len(pod.claims) + len(self._affinity.against(pod))
+        return rules + lists + sum(cost_of(query.terms).effort + 2 for query in self._queries([pod]))
 
     def check_fixed(self, pod: PodFacts, node: str) -> PredicateFailure | NodeNotFound | None:
         """Cordon, node name, taints, node affinity and volumes: what no eviction there would change."""
@@ -185,7 +203,19 @@ class NodeCache:
     def minds_neighbours(self, pod: PodFacts) -> bool:
         """Whether its results may depend on its own labels or namespace."""
         own = pod.constraints
-        return bool(own.affinity or own.anti_affinity or own.spread or self._affinity.terms_against(pod))
+        return bool(own.affinity or own.anti_affinity or own.spread or self._affinity.against(pod))
+
+    def knows_neighbours(self, pods: Iterable[PodFacts]) -> bool:
+        """Whether the seated pods that their affinity and spread select are counted, or quickly could be.
+
+        Until they are, every answer here leaves those rules out.
+        """
+        queries = self._queries(pods)
+        return not queries or self._pod_counts.answers(queries) is not None
+
+    def count_neighbours(self, pods: Iterable[PodFacts]) -> Iterator[object]:
+        """Count them, however long it takes. Between pieces the cache may be changed."""
+        return self._pod_counts.read_slowly(self._queries(pods))
 
     def audit(self) -> Iterator[str | None]:
         """A sentence for each drift, and `None` between pieces, where the cache may be changed."""
@@ -202,6 +232,18 @@ class NodeCache:
         yield from self._pod_counts.audit()
         yield from self._ports.audit(self.seated)
         yield from self._affinity.audit(self.seated)
+
+    def _queries(self, pods: Iterable[PodFacts]) -> list[PodQuery]:
+        kinds = {
+            id(own): pod
+            for pod in pods
+            if (own := pod.constraints).affinity or own.anti_affinity or own.spread
+        }
+        return [
+            each
+            for pod in kinds.values()
+            for each in self._affinity.queries(pod) + self._spreading.queries(pod)
+        ]
 
     def _audit_node(self, name: str) -> Iterator[str]:
         yield from self._resources.audit(name)

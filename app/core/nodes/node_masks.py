@@ -2,25 +2,36 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 from cachetools import LRUCache
 
 from app.core.nodes import node_rules
 from app.core.nodes.node_rules import VolumeTerms
-from app.core.nodes.table import Column, FilterMask, Mask, NodeTable
+from app.core.nodes.pod_queries import cost_of
+from app.core.nodes.table import MASK_EFFORT, Column, FilterMask, Mask, NodeTable
 from app.model.cluster import NodeFacts
 from app.model.constraints import NodeRules, NodeTerm, Requirement, Taint, Toleration
 from app.model.refusals import PredicateFailure
 
-MAX_MASKS = 512
+MAX_CACHED_SIZE = 100_000  # as `Cost` measures it: some 500 ordinary masks
 MAX_MENDED_ROWS = 32  # past this, building the mask again is quicker
+
+
+class _CachedMask(NamedTuple):
+    mask: Mask
+    changes: int  # that it has been mended for
+    size: int
 
 
 class NodeMasks:
     def __init__(self, table: NodeTable) -> None:
         self._table = table
-        self._cached: LRUCache[tuple[NodeRules, VolumeTerms], tuple[Mask, int]] = LRUCache(MAX_MASKS)
+        self._cached: LRUCache[tuple[NodeRules, VolumeTerms], _CachedMask] = LRUCache(
+            MAX_CACHED_SIZE, lambda cached: cached.size
+        )
         self._changes = 0
         self._changed_rows: list[int] = []  # the latest few
 
@@ -30,7 +41,7 @@ class NodeMasks:
 
     def passing(self, rules: NodeRules, volumes: VolumeTerms) -> Mask:
         """The live rows that pass. The mask is shared: do not write to it."""
-        mask, seen = self._cached.get((rules, volumes), (None, 0))
+        mask, seen, _ = self._cached.get((rules, volumes), (None, 0, 0))
         behind = self._changes - seen
         if mask is None or behind > MAX_MENDED_ROWS or len(mask) != len(self._table.rows):
             mask = self._build(rules, volumes)
@@ -39,7 +50,10 @@ class NodeMasks:
                 mask[row] = _passes(rules, volumes, self._table.rows[row])
         else:
             return mask
-        self._cached[rules, volumes] = mask, self._changes
+        cost = cost_of(rules=rules)
+        self._table.effort.spend(cost.effort * min(behind, MAX_MENDED_ROWS) + cost.size // 20)
+        size = min(MAX_CACHED_SIZE, 150 + cost.size + len(volumes))
+        self._cached[rules, volumes] = _CachedMask(mask, self._changes, size)
         return mask
 
     def masks(self, rules: NodeRules, named: str = "") -> Iterator[FilterMask]:
@@ -53,6 +67,7 @@ class NodeMasks:
     def taint_masks(self, tolerations: tuple[Toleration, ...]) -> Iterator[FilterMask]:
         column = self._table.taints()
         failing: defaultdict[PredicateFailure, list[tuple[Taint, ...]]] = defaultdict(list)
+        self._table.effort.spend(len(column.code_of) * (1 + len(tolerations) // 8))
         for taints in column.code_of:
             if taints and (failure := node_rules.taint_failure(tolerations, taints)):
                 failing[failure].append(taints)
@@ -85,6 +100,7 @@ class NodeMasks:
             if term.labels or term.fields:
                 matching = self._all_requirements(term.labels)
                 for requirement in term.fields:
+                    self._table.effort.spend(MASK_EFFORT)
                     if requirement.key == node_rules.NAME_FIELD:
                         matching &= _matching(requirement, self._table.names())
                     else:
@@ -115,4 +131,7 @@ def _matching(requirement: Requirement, column: Column) -> Mask:
             return ~column.among([None])
         case "DoesNotExist":
             return column.among([None])
-    return column.among(value for value in column.code_of if requirement.matches({requirement.key: value}))
+        case "Gt" | "Lt" if len(requirement.values) == 1:
+            with suppress(ValueError):
+                return column.beyond(int(min(requirement.values)), above=requirement.operator == "Gt")
+    return column.among(())

@@ -1,106 +1,116 @@
 """Running counts, by topology domain, of the seated pods that affinity terms and spread constraints select.
 
-A count is taken through the label index when first asked for. From then on each pod that comes or goes
+A count is read through the label index when first asked for. From then on each pod that comes or goes
 updates just the counts that select it. Only pods on live nodes are here.
+
+Tenants decide how many counts there are and how many pods each covers. So a long reading is done in pieces,
+and any count may be dropped, to be read again when it is next wanted.
 """
 
-from collections import Counter
+import math
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from itertools import chain
+from operator import attrgetter
 
-from cachetools import LRUCache
+from cachetools import FIFOCache
 
-from app.core.nodes import node_rules
+from app.core.base.effort import Effort
 from app.core.nodes.domain_counts import DomainCounts
-from app.core.nodes.label_indexes import PodIndex, TermIndex
+from app.core.nodes.label_indexes import Family, PodIndex, Seat, TermIndex, affordable
+from app.core.nodes.pod_queries import PodQuery, cost_of
 from app.model.cluster import NodeFacts
-from app.model.constraints import NodeRules, PodTerm, Selector
+from app.model.constraints import PodTerm, Selector
 from app.model.pod import PodFacts
 
-MAX_COUNTS = 16_384
+MAX_SIZE = 700_000  # of all counts, as `Cost` measures it and one for each domain
+# These are efforts.
+MAX_UPKEEP = 4000  # for one pod that comes or goes; more than all the counts that one pod can ask for
+AT_ONCE = 10_000  # of reading, for one answer
+PIECE = 1000
 
-
-class SpreadScope(NamedTuple):
-    """The nodes that a spread constraint counts."""
-
-    keys: tuple[str, ...]
-    rules: NodeRules
-    honours_taints: bool
-
-    def includes(self, node: NodeFacts) -> bool:
-        return (
-            all(key in node.labels for key in self.keys)
-            and node_rules.selects(self.rules, node)
-            and not (self.honours_taints and node_rules.taint_failure(self.rules.tolerations, node.taints))
-        )
-
-
-class PodQuery(NamedTuple):
-    """How many pods that match all of `terms` are in each domain of `key`?"""
-
-    key: str
-    terms: tuple[PodTerm, ...]
-    scope: SpreadScope | None = None  # given for spread, which also leaves out terminating pods
-
-    def includes(self, node: NodeFacts) -> bool:
-        return self.key in node.labels and (self.scope is None or self.scope.includes(node))
+_SLOW_QUERIES = 16_384
+_ASKED = attrgetter("asked")
 
 
 class Count(DomainCounts):
-    __slots__ = ("query",)
+    __slots__ = ("asked", "effort", "query", "size", "unread", "unread_families")
 
     def __init__(self, query: PodQuery) -> None:
         super().__init__()
         self.query = query
+        self.effort, self.size = cost_of(query.terms, query.scope.rules if query.scope else None)
+        self.asked = math.inf  # when it last was; one that is being read is the last to be dropped
+        # While it is being read. A pod that leaves these before its turn was never counted.
+        self.unread_families: dict[Family, None] = {}
+        self.unread: dict[Seat, PodFacts] = {}
 
 
 class PodCounts:
-    def __init__(self, nodes: Mapping[str, NodeFacts]) -> None:
-        self._nodes = nodes
+    def __init__(self, nodes: Mapping[str, NodeFacts], effort: Effort) -> None:
+        self._nodes, self._effort = nodes, effort
         self._namespace_labels: dict[str, Mapping[str, str]] = {}
         self.pods = PodIndex()
-        self._counts: LRUCache[PodQuery, Count] = LRUCache(MAX_COUNTS)
-        self._index: TermIndex[Count] = TermIndex()
-        self._by_namespace_labels: set[PodQuery] = set()
+        self._counts: dict[PodQuery, Count] = {}  # those that have been read
+        self._index: TermIndex[Count] = TermIndex()  # and those that are being read
+        self._by_namespace_labels: set[Count] = set()
+        self._slow: FIFOCache[int, None] = FIFOCache(
+            _SLOW_QUERIES
+        )  # hashes of those too long to read at once
+        self._size = self._asks = 0
 
     def label_namespace(self, name: str, labels: Mapping[str, str]) -> None:
         before = self._namespace_labels.pop(name, {})
         if labels:
             self._namespace_labels[name] = labels
-        if before != labels and name in self.pods.namespaces():
-            for query in list(self._by_namespace_labels):
-                selectors = (term.namespace_selector for term in query.terms)
+        if before != labels and name in self.pods.families:
+            for count in list(self._by_namespace_labels):
+                selectors = (term.namespace_selector for term in count.query.terms)
                 if any(each and each.matches(before) != each.matches(labels) for each in selectors):
-                    self._forget(self._counts.pop(query))
+                    self._drop(count)
 
     def count(self, pod: PodFacts, node: NodeFacts, change: int) -> None:
-        if change > 0:
-            self.pods.add(pod, node.name)
-        else:
-            self.pods.remove(pod, node.name)
-        for count in self._index.candidates(pod) if self._counts else ():
-            if self._is_counted(count.query, pod, node):
-                count.add(node.labels[count.query.key], change)
+        family = self.pods.add(pod, node.name) if change > 0 else self.pods.remove(pod, node.name)
+        for count in self._kept_up(pod) if self._index.places else ():
+            self._effort.spend(count.effort)
+            unread = count.unread.pop((pod.uid, node.name), None)
+            if unread is None and family not in count.unread_families:
+                self._add(count, pod, node, change)
 
-    def answer(self, query: PodQuery) -> DomainCounts:
-        count = self._counts.get(query)
-        if count is None:
-            if len(self._counts) >= MAX_COUNTS:
-                self._forget(self._counts.popitem()[1])
-            count = self._counts[query] = Count(query)
-            for domain, pods in self._take(query).items():
-                count.add(domain, pods)
-            self._index.add(count, _narrowest(query.terms))
-            if any(term.namespace_selector for term in query.terms):
-                self._by_namespace_labels.add(query)
-        return count
+    def answers(self, queries: Iterable[PodQuery]) -> list[Count] | None:
+        """None if reading them would take long. `read_slowly` then does that."""
+        found, allowed = [], self._effort.items + AT_ONCE
+        for query in queries:
+            count = self._counts.get(query)
+            if count is None:
+                if hash(query) in self._slow:
+                    return None
+                count = Count(query)
+                if any(self._effort.items + ahead > allowed for ahead in self._read(count)):
+                    self._drop(count)
+                    self._slow[hash(query)] = None
+                    return None
+                self._keep(count)
+            count.asked = self._asks = self._asks + 1
+            found.append(count)
+        return found
+
+    def read_slowly(self, queries: Iterable[PodQuery]) -> Iterator[object]:
+        """Yields between pieces, where pods and nodes may change."""
+        for query in queries:
+            if query not in self._counts:
+                self._slow[hash(query)] = None  # so that nothing else reads it meanwhile
+                yield from self._read(count := Count(query))
+                self._slow.pop(hash(query), None)
+                self._keep(count)
 
     def difference(
-        self, query: PodQuery, node: NodeFacts, without: Iterable[PodFacts], beside: Iterable[PodFacts]
+        self, count: Count, node: NodeFacts, without: Iterable[PodFacts], beside: Iterable[PodFacts]
     ) -> int:
         """By how much the count of the node's domain would change."""
-        added = sum(self._is_counted(query, pod, node) for pod in beside)
-        return added - sum(self._is_counted(query, pod, node) for pod in without)
+        query = count.query
+        change = sum(self._matches(query, pod) for pod in beside)
+        change -= sum(self._matches(query, pod) for pod in without)
+        return change if change and query.includes(node) else 0
 
     def selects(self, term: PodTerm, pod: PodFacts) -> bool:
         return (
@@ -110,11 +120,26 @@ class PodCounts:
         )
 
     def audit(self) -> Iterator[str | None]:
-        for query in list(self._counts):
-            count = self._counts.get(query)
-            if count and not count.agrees(self._take(query)):
-                yield f"the count of pods for {query} is wrong"
-            yield None
+        for query, count in list(self._counts.items()):
+            again = Count(query)
+            try:
+                yield from (None for _ in self._read(again))
+                both_kept = count in self._index.places and again in self._index.places
+                if both_kept and not count.agrees(again.by_domain):
+                    yield f"the count of pods for {query} is wrong"
+            finally:
+                self._drop(again)
+
+    def _kept_up(self, pod: PodFacts) -> list[Count]:
+        """The counts that may select the pod. If there are too many, those longest unused are dropped."""
+        counts = list(self._index.candidates(pod.namespace, pod.labels))
+        if len(affordable(counts, MAX_UPKEEP)) < len(counts):
+            counts.sort(key=_ASKED, reverse=True)
+            kept = len(affordable(counts, MAX_UPKEEP))
+            for count in counts[kept:]:
+                self._drop(count)
+            del counts[kept:]
+        return counts
 
     def _covers(self, term: PodTerm, namespace: str) -> bool:
         return namespace in term.namespaces or (
@@ -122,42 +147,75 @@ class PodCounts:
             and term.namespace_selector.matches(self._namespace_labels.get(namespace, {}))
         )
 
-    def _is_counted(self, query: PodQuery, pod: PodFacts, node: NodeFacts) -> bool:
-        return self._matches(query, pod) and query.includes(node)
-
     def _matches(self, query: PodQuery, pod: PodFacts) -> bool:
         if query.scope and pod.deleted_at is not None:
             return False
         return all(self.selects(term, pod) for term in query.terms)
 
-    def _take(self, query: PodQuery) -> Counter[str]:
-        by_domain: Counter[str] = Counter()
-        term = _narrowest(query.terms)
-        if term.selector is None:
-            return by_domain
-        namespaces: Iterable[str] = term.namespaces
-        if term.namespace_selector is not None:
-            namespaces = self.pods.namespaces()
-        covered = [name for name in namespaces if all(self._covers(each, name) for each in query.terms)]
-        by_node: Counter[str] = Counter()
-        counts_terminating = query.scope is None
-        for part in self.pods.selected(covered, term.selector):
-            by_node.update(
-                [seat[1] for seat, pod in part.items() if counts_terminating or pod.deleted_at is None]
-            )
-        for name, pods in by_node.items():
-            if query.includes(node := self._nodes[name]):
-                by_domain[node.labels[query.key]] += pods
-        return by_domain
+    def _add(self, count: Count, pod: PodFacts, node: NodeFacts, change: int) -> None:
+        if self._matches(count.query, pod) and count.query.includes(node):
+            before = len(count.by_domain)
+            count.add(node.labels[count.query.key], change)
+            self._size += len(count.by_domain) - before
 
-    def _forget(self, count: Count) -> None:
-        self._index.remove(count)
-        self._by_namespace_labels.discard(count.query)
+    def _read(self, count: Count) -> Iterator[int]:
+        """Yields the effort that is known to lie ahead, before each piece. Ends if the count is dropped."""
+        term, families = count.query.narrowest(), self.pods.families
+        names = term.namespaces if term.namespace_selector is None else families
+        self._effort.spend(20 + 3 * count.effort + len(names) // 10)
+        yield count.effort * sum(len(families[name]) for name in names if name in families)
+        self._size += count.size
+        self._index.add(count, term)
+        if any(each.namespace_selector for each in count.query.terms):
+            self._by_namespace_labels.add(count)
+        count.unread_families = dict.fromkeys(
+            chain.from_iterable(families[name].values() for name in names if name in families)
+        )
+        for family in list(count.unread_families):
+            if count not in self._index.places:
+                return
+            self._effort.spend(count.effort)
+            covered = all(self._covers(each, family.namespace) for each in count.query.terms)
+            if covered and term.selector and family.may_match(term.selector):
+                yield from self._read_family(count, family, term.selector)
+            count.unread_families.pop(family, None)
+            yield 0
+        count.unread_families, count.unread = {}, {}  # an emptied dictionary keeps its memory
 
+    def _read_family(self, count: Count, family: Family, selector: Selector) -> Iterator[int]:
+        for key, operator, _ in selector.requirements:
+            while operator == "In" and (backlog := family.backlog(key)):
+                yield backlog
+                self._effort.spend(min(backlog, PIECE))
+                family.index(key, PIECE)
+        yield count.effort * sum(map(len, family.candidates(selector)))
+        if count not in self._index.places:
+            return
+        del count.unread_families[family]
+        for part in family.candidates(selector):
+            count.unread.update(part)
+        while count.unread:
+            for _ in range(min(len(count.unread), 1 + PIECE // count.effort)):
+                (_, node), pod = count.unread.popitem()
+                self._effort.spend(count.effort)
+                self._add(count, pod, self._nodes[node], 1)
+            yield 0
 
-def _narrowest(terms: tuple[PodTerm, ...]) -> PodTerm:
-    """The first term, with the label requirements of them all."""
-    selectors = [term.selector for term in terms if term.selector is not None]
-    if len(selectors) < len(terms):
-        return terms[0]._replace(selector=None)
-    return terms[0]._replace(selector=Selector(tuple(r for each in selectors for r in each.requirements)))
+    def _keep(self, count: Count) -> None:
+        if count not in self._index.places or count.query in self._counts:
+            self._drop(count)
+            return
+        if self._size > MAX_SIZE:
+            for unused in sorted(self._counts.values(), key=_ASKED):
+                if self._size > MAX_SIZE * 0.9:
+                    self._drop(unused)
+        self._counts[count.query], count.asked = count, self._asks
+
+    def _drop(self, count: Count) -> None:
+        if count in self._index.places:
+            self._size -= count.size + len(count.by_domain)
+            self._index.remove(count)
+            self._by_namespace_labels.discard(count)
+            count.unread = {}
+            if self._counts.get(count.query) is count:
+                del self._counts[count.query]

@@ -1,14 +1,18 @@
 """Nodes as rows of a table, so that a question about all of them is a few numpy calls."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
+from app.core.base.effort import Effort
 from app.model.cluster import NodeFacts
+from app.model.counts import Counts
 from app.model.refusals import PredicateFailure
 
 Mask: TypeAlias = NDArray[np.bool_]
@@ -16,6 +20,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 FilterMask: TypeAlias = tuple[PredicateFailure, Mask]
 
 MAX_LABEL_COLUMNS = 256
+MASK_EFFORT = 15  # of a few array operations on one column
 
 
 class Column:
@@ -25,6 +30,11 @@ class Column:
         self._read = read
         self.code_of: dict[Any, int] = {None: 0}
         self.codes = np.array([self._encode(node) for node in nodes], dtype=np.intp)
+        self._numbers: list[
+            tuple[int, int]
+        ] = []  # the values that are whole numbers, in order, with their codes
+        self._number_codes = np.zeros(0, dtype=np.intp)
+        self._parsed = 1  # how many values were looked at for those
 
     def write(self, row: int, node: NodeFacts | None) -> None:
         self.codes[row] = self._encode(node)
@@ -32,6 +42,20 @@ class Column:
     def among(self, values: Iterable[Hashable]) -> Mask:
         chosen = np.zeros(len(self.code_of), dtype=np.bool_)
         chosen[[self.code_of[value] for value in values if value in self.code_of]] = True
+        return chosen.take(self.codes)
+
+    def beyond(self, bound: int, *, above: bool) -> Mask:
+        """The rows whose value is a whole number above the bound, or below it."""
+        if self._parsed < len(self.code_of):
+            for value, code in islice(self.code_of.items(), self._parsed, None):
+                with suppress(ValueError):
+                    self._numbers.append((int(value), code))
+            self._numbers.sort()
+            self._number_codes = np.array([code for _, code in self._numbers], dtype=np.intp)
+            self._parsed = len(self.code_of)
+        split = (bisect_right if above else bisect_left)(self._numbers, bound, key=lambda number: number[0])
+        chosen = np.zeros(len(self.code_of), dtype=np.bool_)
+        chosen[self._number_codes[split:] if above else self._number_codes[:split]] = True
         return chosen.take(self.codes)
 
     def agrees(self, row: int, node: NodeFacts | None) -> bool:
@@ -44,7 +68,8 @@ class Column:
 class NodeTable:
     """Rows are reused. Columns are built on first use, and a column's codes never change their meaning."""
 
-    def __init__(self) -> None:
+    def __init__(self, effort: Effort) -> None:
+        self.effort = effort
         self.nodes: dict[str, NodeFacts] = {}
         self.row_of: dict[str, int] = {}
         self.rows: list[NodeFacts | None] = []
@@ -54,6 +79,7 @@ class NodeTable:
         self._spare_rows: list[int] = []
         self._columns: dict[str, Column] = {}
         self._labels: LRUCache[str, Column] = LRUCache(MAX_LABEL_COLUMNS)
+        self._label_keys: Counts[str] = Counts()  # how many nodes have each
         self._writes = 0
 
     def put(self, node: NodeFacts) -> int:
@@ -85,7 +111,11 @@ class NodeTable:
         return self._sorted_names[self.name_rank.item(row)]
 
     def label(self, key: str) -> Column:
+        self.effort.spend(MASK_EFFORT)
+        if key not in self._label_keys:
+            key = ""  # the keys that no node has, of which pods may name any number, share a column
         if key not in self._labels:
+            self.effort.spend(len(self.rows) // 3)
             self._labels[key] = Column(lambda node: node.labels.get(key), self.rows)
         return self._labels[key]
 
@@ -129,6 +159,9 @@ class NodeTable:
         self._drop_columns()
 
     def _write(self, row: int, node: NodeFacts | None) -> None:
+        for facts, change in ((self.rows[row], -1), (node, 1)):
+            for key in facts.labels if facts else ():
+                self._label_keys.change(key, change)
         self.rows[row] = node
         self.live[row] = node is not None
         self._writes += 1

@@ -166,8 +166,11 @@ class Waitlist:
         self.no_room.pop(shape, None)
 
     def select_labels(self, keys: set[str]) -> None:
-        """From now on these keys tell shapes apart. Asks that wait already must join their lanes again."""
-        self.selected_labels = keys
+        """From now on these keys too tell shapes apart. Asks that have one must join their lanes again."""
+        self.selected_labels |= keys
+
+    def keep_labels(self, keys: set[str]) -> None:
+        self.selected_labels &= keys
 
     def note_exposure(self, *, unfinished: bool) -> None:
         self.exposure_due = unfinished

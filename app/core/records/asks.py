@@ -112,7 +112,10 @@ class Lane:
     alarm: float | None = None
 
     reserver: Ask | None = None  # written by `seating`
-    rests_until: float = 0.0  # written by `run`
+
+    # Written by `run`.
+    rests_until: float = 0.0
+    just_counted: bool = False  # its first ask's neighbours
 
     # Written by `preemption`.
     next_search: float = 0.0  # for victims

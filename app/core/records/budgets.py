@@ -2,22 +2,28 @@
 
 from dataclasses import dataclass
 
+from app.core.nodes.label_indexes import TermIndex, affordable
+from app.core.nodes.pod_queries import cost_of
 from app.model.cluster import BudgetFacts
+from app.model.constraints import PodTerm
 from app.model.pod import PodFacts
 
 # How long the watch may take to show that an eviction used up part of a budget.
 _STATUS_LAG = 5.0
+# The effort of testing one pod against budgets. Any further ones are left to the Eviction API.
+MAX_TESTING = 150
 
 
 @dataclass(slots=True, eq=False)
 class Budget:
     facts: BudgetFacts
     planned: int = 0  # victims whose eviction is not sent yet
+    effort: int = 0  # of testing a pod against its selector
     _ceiling: int = 0
     _ceiling_until: float = 0.0
 
     def restate(self, facts: BudgetFacts) -> None:
-        self.facts = facts
+        self.facts, self.effort = facts, cost_of([_as_term(facts)]).effort
 
     def allowance(self, now: float) -> int:
         return self._allowed(now) - self.planned
@@ -35,21 +41,22 @@ class Budget:
 
 class Budgets:
     def __init__(self) -> None:
-        self._by_namespace: dict[str, dict[str, Budget]] = {}
+        self._by_name: dict[tuple[str, str], Budget] = {}
+        self._index: TermIndex[Budget] = TermIndex()
         self._planned: dict[str, list[Budget]] = {}  # by the victim's UID
 
     def set(self, facts: BudgetFacts) -> None:
-        budgets = self._by_namespace.setdefault(facts.namespace, {})
-        budgets.setdefault(facts.name, Budget(facts)).restate(facts)
+        budget = self._by_name.setdefault((facts.namespace, facts.name), Budget(facts))
+        budget.restate(facts)
+        self._index.remove(budget)
+        self._index.add(budget, _as_term(facts))
 
     def remove(self, facts: BudgetFacts) -> None:
-        budgets = self._by_namespace.get(facts.namespace, {})
-        budgets.pop(facts.name, None)
-        if not budgets:
-            self._by_namespace.pop(facts.namespace, None)
+        if budget := self._by_name.pop((facts.namespace, facts.name), None):
+            self._index.remove(budget)
 
     def covering(self, pod: PodFacts) -> list[Budget]:
-        budgets = self._by_namespace.get(pod.namespace, {}).values()
+        budgets = affordable(self._index.candidates(pod.namespace, pod.labels), MAX_TESTING)
         return [b for b in budgets if b.facts.selector is not None and b.facts.selector.matches(pod.labels)]
 
     def plan(self, pod: PodFacts) -> None:
@@ -60,3 +67,7 @@ class Budgets:
     def unplan(self, pod: PodFacts) -> None:
         for budget in self._planned.pop(pod.uid, ()):
             budget.planned -= 1
+
+
+def _as_term(budget: BudgetFacts) -> PodTerm:
+    return PodTerm("", budget.selector, frozenset([budget.namespace]))

@@ -17,6 +17,7 @@ class Change(Enum):
     RESERVATIONS = "a reservation ended"
     NODES = "a node came, changed or went"
     VOLUMES = "a storage object changed, or a pod gave up its claims"
+    COUNTED = "another lane's neighbours have been counted"
     EVERYTHING = "the configuration"
 
     __hash__ = object.__hash__  # Enum's own is Python code, and triggers are hashed all the time

@@ -15,6 +15,7 @@ from app.core.records.triggers import (
     RoomFor,
     Trigger,
 )
+from app.core.run import neighbours
 from app.core.seating import reservations, reserving
 from app.core.seating.free_room import find_seats
 from app.model.refusals import AwaitingVictims, NoRoom, Refusal
@@ -36,6 +37,8 @@ def try_lane(state: State, lane: Lane) -> int:
             reservations.cancel(state, ask)
             _park(state, lane, ask, obstacle, [Change.VOLUMES], fits_quota=True)
             return 1
+    if neighbours.must_wait(state, lane, ask):
+        return 1
     over_quota = check_quota(ask)
     outcome = over_quota or find_seats(state, ask)
     if isinstance(outcome, dict):

@@ -29,6 +29,7 @@ def work(state: State, steps: int) -> bool:
 def allocate(state: State, steps: int) -> bool:
     """Try lanes in fair order. Returns whether more is waiting."""
     waitlist = state.waitlist
+    state.effort.take_steps()  # what events and webhooks spent is no part of this slice
     if state.deferred.must_rerank:
         state.deferred.must_rerank = False
         for queue in state.tree.queues.values():
@@ -39,7 +40,7 @@ def allocate(state: State, steps: int) -> bool:
     _wake(state)
     while steps > 0 and not state.jobs.block_grants:
         if lane := waitlist.next_lane():
-            steps -= _try(state, lane)
+            steps -= _try(state, lane) + state.effort.take_steps()
         elif not _wake(state):
             if state.deferred.to_fence:
                 binding.fence_in_doubt(state, state.deferred.to_fence)
@@ -72,7 +73,7 @@ def _do_deferred(state: State, steps: int) -> int:
     while taken < steps and (
         state.deferred.to_review or state.deferred.to_relane or state.deferred.to_check_max
     ):
-        taken += 1
+        taken += 1 + state.effort.take_steps()
         if state.deferred.to_review:
             app = next(iter(state.deferred.to_review))
             del state.deferred.to_review[app]

@@ -92,7 +92,8 @@ def preempt(state: State, pod: Pod, proposals: Mapping[str, Sequence[str]]) -> d
         )
     if ask and ask.plan:
         return {}
-    if ask is None or ask.lane is None or state.status.stale or state.jobs.block_grants or check_quota(ask):
+    unsure = state.status.stale or state.jobs.block_grants or not state.nodes.knows_neighbours([pod.facts])
+    if ask is None or ask.lane is None or unsure or check_quota(ask):
         wakes.note_veto(pod)
         return {}
     return preemptors.review_proposals(state, ask, proposals)

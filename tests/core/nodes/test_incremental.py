@@ -7,7 +7,7 @@ from fractions import Fraction
 import pytest
 
 from app.config.partition import NodeSorting
-from app.core.nodes import domain_counts, node_masks, pod_counts, resource_fit, table
+from app.core.nodes import domain_counts, label_indexes, node_masks, pod_counts, resource_fit, table
 from app.core.nodes.cache import NodeCache
 from app.core.nodes.node_rules import rules_failure, selects, taint_failure
 from app.kube.decode.cluster import decode_namespace, decode_node
@@ -184,8 +184,11 @@ class World:
 @pytest.mark.parametrize("seed", range(8))
 def test_random_changes(seed, monkeypatch):
     monkeypatch.setattr(domain_counts, "_MANY_DOMAINS", 2)
+    monkeypatch.setattr(pod_counts, "PIECE", 1)  # so that the audit reads counts while pods come and go
     if seed % 2:  # caches so small that they overflow all the time
-        monkeypatch.setattr(pod_counts, "MAX_COUNTS", 5)
+        monkeypatch.setattr(pod_counts, "MAX_SIZE", 200)
+        monkeypatch.setattr(pod_counts, "MAX_UPKEEP", 12)
+        monkeypatch.setattr(label_indexes, "MAX_PLACES", 1)
         monkeypatch.setattr(node_masks, "MAX_MENDED_ROWS", 2)
         monkeypatch.setattr(resource_fit, "MAX_RESOURCE_COLUMNS", 2)
         monkeypatch.setattr(table, "MAX_LABEL_COLUMNS", 1)

@@ -1,6 +1,6 @@
 """Finding the few things that a node can reach, among thousands that are each local to one node or zone."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -59,6 +59,6 @@ class TopologyIndex(Generic[Key]):
         return mask
 
 
-def _anchors(reach: Reach) -> Iterator[tuple[str, tuple[str, ...]]]:
+def _anchors(reach: Reach) -> Iterator[tuple[str, Collection[str]]]:
     for term in (NodeTerm(),) if reach is None else reach:
         yield next(((each.key, each.values) for each in term.labels if each.operator == "In"), ("", ()))
