@@ -91,6 +91,12 @@ def test_a_total_is_left_out_with_a_warning_but_a_job_may_be_named_so(save):
     assert warning.endswith(":4: the last row is a total, and is left out")
 
 
+def test_a_row_that_only_adds_up_is_kept_with_a_warning(save):
+    trace = read_trace(save("arrival,duration,cpu\n0,5,1\n2,5,1\n2,10,2\n"))
+    assert trace.pods == 3
+    assert ":4: the last row is the sum of the others" in trace.warnings[0]
+
+
 def test_a_misspelt_column_is_pointed_out(save):
     [warning] = read_trace(save(CLEAN.replace("memory", "memroy"))).warnings
     assert warning.endswith("the column 'memroy' is ignored; did you mean 'memory'?")
@@ -127,6 +133,7 @@ def test_a_misspelt_column_is_pointed_out(save):
             '{"arrival": 0, "duration": 1, "cpu": 1}\n{"arrival": 0,\n',
             ":2: each line must be one JSON object",
         ),
+        ('"arrival": 0}\n{"arrival": 0, "duration": 1, "cpu": 1}', ":1: this line is not a job"),
         (HEADER, ": the trace has no jobs"),
         (CLEAN.encode() + b"1,1,caf\xe9,1,\n", ": this is not UTF-8 text"),
     ],

@@ -23,7 +23,7 @@ _WITH_UNIT = re.compile(r"([^(\[]+)[(\[]([^)\]]*)[)\]]")
 
 def read_rows(path: str, target: SwfTarget, warn: Callable[[str], None]) -> Iterator[tuple[int, Row]]:
     """Each with its line. The first line that is not blank, a comment or a title tells the format."""
-    lines, delimiters, titles = lines_of(path), _DELIMITERS, []
+    lines, delimiters, titles = lines_of(path), _DELIMITERS, list[int]()
     for number, text in enumerate(lines, 1):
         if not text.strip(" \t\n,;") or text.lstrip().startswith("#"):
             continue
@@ -31,6 +31,9 @@ def read_rows(path: str, target: SwfTarget, warn: Callable[[str], None]) -> Iter
         cells = [cell.strip(' \n"') for cell in text.split(delimiter, MAX_COLUMNS)]
         if separator := _SEPARATOR_LINE.fullmatch(text):
             delimiters = separator[1]
+        elif titles and (_JSON.match(text) or is_record(text)):
+            problem = "this line is not a job, and only CSV may have a title"
+            raise InputError(f"{path}:{titles[0]}: {problem}")
         elif _JSON.match(text):
             return _json_rows(path, number, text, lines)
         elif text.lstrip().startswith(";") and path.lower().endswith(".swf"):

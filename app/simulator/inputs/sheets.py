@@ -47,7 +47,7 @@ def as_clean(
     path: str, rows: Iterable[tuple[int, Row]], units: Row, warn: Callable[[str], None]
 ) -> Iterator[tuple[int, Row]]:
     """The jobs among `rows`, with plain numbers in base units. `units` are those that the header gave."""
-    numbers, sums = _NumberReader(), dict[str, float]()
+    numbers, sums, above = _NumberReader(), dict[str, float](), 0
     held: tuple[int, Row] | None = None  # one row behind, as only the last can be the total
     for line, row in rows:
         if held is None and not any(char.isdigit() for cell in row.values() for char in cell):
@@ -58,6 +58,7 @@ def as_clean(
             continue
         if held:
             yield held
+            above += 1
             for column, cell in held[1].items():
                 with suppress(ValueError):
                     sums[column] = sums.get(column, 0) + float(cell)
@@ -65,7 +66,7 @@ def as_clean(
             for column in filter(_is_numeric, row):
                 row[column] = _in_base_unit(column, numbers.read(column, row[column]), units.get(column))
         held = line, row
-    if held and sums and _is_total(f"{path}:{held[0]}", held[1], sums):
+    if held and above and _is_total(f"{path}:{held[0]}", held[1], sums, above, warn):
         warn(f"{path}:{held[0]}: the last row is a total, and is left out")
     elif held:
         yield held
@@ -127,8 +128,8 @@ def _in_base_unit(column: str, cell: str, unit: str | None) -> str:
     return f"{(Decimal(cell) * _factor(column, unit)).normalize():f}"
 
 
-def _is_total(place: str, row: Row, sums: dict[str, float]) -> bool:
-    """Raises InputError if it could as well be a job."""
+def _is_total(place: str, row: Row, sums: dict[str, float], above: int, warn: Callable[[str], None]) -> bool:
+    """`sums` are of the `above` rows before it. Raises InputError if it says so, yet could be a job."""
     label = next((column for column, cell in row.items() if _TOTAL.fullmatch(cell)), None)
     adds_up = [
         math.isclose(float(cell), sums[column], rel_tol=1e-4)
@@ -138,8 +139,12 @@ def _is_total(place: str, row: Row, sums: dict[str, float]) -> bool:
     could_be_job = "arrival" in row and "duration" in row and not (label and _is_numeric(label))
     if not could_be_job:
         return label is not None or (bool(adds_up) and all(adds_up))
-    if label is None or (adds_up and all(adds_up)):
-        return label is not None
+    if label is None:
+        if above > 1 and len(adds_up) > 2 and all(adds_up):
+            warn(f"{place}: the last row is the sum of the others, yet runs: delete it if it is a total")
+        return False
+    if adds_up and all(adds_up):
+        return True
     raise InputError(
         f"{place}: the last row says {shown(row[label])}, but is not the sum of the others: "
         "delete it if it is a total, or rename it if it is a job"
