@@ -13,6 +13,7 @@ from typing import NamedTuple
 from app.kube import decode
 from app.kube.access import Right, may_i
 from app.kube.client import ApiError, Json, Pool, backoff
+from app.kube.decode import owners, pod_groups
 from app.kube.inbox import Inbox
 from app.kube.mirrors import FactsMirror
 from app.kube.watch import Watch, WatchHealth
@@ -42,6 +43,47 @@ class OptionalKind(NamedTuple):
 
 _STORAGE = "storage.k8s.io"
 OPTIONAL_KINDS: tuple[OptionalKind, ...] = (
+    OptionalKind("batch", "jobs", owners.decode_job, "Jobs as gangs, and their queue labels"),
+    OptionalKind("apps", "statefulsets", owners.decode_stateful_set, "StatefulSets as gangs"),
+    OptionalKind("apps", "replicasets", owners.decode_replica_set, "ReplicaSets as gangs"),
+    OptionalKind("jobset.x-k8s.io", "jobsets", owners.decode_job_set, "JobSets as gangs", ("v1alpha2",)),
+    OptionalKind(
+        "leaderworkerset.x-k8s.io",
+        "leaderworkersets",
+        owners.decode_leader_worker_set,
+        "placeholders for a LeaderWorkerSet's late workers",
+    ),
+    OptionalKind(
+        "kubeflow.org",
+        "mpijobs",
+        owners.decode_mpi_job,
+        "a placeholder for an MPIJob's late launcher",
+        ("v2beta1",),
+    ),
+    OptionalKind(
+        "scheduling.x-k8s.io",
+        "podgroups",
+        pod_groups.decode_coscheduling_group,
+        "coscheduling's gangs",
+        ("v1alpha1",),
+    ),
+    OptionalKind(
+        "scheduling.volcano.sh", "podgroups", pod_groups.decode_volcano_group, "Volcano's gangs", ("v1beta1",)
+    ),
+    OptionalKind(
+        "scheduling.k8s.io",
+        "podgroups",
+        pod_groups.decode_pod_group,
+        "Kubernetes' own gangs",
+        ("v1beta1", "v1alpha3", "v1alpha2"),
+    ),
+    OptionalKind(
+        "scheduling.k8s.io",
+        "workloads",
+        pod_groups.decode_workload,
+        "the gangs of Kubernetes 1.35",
+        ("v1alpha1",),
+    ),
     OptionalKind(_STORAGE, "storageclasses", decode.decode_storage_class, "planning with unbound claims"),
     OptionalKind(_STORAGE, "csinodes", decode.decode_csi_node, "planning with attach limits"),
     OptionalKind(_STORAGE, "csidrivers", decode.decode_csi_driver, "planning with storage capacity"),

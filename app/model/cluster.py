@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from app.model.constraints import Selector, Taint
+from app.model.owners import OwnerFacts, PodGroupFacts
 from app.model.resources import Resources
 from app.model.storage import StorageFacts
 
@@ -72,6 +73,8 @@ ClusterFacts = (
     | NamespaceFacts
     | PriorityClassFacts
     | DaemonSetFacts
+    | OwnerFacts
+    | PodGroupFacts
     | BudgetFacts
     | StorageFacts
 )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from app.model.constraints import UNCONSTRAINED, Constraints
 from app.model.resources import Resources
@@ -12,6 +12,7 @@ MAX_MEMBERS = 10_000
 MAX_GROUPS = 100
 MAX_ROOMLESS_IN_QUEUE, MAX_ROOMLESS = 2_000, 10_000  # placeholders without room: in one leaf, and in all
 DEFAULT_TIMEOUT = 900.0
+ANY_ROLE = "members"  # the group that takes any pod, in a gang that has no task groups
 
 
 class GangOutcome(StrEnum):
@@ -48,3 +49,16 @@ class GangFault:
 
     problem: str
     past_limit: bool = False
+
+
+class GangRef(NamedTuple):
+    """The gang that a pod's owner or marks put it in, where it has no task group."""
+
+    kind: str  # of the owner or the PodGroup; see `owners.py`
+    name: str
+    instance: str = ""  # tells apart the gangs of one name: the owner's UID, an attempt or a replica
+    role: str = ""
+    part: str = ""  # one of a Workload's groups
+    asked: bool = False  # else it is a gang only where its queue or its owner says so
+    size: int = 0  # zero leaves it to the owner or the PodGroup
+    bad_size: str = ""  # quotes one that cannot be used

@@ -12,6 +12,8 @@ GANG_PARAMETERS = "yunikorn.apache.org/schedulingPolicyParameters"
 ALLOW_PREEMPTION = "yunikorn.apache.org/allow-preemption"
 PLACEHOLDER = "internal.yunikorn.apache.org/placeholder"
 
+GANG = "scheduling.kube-usher/gang"  # "true", "false" or a number of members
+
 GATE = "kube-usher/quota"
 
 # Written with the Binding, so that a restart charges the same account. See `Receipt`.

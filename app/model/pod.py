@@ -5,7 +5,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from app.model.constraints import UNCONSTRAINED, Constraints
-from app.model.gang import GangFault, GangOutcome, GangSpec
+from app.model.gang import GangFault, GangOutcome, GangRef, GangSpec
 from app.model.refusals import PastLimit
 from app.model.resources import Resources
 
@@ -47,6 +47,7 @@ class GangMarks(NamedTuple):
     placeholder: bool = False
     deadline: float | None = None
     outcome: GangOutcome | None = None
+    ref: GangRef | None = None
 
 
 class PodFacts(NamedTuple):
@@ -72,6 +73,8 @@ class PodFacts(NamedTuple):
     may_preempt: bool = True  # false for `preemptionPolicy: Never`
     allows_preemption: bool | None = None  # the pod's own annotation, if it has one
 
+    owner: str = ""  # the UID of its controller, or of the pod that a placeholder was made for
+    owner_kind: str = ""
     daemon_set: str = ""  # the UID in its DaemonSet owner reference; the core verifies it
     pinned_node: str = ""  # the one node that its required affinity names by `metadata.name`
     static: bool = False  # a kubelet's mirror pod

@@ -11,7 +11,7 @@ from typing import Any
 
 import orjson
 
-from app.model import cluster, storage
+from app.model import cluster, owners, storage
 from app.model.gang import GangSpec
 from app.model.pod import PodFacts
 
@@ -49,6 +49,8 @@ KINDS: Mapping[str, type[Record]] = {
     "namespace": cluster.NamespaceFacts,
     "priority_class": cluster.PriorityClassFacts,
     "daemon_set": cluster.DaemonSetFacts,
+    "owner": owners.OwnerFacts,
+    "pod_group": owners.PodGroupFacts,
     "budget": cluster.BudgetFacts,
     "claim": storage.ClaimFacts,
     "volume": storage.VolumeFacts,

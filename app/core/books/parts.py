@@ -18,6 +18,7 @@ from app.core.records.pod import Pod
 from app.core.records.queue import Queue
 from app.model.cluster import DaemonSetFacts, NamespaceFacts, PriorityClassFacts, UnreadableKind
 from app.model.counts import Counts, Groups
+from app.model.owners import ObjectName, OwnerFacts, PodGroupFacts
 
 FINISHED_APPLICATIONS = 5_000
 TOMBSTONES = 20_000
@@ -54,6 +55,10 @@ class ClusterObjects:
         default_factory=Groups
     )  # those with a shared generated id
     foreign_pods: dict[Pod, None] = field(default_factory=dict)  # that another scheduler has refused
+    owners: dict[str, OwnerFacts] = field(default_factory=dict)  # by UID
+    owners_by_name: dict[ObjectName, OwnerFacts] = field(default_factory=dict)
+    owned: Groups[str, str] = field(default_factory=Groups)  # owners' UIDs, by that of their controller
+    pod_groups: dict[ObjectName, PodGroupFacts] = field(default_factory=dict)
     budgets: Budgets = field(default_factory=Budgets)
     unreadable: dict[str, UnreadableKind] = field(default_factory=dict)  # optional kinds that are off
 

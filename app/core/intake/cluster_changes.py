@@ -4,7 +4,7 @@ from app.config.partition import Partition
 from app.core.base.journal import Entry, Kind
 from app.core.books.state import State
 from app.core.holds import grants
-from app.core.intake import applications, pod_changes
+from app.core.intake import applications, owner_changes, pod_changes
 from app.core.records.application import Application
 from app.core.records.triggers import Change
 from app.model.cluster import (
@@ -16,6 +16,7 @@ from app.model.cluster import (
     PriorityClassFacts,
     UnreadableKind,
 )
+from app.model.owners import OwnerFacts, PodGroupFacts
 from app.model.storage import StorageFacts
 
 
@@ -47,6 +48,8 @@ def seen(state: State, facts: ClusterFacts) -> None:
         case DaemonSetFacts():
             state.cluster.daemon_sets[facts.uid] = facts
             pod_changes.daemon_set_changed(state, facts.uid)
+        case OwnerFacts() | PodGroupFacts():
+            owner_changes.seen(state, facts)
         case BudgetFacts():
             state.cluster.budgets.set(facts)
         case UnreadableKind():
@@ -68,6 +71,8 @@ def gone(state: State, facts: ClusterFacts) -> None:
         case DaemonSetFacts():
             state.cluster.daemon_sets.pop(facts.uid, None)
             pod_changes.daemon_set_changed(state, facts.uid)
+        case OwnerFacts() | PodGroupFacts():
+            owner_changes.gone(state, facts)
         case BudgetFacts():
             state.cluster.budgets.remove(facts)
         case UnreadableKind():

@@ -20,6 +20,8 @@ def snapshot(state: State, configuration: str, now: float) -> Iterator[Record]:
         *state.cluster.namespaces.values(),
         *state.cluster.priority_classes.values(),
         *state.cluster.daemon_sets.values(),
+        *state.cluster.owners.values(),
+        *state.cluster.pod_groups.values(),
         *state.nodes.storage.facts(),
     ]
     yield Header(

@@ -2,12 +2,13 @@
 
 import reprlib
 from collections.abc import Mapping
+from functools import lru_cache
 
 from app.kube.decode.fields import Json, children, text
 from app.kube.decode.gang import decode_gang
 from app.kube.decode.sharing import shared
 from app.model import names
-from app.model.gang import GangOutcome
+from app.model.gang import GangOutcome, GangRef
 from app.model.pod import GangMarks, Receipt, Submission, User
 from app.model.user_info import parse_user
 
@@ -51,13 +52,15 @@ def decode_receipt(annotations: Mapping[str, str]) -> Receipt | None:
     )
 
 
-def decode_gang_marks(annotations: Mapping[str, str], namespace: str, spec: Json) -> GangMarks:
+def decode_gang_marks(
+    annotations: Mapping[str, str], namespace: str, spec: Json, ref: GangRef | None
+) -> GangMarks:
     task_groups = annotations.get(names.TASK_GROUPS)
     group = annotations.get(names.TASK_GROUP_NAME, "")
     deadline = annotations.get(names.GANG_DEADLINE)
     outcome = annotations.get(names.GANG_OUTCOME, "")
     if not (task_groups or group or deadline or outcome):
-        return _NO_GANG
+        return _NO_GANG if ref is None else _only(ref)
     declared = None
     if task_groups:
         secrets = [name for secret in children(spec, "imagePullSecrets") if (name := text(secret, "name"))]
@@ -68,7 +71,13 @@ def decode_gang_marks(annotations: Mapping[str, str], namespace: str, spec: Json
         placeholder=bool(group) and annotations.get(names.PLACEHOLDER) in _TRUE,
         deadline=_seconds(deadline) if deadline else None,
         outcome=_OUTCOMES.get(outcome),
+        ref=ref,
     )
+
+
+@lru_cache(maxsize=4096)
+def _only(ref: GangRef) -> GangMarks:
+    return GangMarks(ref=ref)
 
 
 @shared

@@ -17,6 +17,7 @@ from app.kube.decode.fields import (
     timestamp,
     whole_object,
 )
+from app.kube.decode.gang_refs import decode_controller, decode_gang_ref
 from app.kube.decode.requests import decode_request, is_sidecar
 from app.kube.decode.sharing import shared_labels
 from app.model import names
@@ -42,6 +43,7 @@ def decode_pod(pod: object) -> PodFacts:
     node_terms = constraints.node_rules.affinity
     gates = [text(gate, "name") for gate in children(spec, "schedulingGates")]
     phase = text(status, "phase")
+    owner = decode_controller(metadata)
 
     failed_attempt, infeasible = None, status.get("resize") == "Infeasible"
     for condition in children(status, "conditions"):
@@ -65,11 +67,15 @@ def decode_pod(pod: object) -> PodFacts:
         claims=_claims(spec, name),
         submission=decode_submission(labels, annotations),
         receipt=decode_receipt(annotations) if node_name else None,
-        gang=decode_gang_marks(annotations, namespace, spec),
+        gang=decode_gang_marks(
+            annotations, namespace, spec, decode_gang_ref(labels, annotations, spec, owner)
+        ),
         priority=integer(spec, "priority"),
         priority_class=intern(text(spec, "priorityClassName")),
         may_preempt=spec.get("preemptionPolicy") != "Never",
         allows_preemption=_EXACT_BOOLEANS.get(annotations.get(names.ALLOW_PREEMPTION, "")),
+        owner=owner.uid,
+        owner_kind=owner.kind,
         daemon_set=_daemon_set(metadata),
         pinned_node=pinned_node(node_terms) if node_terms else "",
         static=MIRROR in annotations,
