@@ -10,12 +10,27 @@ from app.model import instructions as do
 from app.model import refusals
 from app.model.constraints import Constraints, HostPort, PodTerm
 from app.model.gang import GangOutcome
-from app.model.pod import User
+from app.model.pod import Submission, User
 from app.model.resources import fits_within, total
 from tests.core.world import World, gang_of, queue, selecting
 
 SEEDS = range(int(os.environ.get("USHER_SEEDS", "40")))
 LEAVES = ["org.a", "org.b", "c"]
+USERS = [User("u1", ("dev",)), User("u2", ("dev", "ops")), User("u3", ("ops",))]
+
+
+def limit(cpu, **who):
+    return {**who, "maxresources": {"cpu": cpu}}
+
+
+LIMITS = [
+    [],
+    [limit(3, users=["*"])],
+    [limit(2, users=["u1"]), limit(3, users=["*"])],
+    [limit(3, groups=["dev"])],
+    [limit(3, users=["u2"]), limit(2, groups=["dev"])],
+]
+PARENT_LIMITS = [[], [], [limit(4, users=["*"])], [limit(4, groups=["dev"])]]
 APART = Constraints(
     anti_affinity=(PodTerm("kubernetes.io/hostname", selecting(kind="apart"), frozenset({"default"})),)
 )
@@ -28,7 +43,7 @@ def random_queues(dice):
             max=dice.choice([None, 3, 5, 6]),
             guaranteed=dice.choice([None, 1, 3]),
             maxapplications=dice.choice([0, 0, 2]),
-            limits=dice.choice([[], [{"users": ["*"], "maxresources": {"cpu": 3}}]]),
+            limits=dice.choice(LIMITS),
             properties={
                 "application.sort.policy": dice.choice(["fifo", "fair"]),
                 "application.sort.priority": dice.choice(["enabled", "disabled"]),
@@ -38,7 +53,10 @@ def random_queues(dice):
         )
 
     leaves = [leaf("a"), leaf("b")][: dice.choice([1, 2, 2, 2])]
-    return [queue("org", *leaves, max=dice.choice([None, 6, 8])), leaf("c")]
+    return [
+        queue("org", *leaves, max=dice.choice([None, 6, 8]), limits=dice.choice(PARENT_LIMITS)),
+        leaf("c"),
+    ]
 
 
 class Storm:
@@ -90,6 +108,21 @@ class Storm:
             charged = [p for p in self.world.pods.values() if p.receipt and p.uid != bind.pod.uid]
             inside = [p.request for p in charged if f"{p.receipt.queue}.".startswith(f"{each.path}.")]
             assert total([*inside, bind.pod.request])["cpu"] <= each.max.get("cpu", 10**9), each.path
+            self.check_limits(
+                bind, each, [p for p in charged if f"{p.receipt.queue}.".startswith(f"{each.path}.")]
+            )
+
+    def check_limits(self, bind, queue, inside):
+        """Only the group dev is ever limited, so that each of its members is charged to it."""
+        user, config = bind.receipt.user, queue.config
+        own = config.user_limits.get(user.name) or config.user_limits.get("*")
+        group = config.group_limits.get("dev") if "dev" in user.groups else None
+        for allowed, shares in [(own, user.__eq__), (group, lambda other: "dev" in other.groups)]:
+            if allowed:
+                used = total([bind.pod.request, *(p.request for p in inside if shares(p.receipt.user))])
+                assert used["cpu"] <= allowed.max["cpu"], (queue.path, user)
+        if not bind.pod.submission.app_id:
+            assert user == bind.pod.submission.user
 
     reloaded_at = 0.0
 
@@ -97,12 +130,12 @@ class Storm:
         dice = self.dice
         apart = dice.random() < 0.1
         ported = Constraints(host_ports=(HostPort(80),)) if dice.random() < 0.1 else Constraints()
+        name, leaf = self.name(), dice.choice(LEAVES)
         self.world.pod(
-            self.name(),
+            name,
             dice.choice([1, 1, 2, 3]),
-            dice.choice(LEAVES),
-            dice.choice([None, "x", "y"]),
-            user=User(dice.choice(["u1", "u2"]), ()),
+            leaf,
+            submission=Submission(dice.choice([name, "x", "y", ""]), f"root.{leaf}", dice.choice(USERS)),
             priority=dice.choice([0, 0, 10]),
             gated=dice.random() < 0.2,
             labels={"kind": "apart"} if apart else {},
@@ -115,8 +148,10 @@ class Storm:
         spec = gang_of(dice.choice([10, 900]), dice.random() < 0.3, w=(size, 1))
         present = dice.choice([1, size, size, size + 1])
 
+        user = dice.choice(USERS)
+
         def add_member():
-            self.world.pod(self.name(), dice.choice([1, 1, 1, 2]), leaf, app, gang=spec, group="w")
+            self.world.pod(self.name(), dice.choice([1, 1, 1, 2]), leaf, app, user=user, gang=spec, group="w")
 
         for _ in range(present):
             add_member()

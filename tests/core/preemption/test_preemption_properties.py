@@ -5,13 +5,14 @@ Set USHER_SEEDS for a longer run.
 
 import os
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 
 import pytest
 
+from app.core.preemption.other_schedulers import FIRST_PAUSE
 from app.model import instructions as do
 from app.model.resources import fits_within, total
-from tests.core.scenes import DELAY, leaf, recreate
+from tests.core.scenes import DELAY, SecondScheduler, leaf, recreate
 from tests.core.world import World, cores, gang_of, queue
 
 SEEDS = range(int(os.environ.get("USHER_SEEDS", "30")))
@@ -159,6 +160,45 @@ def test_every_eviction_is_needed_helps_and_keeps_guarantees(play):
         except AssertionError as error:
             raise AssertionError(f"seed {seed}: {error}") from error
     assert evictions > len(SEEDS)
+
+
+def beside_a_second_scheduler(seed):
+    """Its pods take any room that they fit. Some are pending from the start, and others keep coming."""
+    scene = Scene(seed)
+    world, rng = scene.world, scene.random
+    other, waves = SecondScheduler(world), []
+
+    def intercept(instruction):
+        if isinstance(instruction, do.Evict):
+            eviction = world.engine.state.evictions.in_flight[instruction.pod.uid].eviction
+            waves.append((world.now, eviction.preemptor.partition("/")[2]))
+            if steady:
+                other.submit(f"late{len(waves)}", 0.5)
+
+    steady, world.intercept = rng.random() < 0.5, intercept
+    for index in range(0 if steady else 80):
+        other.submit(f"other{index}", 0.5)
+    for index in range(10):
+        scene.submit(f"new{index}-", rng.choice(scene.claimants()), priority=0)
+    world.run(FIRST_PAUSE)
+    assert steady or not world.evicted, "a loss was not foreseen"
+    in_vain = defaultdict(list)
+    for when, name in waves:
+        if name in world.pods and not world.pods[name].node_name:
+            in_vain[world.pods[name].submission.queue].append(when)
+    for path, times in in_vain.items():
+        assert max(times) - min(times) < 1, f"{path} went on evicting after it had lost room"
+    return len(waves)
+
+
+def test_a_second_scheduler_costs_a_queue_one_round_of_victims_at_most():
+    evictions = 0
+    for seed in SEEDS:
+        try:
+            evictions += beside_a_second_scheduler(seed)
+        except AssertionError as error:
+            raise AssertionError(f"seed {seed}: {error}") from error
+    assert evictions
 
 
 @pytest.mark.parametrize("seed", [312, 340])
