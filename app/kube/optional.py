@@ -84,6 +84,7 @@ OPTIONAL_KINDS: tuple[OptionalKind, ...] = (
         "the gangs of Kubernetes 1.35",
         ("v1alpha1",),
     ),
+    OptionalKind("", "services", decode.decode_service, "spreading the pods of a Service"),
     OptionalKind(_STORAGE, "storageclasses", decode.decode_storage_class, "planning with unbound claims"),
     OptionalKind(_STORAGE, "csinodes", decode.decode_csi_node, "planning with attach limits"),
     OptionalKind(_STORAGE, "csidrivers", decode.decode_csi_driver, "planning with storage capacity"),

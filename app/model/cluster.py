@@ -55,6 +55,13 @@ class BudgetFacts:
     disruptions_allowed: int  # zero while its status is behind its spec
 
 
+@dataclass(frozen=True, slots=True)
+class ServiceFacts:
+    namespace: str
+    name: str
+    selector: Mapping[str, str] = field(default_factory=dict)  # empty selects nothing
+
+
 UnreadableCause = Literal["not read yet", "forbidden", "not installed"]
 
 
@@ -76,5 +83,6 @@ ClusterFacts = (
     | OwnerFacts
     | PodGroupFacts
     | BudgetFacts
+    | ServiceFacts
     | StorageFacts
 )

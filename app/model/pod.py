@@ -78,6 +78,7 @@ class PodFacts(NamedTuple):
     daemon_set: str = ""  # the UID in its DaemonSet owner reference; the core verifies it
     pinned_node: str = ""  # the one node that its required affinity names by `metadata.name`
     static: bool = False  # a kubelet's mirror pod
+    replica: bool = False  # a ReplicaSet, StatefulSet or ReplicationController controls it
 
     gated: bool = False  # by Usher's gate
     other_gates: tuple[str, ...] = ()

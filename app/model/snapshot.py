@@ -52,6 +52,7 @@ KINDS: Mapping[str, type[Record]] = {
     "owner": owners.OwnerFacts,
     "pod_group": owners.PodGroupFacts,
     "budget": cluster.BudgetFacts,
+    "service": cluster.ServiceFacts,
     "claim": storage.ClaimFacts,
     "volume": storage.VolumeFacts,
     "storage_class": storage.StorageClassFacts,

@@ -5,7 +5,7 @@ others would change nothing. Pods that are left waiting are retried a group of e
 """
 
 from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import islice
 
 from app.core.base.journal import Entry, Kind
@@ -81,7 +81,9 @@ class Scheduler:
             return
         self._forget(uid)
         if pod.has_hold:
-            self._send(pod.facts, [pod.node])
+            spreads = self._state.nodes.spreads_by_default(pod.facts)
+            sample = islice(self._state.nodes.fitting(pod.facts), SAMPLED_NODES) if spreads else ()
+            self._send(pod.facts, list(dict.fromkeys([pod.node, *sample])))
         elif not (not pod.is_managed and self._place_unmanaged(pod.facts)) and not pod.is_placeholder:
             self._set_aside(pod)
 
@@ -89,8 +91,22 @@ class Scheduler:
         passed = self._engine.filter(facts, nodes, self._cluster.now).passed
         if passed:
             self._at_bind.add(facts.uid)
-            self._engine.bind(facts.uid, passed[0], self._cluster.now)
+            self._engine.bind(facts.uid, self._choose(facts, passed), self._cluster.now)
         return bool(passed)
+
+    def _choose(self, facts: PodFacts, nodes: Sequence[str]) -> str:
+        """In place of scoring: the first node or, for a pod that spreads, the first with fewest peers."""
+        if len(nodes) == 1 or not self._state.nodes.spreads_by_default(facts):
+            return nodes[0]
+
+        def alike(node: str) -> int:
+            return sum(
+                other.facts.labels == facts.labels and other.facts.namespace == facts.namespace
+                for other in self._state.books.on_node.get(node, ())
+                if not other.has_hold
+            )
+
+        return next((node for node in nodes if not alike(node)), None) or min(nodes, key=alike)
 
     def _place_unmanaged(self, facts: PodFacts) -> bool:
         if self._state.nodes.storage.obstacle(facts):

@@ -16,6 +16,9 @@ rules:
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
   # Optional: without these, Usher runs and reports what is off.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csinodes, csidrivers, csistoragecapacities]
     verbs: [list, watch]

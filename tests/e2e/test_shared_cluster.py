@@ -108,3 +108,17 @@ def test_a_second_scheduler_does_not_turn_a_guarantee_into_a_purge(cluster, fore
         )
     consistently(lambda: len(victims()) == (0 if foreseen else 2), 3)
     assert "admission webhook" in explained(usher, "a-5")["remedies"][0]
+
+
+@pytest.mark.parametrize(("policy", "nodes"), [("fair", 3), ("binpacking", 1)])
+def test_replicas_and_the_pods_of_a_service_spread_unless_packing_is_asked_for(cluster, policy, nodes):
+    for node in cluster.add_nodes(3, cpu=8)[1:]:
+        cluster.add_pod(f"load-{node}", cpu=3, scheduler="default-scheduler", node=node)
+    spec = {"selector": {"tier": "db"}, "clusterIP": "None"}
+    cluster.create(build.manifest("Service", "db", "default", spec=spec))
+    cluster.start_usher(queues_file(queue("a"), nodesortpolicy={"type": policy}))
+    cluster.start_controllers("deployment", "replicaset")
+    cluster.create(build.deployment("web", 6, cpu="100m", queue="a"))
+    cluster.add_pods("db", 6, cpu="100m", queue="a", labels={"tier": "db"})
+    for prefix in ("web", "db"):
+        assert len(set(cluster.wait_bound_count(6, prefix, settle=0.1).values())) == nodes

@@ -56,6 +56,21 @@ def test_tolerations_compare_numbers(simulate, operator, running):
     assert simulate(nodes, queues=TWO, workload=workload)["queues"]["root.a"]["running"] == running
 
 
+@pytest.mark.parametrize(("spread_by", "running"), [("Deployment", 1), ("Service", 1), (None, 0)])
+def test_replicas_and_the_pods_of_a_service_spread(simulate, spread_by, running):
+    small = {"cpu": "100m", "queue": "root.a", "labels": {"tier": "web"}, "annotations": timing(1)}
+    workload = [
+        *(build.pod(f"load-{node}", 3, queue="root.a", node=node) for node in ("n1", "n2")),
+        (build.deployment if spread_by == "Deployment" else build.job)("web", 6, **small),
+        build.pod("large", 7.8, queue="root.c", annotations=timing(10)),
+    ]
+    if spread_by == "Service":
+        workload.append(build.manifest("Service", "web", spec={"selector": {"tier": "web"}}))
+    nodes = [build.node(f"n{index}", 8) for index in range(3)]
+    result = simulate(nodes, queues=queues(queue("a"), queue("c")), workload=workload)
+    assert result["queues"]["root.c"]["running"] == running
+
+
 def test_a_daemon_set_makes_room_on_each_node_that_it_selects(simulate):
     nodes = [build.node(name, 1, labels={"pool": name[0]}) for name in ("x1", "x2", "y1")]
     daemons = build.daemon_set("agent", nodeSelector={"pool": "x"}, annotations=timing(60))

@@ -11,7 +11,7 @@ from app.config.loading import load_document
 from app.kube import decode
 from app.kube.decode import decode_pod
 from app.model import names
-from app.model.cluster import UnreadableKind
+from app.model.cluster import ServiceFacts, UnreadableKind
 from app.model.constraints import NodeTerm, Requirement
 from app.model.snapshot import End, Header, encode
 from app.model.storage import CSI_NODES, ClaimFacts, VolumeFacts
@@ -101,6 +101,14 @@ def test_every_kind_of_storage_survives_the_format(world, save):
         world.put(facts)
     read = read_snapshot(save(take(world).content), None).objects
     assert [facts for facts in (*objects, off) if facts not in read] == []
+
+
+def test_services_and_replicas_survive_the_format(world, save):
+    service = world.put(ServiceFacts("default", "web", {"tier": "web"}))
+    world.pod("web", queue="a", replica=True)
+    scenario = read_snapshot(save(take(world).content), None)
+    assert service in scenario.objects
+    assert b'"replica":true' in take(world).content
 
 
 def test_claims_of_the_first_release_are_usable_without_their_classes_and_volumes(simulate):

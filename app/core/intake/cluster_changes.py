@@ -14,6 +14,7 @@ from app.model.cluster import (
     NamespaceFacts,
     NodeFacts,
     PriorityClassFacts,
+    ServiceFacts,
     UnreadableKind,
 )
 from app.model.owners import OwnerFacts, PodGroupFacts
@@ -52,6 +53,8 @@ def seen(state: State, facts: ClusterFacts) -> None:
             owner_changes.seen(state, facts)
         case BudgetFacts():
             state.cluster.budgets.set(facts)
+        case ServiceFacts():
+            state.nodes.services.put(facts)
         case UnreadableKind():
             _set_readable(state, facts, readable=False)
         case _:
@@ -75,6 +78,8 @@ def gone(state: State, facts: ClusterFacts) -> None:
             owner_changes.gone(state, facts)
         case BudgetFacts():
             state.cluster.budgets.remove(facts)
+        case ServiceFacts():
+            state.nodes.services.remove(facts)
         case UnreadableKind():
             _set_readable(state, facts, readable=True)
         case _:

@@ -18,6 +18,7 @@ from app.core.nodes.pod_counts import PodCounts
 from app.core.nodes.pod_queries import PodQuery, cost_of
 from app.core.nodes.ports import Ports
 from app.core.nodes.resource_fit import ResourceFit
+from app.core.nodes.services import Services
 from app.core.nodes.spread import Spreading
 from app.core.nodes.storage.filters import StorageFilters
 from app.core.nodes.table import Mask, NodeTable
@@ -41,6 +42,7 @@ class NodeCache:
         self._affinity = Affinity(self._table, self._pod_counts)
         self._spreading = Spreading(self._table, self._fixed, self._pod_counts)
         self._soft_taints: Counter[Taint] = Counter()
+        self.services = Services()
         self.storage = StorageFilters(self._table)
         self.by_name: Mapping[str, NodeFacts] = self._table.nodes
         self.capacity: Tally = self._resources.capacity
@@ -194,11 +196,22 @@ class NodeCache:
         return [self._score(name) if name in self.by_name else 0 for name in nodes]
 
     def has_soft_preferences(self, pod: PodFacts) -> bool:
+        """Whether the stock scheduler's scoring should choose its node."""
         tolerations = pod.constraints.node_rules.tolerations
-        return pod.constraints.has_preferences or bool(
+        if pod.constraints.has_preferences or (
+            (pod.replica or self.services.all) and self.spreads_by_default(pod)
+        ):
+            return True
+        return bool(
             self._soft_taints
             and not all(node_rules.tolerates(tolerations, taint) for taint in self._soft_taints)
         )
+
+    def spreads_by_default(self, pod: PodFacts) -> bool:
+        """As the stock scheduler has it, unless the operator has asked for packing."""
+        if pod.constraints.spread or self._resources.sorting.binpacking:
+            return False
+        return pod.replica or self.services.select(pod)
 
     def minds_neighbours(self, pod: PodFacts) -> bool:
         """Whether its results may depend on its own labels or namespace."""

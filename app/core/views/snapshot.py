@@ -22,6 +22,7 @@ def snapshot(state: State, configuration: str, now: float) -> Iterator[Record]:
         *state.cluster.daemon_sets.values(),
         *state.cluster.owners.values(),
         *state.cluster.pod_groups.values(),
+        *state.nodes.services.all.values(),
         *state.nodes.storage.facts(),
     ]
     yield Header(

@@ -11,6 +11,7 @@ from app.kube.decode.cluster import (
     decode_namespace,
     decode_node,
     decode_priority_class,
+    decode_service,
 )
 from app.kube.decode.fields import DecodeError
 from app.kube.decode.pod import decode_pod
@@ -35,6 +36,7 @@ __all__ = [
     "decode_node",
     "decode_pod",
     "decode_priority_class",
+    "decode_service",
     "decode_storage_class",
     "decode_volume",
 ]

@@ -12,7 +12,14 @@ from app.kube.decode.fields import annotations_of, children, flag, integer, part
 from app.kube.decode.requests import decode_amounts
 from app.kube.decode.sharing import shared, shared_labels
 from app.model import names
-from app.model.cluster import BudgetFacts, DaemonSetFacts, NamespaceFacts, NodeFacts, PriorityClassFacts
+from app.model.cluster import (
+    BudgetFacts,
+    DaemonSetFacts,
+    NamespaceFacts,
+    NodeFacts,
+    PriorityClassFacts,
+    ServiceFacts,
+)
 from app.model.constraints import Taint
 from app.model.quantity import parse_quantity
 from app.model.resources import CPU, MEMORY, Resources
@@ -81,6 +88,13 @@ def decode_daemon_set(daemon_set: object) -> DaemonSetFacts:
     metadata, spec, _ = parts_of(daemon_set, "a DaemonSet")
     return DaemonSetFacts(
         text(metadata, "uid"), text(metadata, "namespace"), decode_selector(spec, "selector")
+    )
+
+
+def decode_service(service: object) -> ServiceFacts:
+    metadata, spec, _ = parts_of(service, "a Service")
+    return ServiceFacts(
+        text(metadata, "namespace"), text(metadata, "name"), shared_labels(spec.get("selector"))
     )
 
 

@@ -27,6 +27,7 @@ from app.model.refusals import PastLimit
 
 MIRROR = "kubernetes.io/config.mirror"
 
+_REPLICATORS = (("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet"), ("v1", "ReplicationController"))
 _EXACT_BOOLEANS = {"true": True, "false": False}
 
 
@@ -78,6 +79,7 @@ def decode_pod(pod: object) -> PodFacts:
         owner_kind=owner.kind,
         daemon_set=_daemon_set(metadata),
         pinned_node=pinned_node(node_terms) if node_terms else "",
+        replica="ownerReferences" in metadata and _is_replica(metadata),
         static=MIRROR in annotations,
         gated=names.GATE in gates,
         other_gates=tuple(gate for gate in gates if gate != names.GATE) if gates else (),
@@ -130,6 +132,13 @@ def _claims(spec: Json, pod_name: str) -> tuple[str, ...]:
         elif volume.get("ephemeral") is not None and pod_name:
             claims.append(f"{pod_name}-{text(volume, 'name')}")
     return tuple(claims)
+
+
+def _is_replica(metadata: Json) -> bool:
+    return any(
+        owner.get("controller") is True and (owner.get("apiVersion"), owner.get("kind")) in _REPLICATORS
+        for owner in children(metadata, "ownerReferences")
+    )
 
 
 def _daemon_set(metadata: Json) -> str:

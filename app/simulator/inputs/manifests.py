@@ -24,6 +24,7 @@ _OBJECTS: Mapping[str, Callable[[Json], ClusterFacts]] = {
     "Node": nodes.from_manifest,
     "Namespace": decode.decode_namespace,
     "PriorityClass": decode.decode_priority_class,
+    "Service": decode.decode_service,
     "PersistentVolumeClaim": decode.decode_claim,
     "PersistentVolume": storage.volume_from_manifest,
     "StorageClass": decode.decode_storage_class,
@@ -137,7 +138,8 @@ class _Reader:
             added = dict.fromkeys(("job-name", "batch.kubernetes.io/job-name"), metadata["name"])
             own["labels"] = added | child(own, "labels")
         facts = pods.admitted({"metadata": own, "spec": child(template, "spec")}, self._priorities)
-        job = self._job(facts._replace(deleted_at=None), body, template, kind)
+        facts = facts._replace(deleted_at=None, replica=kind not in ("Job", "DaemonSet"))
+        job = self._job(facts, body, template, kind)
         if kind == "DaemonSet":
             daemon = pods.as_daemon(job.template._replace(daemon_set=f"daemon-set/{facts.full_name}"))
             rules = daemon.constraints.node_rules

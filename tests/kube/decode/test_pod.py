@@ -270,3 +270,19 @@ def test_a_cache_is_bounded_in_bytes():
     for letter in "ab":
         remember(letter * sharing.CACHE_BYTES)
     assert remember("first") is not first
+
+
+@pytest.mark.parametrize(
+    ("version", "kind", "controller", "replica"),
+    [
+        ("apps/v1", "ReplicaSet", True, True),
+        ("apps/v1", "StatefulSet", True, True),
+        ("v1", "ReplicationController", True, True),
+        ("apps/v1", "ReplicaSet", False, False),
+        ("apps.example.com/v1", "StatefulSet", True, False),
+        ("batch/v1", "Job", True, False),
+    ],
+)
+def test_which_controllers_make_replicas(version, kind, controller, replica):
+    owner = {"apiVersion": version, "kind": kind, "controller": controller}
+    assert decode_pod({"metadata": {"ownerReferences": [owner]}}).replica == replica
