@@ -180,7 +180,8 @@ def _shape(name: str, template: Json, namespace: str) -> TaskGroup:
         for key in ("containers", "initContainers")
     )
     request = decode_request(spec, {}, containers, init_containers, False)
-    return TaskGroup(name, 1, request, template_constraints(rules, namespace, {}), template=rules)
+    constraints, past_limit = template_constraints(rules, namespace, {})
+    return TaskGroup(name, 1, request, constraints, template={} if past_limit else rules)
 
 
 def _with_defaults(container: Json) -> Json:
