@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from app.model import names
 from app.model import refusals as r
 from app.model.resources import format_resources
-from app.model.wording import describe_owner, list_names
+from app.model.wording import describe_doubt, describe_owner, list_names
 
 _FOR_PREDICATE = {
     r.Predicate.NODE_UNSCHEDULABLE: "Uncordon {nodes}.",
@@ -89,7 +89,7 @@ def remedies(refusal: r.Refusal) -> list[str]:
             if needed > limit:
                 return [f"Free room for the whole gang, or create {needed - limit} more of its members."]
             return [f"Wait until gangs with {waiting + needed - limit} placeholders have started or gone."]
-        case r.BackingOff(_, pod):
+        case r.BackingOff(_, pod) | r.StockRefusal(_, pod):
             return [f"Fix what the FailedScheduling events of {pod} name, such as a volume or a device."]
         case r.OtherGates(gates):
             return [f"Have the controller that set {list_names(gates)} remove it."]
@@ -109,6 +109,12 @@ def reserved(nodes: Sequence[str]) -> str:
 def within_guarantee(queue: str, seconds: float) -> str:
     when = f"in {math.ceil(seconds)} s" if seconds > 0 else "as soon as it finds enough victims"
     return f"Wait: it is within the guarantee of {queue}, so it may preempt other queues {when}."
+
+
+def in_doubt(doubt: r.CannotTell) -> str:
+    if doubt.doubt is r.Doubt.UNREADABLE:
+        return f"Let Usher list and watch {doubt.about}. Until then {describe_doubt(doubt)}."
+    return f"Wait for room to come free: {describe_doubt(doubt)}."
 
 
 def outside_guarantee(queue: str) -> str:

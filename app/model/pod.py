@@ -39,6 +39,8 @@ class FailedAttempt(NamedTuple):
 
     fingerprint: int  # of its reason and message
     by_usher: bool
+    cause: str = ""  # the scheduler's reasons that Usher has no predicate for, without counts and names
+    storage_cause: str = ""  # likewise, those that Usher can check only with the optional rights on storage
 
 
 class GangMarks(NamedTuple):
@@ -62,6 +64,7 @@ class PodFacts(NamedTuple):
     node_name: str = ""
     constraints: Constraints = UNCONSTRAINED
     claims: tuple[str, ...] = ()  # PersistentVolumeClaims, those of ephemeral volumes included
+    unchecked: tuple[str, ...] = ()  # what it uses that the stock filters check, and Usher's do not
 
     submission: Submission = Submission()
     receipt: Receipt | None = None  # read on bound pods only

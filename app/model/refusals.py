@@ -216,6 +216,30 @@ class BackingOff:
 
 
 @dataclass(frozen=True, slots=True)
+class StockRefusal:
+    """The scheduler refuses a pod for a cause that has wasted a hold already."""
+
+    cause: str
+    pod: str  # in a gang it may be another member
+    confirmed: bool = True  # else it is only like a pod that was refused, and the scheduler is being asked
+
+
+class Doubt(StrEnum):
+    UNCHECKED = "unchecked"  # it uses something that Usher has no predicate for
+    UNREADABLE = "unreadable"  # Usher cannot read a kind that its claims depend on
+    REFUSED = "refused"  # the scheduler gave a reason that Usher cannot check
+
+
+@dataclass(frozen=True, slots=True)
+class CannotTell:
+    """Why nobody is evicted for a pod. It stands beside the pod's refusal."""
+
+    pod: str
+    doubt: Doubt
+    about: str
+
+
+@dataclass(frozen=True, slots=True)
 class OtherGates:
     gates: tuple[str, ...]
 
@@ -257,6 +281,7 @@ Refusal = (
     | GangRefused
     | TooManyPlaceholders
     | BackingOff
+    | StockRefusal
     | OtherGates
     | AwaitingTurn
     | BindFailed

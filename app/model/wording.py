@@ -14,6 +14,11 @@ _CLAIM_PROBLEMS = {
     r.ClaimProblem.VOLUME_LOST: "is bound to the volume {}, which is lost",
 }
 _ROUTE_THEM = "to prevent that, route such pods through Usher by their schedulerName"
+_DOUBTS = {
+    r.Doubt.UNCHECKED: "it does not check {}",
+    r.Doubt.UNREADABLE: "it cannot read {}",
+    r.Doubt.REFUSED: "it cannot check the scheduler's reason ({})",
+}
 _LAPSES = {
     r.Lapse.REFUSED: "the scheduler refused it",
     r.Lapse.IGNORED: "the scheduler refused it or did not come for it",
@@ -88,6 +93,10 @@ def describe(refusal: r.Refusal) -> str:
             )
         case r.BackingOff(cause, pod, seconds):
             return f"room held for {pod} was given up because {_LAPSES[cause]}; next try within {seconds:g} s"
+        case r.StockRefusal(cause, pod, confirmed):
+            if confirmed:
+                return f"no room is held for it while the scheduler refuses {pod}: {cause}"
+            return f"the scheduler is trying it first, having refused a pod like it: {cause}"
         case r.OtherGates(gates):
             return f"other controllers gate it: {list_names(gates)}"
         case r.AwaitingTurn(queue):
@@ -105,6 +114,11 @@ def describe_override(override: r.QueueOverridden) -> str:
         f"its queue label {override.named} is overridden: it shares the id of application "
         f"{override.application}, which runs in queue {override.queue} as user {override.user}"
     )
+
+
+def describe_doubt(doubt: r.CannotTell) -> str:
+    why = _DOUBTS[doubt.doubt].format(doubt.about)
+    return f"nobody is evicted, as Usher cannot tell where the scheduler would then accept {doubt.pod}: {why}"
 
 
 def describe_owner(owner: r.LimitOwner) -> str:

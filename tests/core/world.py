@@ -67,6 +67,7 @@ class World(ApiServer):
         self.grace = 0.0  # how long a deleted pod takes to go
         self.scheduler_runs = True
         self.unschedulable = set()  # pods that the stock filters refuse on every node
+        self.causes = {}  # name -> the scheduler's reason for that, where Usher has no predicate for it
         self.provisioning = set()  # pods that pass filter, and reach bind only once taken out of here
         self.intercept = lambda instruction: False  # return True to swallow an instruction
         self.on_bind = lambda pod: None
@@ -145,6 +146,15 @@ class World(ApiServer):
         """The pods are gone at once, as when they finish."""
         for name in pods:
             self.remove(name)
+
+    def refuse(self, cause, *pods):
+        self.unschedulable.update(pods)
+        self.causes.update(dict.fromkeys(pods, cause))
+
+    def mend(self, *pods):
+        """The cause is gone, which the scheduler notices."""
+        self.unschedulable.difference_update(pods)
+        self._retry_all()
 
     def restart(self):
         """SIGKILL: unsent calls are lost, and a new engine reads the cluster."""
@@ -325,6 +335,8 @@ class World(ApiServer):
 
     def _failed_attempt(self, name, refusal):
         failed_attempt = FailedAttempt(len(type(refusal).__name__), by_usher=refusal is not None)
+        if name in self.unschedulable and name in self.causes and not refusal:
+            failed_attempt = FailedAttempt(0, False, self.causes[name])
         if self.pods[name].failed_attempt != failed_attempt:
             self.change(name, failed_attempt=failed_attempt)
 

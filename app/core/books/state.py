@@ -17,6 +17,7 @@ from app.core.books.parts import (
 )
 from app.core.nodes.cache import NodeCache
 from app.core.ordering.waitlist import Waitlist
+from app.core.records.asks import KnownCause
 from app.core.records.pod import Pod, Stage
 from app.core.records.queue import Queue
 from app.core.records.scheduler_queue import SchedulerQueue
@@ -55,6 +56,7 @@ class State:
 
         # Written by `holds`.
         self.scheduler_queue = SchedulerQueue()
+        self.known_causes: dict[Queue | None, dict[str, KnownCause]] = {}
         self.stalled_binds: dict[Pod, None] = {}
 
         # Written by `run`.

@@ -3,6 +3,7 @@
 from app.core.base.journal import Kind
 from app.core.books import totals
 from app.core.books.state import State
+from app.core.holds import causes
 from app.core.holds.wakes import ungate, wake
 from app.core.records.asks import Ask
 from app.core.records.pod import Pod, Stage
@@ -96,6 +97,8 @@ def attempt_failed(state: State, pod: Pod) -> None:
         # One that this process knew nothing of came from its start-up, or from the process before it.
         if pod.stage is Stage.HELD and not (pod.progress.woken or pod.progress.filter_refused):
             wake(state, pod)
+    elif _is_refused_as_known(state, ask, pod):
+        lapse(state, ask, Lapse.REFUSED, pod)
     elif pod.progress.due_at is None:
         wake(state, pod)
         pod.progress.due_at = state.now + RETRY_LIMIT
@@ -109,6 +112,7 @@ def lapse(state: State, ask: Ask, cause: Lapse, culprit: Pod) -> None:
     seconds = min(FIRST_BACKOFF * 2 ** min(ask.lapses - 1, 10), LONGEST_BACKOFF)
     ask.backoff = BackingOff(cause, culprit.facts.full_name, seconds)
     ask.culprit = culprit
+    causes.learn(state, ask, culprit)
     state.note(Kind.POD_LAPSED, culprit, detail=cause)
     release(state, ask, ask.backoff)
     state.timers.at(state.now + seconds, _backoff_over, state, ask, ask.backoff)
@@ -172,6 +176,12 @@ def clear_misfits(state: State, node: str) -> None:
             totals.move(state, pod, Stage.HELD, other)
         else:
             revoke(state, ask, RoomKept())
+
+
+def _is_refused_as_known(state: State, ask: Ask, pod: Pod) -> bool:
+    """Then a second try is not worth the wait, unless the ask has more to lose than its turn."""
+    has_more_to_lose = ask.is_gang or ask.urgent or ask.has_evicted or pod.stage is not Stage.HELD
+    return not has_more_to_lose and causes.known_cause(state, pod) is not None
 
 
 def _nominate(state: State, pod: Pod) -> None:

@@ -8,7 +8,7 @@ from app.core.books import receipts, registry, selected_labels, totals
 from app.core.books.state import State
 from app.core.gangs import assembly, placeholders
 from app.core.gangs.queueing import dequeue, enqueue, unblock
-from app.core.holds import binding, grants, unmanaged, wakes
+from app.core.holds import binding, grants, setting_aside, unmanaged, wakes
 from app.core.intake import applications, dead_nodes, membership
 from app.core.preemption import evictions, other_schedulers
 from app.core.records.application import Application
@@ -186,6 +186,8 @@ def _update(state: State, pod: Pod, facts: PodFacts) -> None:
         and not (facts.failed_attempt.by_usher or pod.node)
     ):
         wakes.note_attempt(state, pod)
+    if facts.failed_attempt is not old.failed_attempt and not (pod.node or facts.node_name):
+        setting_aside.attempt_changed(state, pod, old)
     if pod.app and not facts.node_name and facts.gang != old.gang:
         assembly.read_marks(state, pod.app, pod)
     if facts.node_name and pod.stage is not Stage.BOUND:

@@ -47,6 +47,8 @@ class _LaneKey(NamedTuple):
     may_preempt: bool
     gated: bool
     evicted_in_vain: bool
+    lapses: int  # each one delays its preemption further
+    doubts: object  # true if Usher may be unable to tell where it could run
 
 
 class Waitlist:
@@ -226,6 +228,7 @@ class Waitlist:
             if app.counted and app.queue.allowance.properties.fair_applications:
                 owner = app
             if not ask.is_gang:
+                facts = ask.pods[0].facts
                 starts = not app.counted and any(account.max_applications for account in app.accounts)
                 key = _LaneKey(
                     app.accounts,
@@ -233,9 +236,11 @@ class Waitlist:
                     starts,
                     ask.shape,
                     ask.priority,
-                    ask.pods[0].facts.may_preempt,
+                    facts.may_preempt,
                     gated,
                     ask.evicted_in_vain,
+                    ask.lapses,
+                    facts.unchecked or bool(facts.failed_attempt and facts.failed_attempt.cause),
                 )
         lane = self.lanes.get(key)
         if lane is None:

@@ -7,7 +7,7 @@ from app.core.base.journal import Cause, Eviction
 from app.core.books import totals
 from app.core.books.state import State
 from app.core.holds import grants
-from app.core.preemption import evictions, other_schedulers, planner, victim_policy
+from app.core.preemption import doubts, evictions, other_schedulers, planner, victim_policy
 from app.core.preemption.trial import Draft
 from app.core.preemption.victim_policy import VictimPolicy
 from app.core.preemption.victims import VictimSet
@@ -34,6 +34,10 @@ def attempt(state: State, lane: Lane, ask: Ask, over_quota: QuotaRefusal | None)
     policy = _policy(state, lane, ask, over_quota)
     if policy is None:
         lane.search = None
+        return False
+    if doubts.forbids_eviction(state, ask):
+        lane.search = None
+        state.waitlist.wake_at(lane, state.now + LONGEST_RETRY)
         return False
     search = lane.search or VictimSearch()
     if search.is_running:
@@ -150,6 +154,8 @@ def review_proposals(state: State, ask: Ask, proposals: Mapping[str, Sequence[st
 def _preempt_for_gang(state: State, ask: Ask, proposed: list[str]) -> None:
     """The scheduler would evict for one member. Usher evicts for all of them or for none."""
     if ask.evicted_in_vain or not all(pod.facts.may_preempt for pod in ask.pods):
+        return
+    if doubts.forbids_eviction(state, ask):
         return
     policy, search = victim_policy.for_priority(ask, ()), VictimSearch()
     draft = planner.plan(state, ask, policy, None, search)

@@ -15,7 +15,7 @@ from app.core.records.ranks import AskRank
 from app.core.records.shapes import AskShape
 from app.core.records.triggers import Trigger
 from app.core.records.victim_search import VictimSearch
-from app.model.refusals import BackingOff, Refusal
+from app.model.refusals import BackingOff, CannotTell, Refusal, StockRefusal
 from app.model.resources import Resources, total
 
 
@@ -45,12 +45,14 @@ class Ask:
     # Written by `holds`.
     held_at: float | None = None
     lapses: int = 0
-    backoff: BackingOff | None = None
+    backoff: BackingOff | StockRefusal | None = None
+    was_set_aside: bool = False
     culprit: Pod | None = None  # of the last lapse
 
     # Written by `preemption`.
     has_evicted: bool = False
     evicted_in_vain: bool = False  # so it evicts no more until it is offered a node
+    told_doubt: CannotTell | None = None
     untold_victims: list[str] = field(default_factory=list)  # evicted, and not yet named in an event
 
     def take(self, pods: list[Pod]) -> None:
@@ -122,6 +124,20 @@ class Lane:
     failed_searches: int = 0
     search: VictimSearch | None = None  # one that takes more than a slice
     competitor: Competitor | None = None  # for whom its last plan was dropped
+
+
+@dataclass(slots=True, eq=False)
+class KnownCause:
+    """A cause for which the scheduler refused a hold in one leaf. Written by `holds`."""
+
+    leaf: Queue | None
+    cause: str
+    lapsed_at: float = 0.0
+    kept_aside: dict[Ask, None] = field(default_factory=dict)  # the next to get a turn first
+    is_rationed: bool = False  # a timer gives them their turns
+    example: Hashable = None  # what the last pod to lapse was like
+    batch: int = 0  # how many gated pods like it that lapse allowed to be ungated
+    to_ungate: int = 0  # what is left of that
 
 
 @dataclass(slots=True, eq=False)

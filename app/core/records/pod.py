@@ -39,6 +39,8 @@ class Progress:
     filter_refused: bool = False  # which the watch may not show yet
     woken: bool = False  # the wake mark was sent, which the watch may not show yet
     vetoed: bool = False  # the preempt webhook said no, for a reason that may pass
+    passed_filters: bool = False  # since its last refusal, whatever its condition still says
+    could_preempt: bool = False  # the scheduler has proposed victims for it
     ungated: bool = False  # the gate's removal is under way
     nominated: str = ""  # the node that Usher nominated for it
     touched_at: float = 0.0  # when it was last held or offered

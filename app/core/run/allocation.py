@@ -2,7 +2,7 @@
 
 from app.core.books.state import State
 from app.core.gangs import assembly
-from app.core.holds import grants, wakes
+from app.core.holds import grants, setting_aside, wakes
 from app.core.preemption import evictions, preemptors
 from app.core.records.asks import Ask, Lane
 from app.core.records.quota import check_quota
@@ -38,6 +38,8 @@ def try_lane(state: State, lane: Lane) -> int:
             _park(state, lane, ask, obstacle, [Change.VOLUMES], fits_quota=True)
             return 1
     if neighbours.must_wait(state, lane, ask):
+        return 1
+    if state.known_causes and setting_aside.set_aside(state, ask):
         return 1
     over_quota = check_quota(ask)
     outcome = over_quota or find_seats(state, ask)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from app.core.books import totals
 from app.core.books.state import State
-from app.core.holds import binding, grants, unmanaged, wakes
+from app.core.holds import binding, grants, setting_aside, unmanaged, wakes
 from app.core.preemption import preemptors
 from app.core.records.asks import Ask
 from app.core.records.pod import Pod, Stage
@@ -25,6 +25,8 @@ def note_offer(state: State, pod: Pod) -> None:
     if ask is None:
         return
     preemptors.note_offer(state, ask)
+    if ask.backoff or pod.facts.failed_attempt:
+        setting_aside.note_passing(pod)
     # The scheduler retries a failed bind every second, which must not have a whole gang held each time.
     if ask.backoff and ask.culprit is pod and not (ask.is_gang and ask.backoff.cause is Lapse.BIND_FAILED):
         grants.end_backoff(state, ask)
@@ -83,6 +85,8 @@ def bind(state: State, pod: Pod, node: str) -> None:
 def preempt(state: State, pod: Pod, proposals: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
     if not pod.is_managed:
         return unmanaged.allowed_victims(state, proposals)
+    if proposals:
+        setting_aside.note_proposal(state, pod)
     ask = pod.ask
     if ask and ask.held_at is not None:
         # At first, a pod with a hold has room that the scheduler is about to see.

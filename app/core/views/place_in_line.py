@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from app.core.base.jobs import Sliced
 from app.core.books.state import State
+from app.core.preemption.doubts import doubt_about
 from app.core.records.asks import Ask, order
 from app.core.records.pod import Pod, Stage
 from app.core.records.queue import Queue
@@ -81,6 +82,8 @@ def _from_the_cluster(state: State, pod: Pod, refusal: Refusal) -> Iterator[str]
 
 def _about_preemption(state: State, ask: Ask, leaf: Queue) -> str:
     if queue := guarantor(ask):
+        if doubt := doubt_about(state, ask):
+            return advice.in_doubt(doubt)
         due = ask.since + leaf.allowance.properties.preemption_delay
         return advice.within_guarantee(queue.path, due - state.now)
     return advice.outside_guarantee(leaf.path)

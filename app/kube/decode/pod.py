@@ -1,11 +1,11 @@
 """Pods. This runs for every watch event and every filter call, so it reads only the fields that it needs."""
 
-import zlib
 from collections.abc import Mapping
 from itertools import islice
 from sys import intern
 
 from app.kube.decode.annotations import OWN_LABELS, decode_gang_marks, decode_receipt, decode_submission
+from app.kube.decode.attempts import decode_attempt
 from app.kube.decode.constraints import pinned_node, pod_constraints
 from app.kube.decode.fields import (
     Json,
@@ -20,9 +20,10 @@ from app.kube.decode.fields import (
 from app.kube.decode.gang_refs import decode_controller, decode_gang_ref
 from app.kube.decode.requests import decode_request, is_sidecar
 from app.kube.decode.sharing import shared_labels
+from app.kube.decode.storage import INLINE_DISKS
 from app.model import names
 from app.model import pod_limits as limits
-from app.model.pod import FailedAttempt, PodFacts
+from app.model.pod import PodFacts
 from app.model.refusals import PastLimit
 
 MIRROR = "kubernetes.io/config.mirror"
@@ -45,12 +46,13 @@ def decode_pod(pod: object) -> PodFacts:
     gates = [text(gate, "name") for gate in children(spec, "schedulingGates")]
     phase = text(status, "phase")
     owner = decode_controller(metadata)
+    claims, unchecked = _claims(spec, name)
 
     failed_attempt, infeasible = None, status.get("resize") == "Infeasible"
     for condition in children(status, "conditions"):
         kind = condition.get("type")
         if kind == "PodScheduled" and condition.get("status") == "False":
-            failed_attempt = _failed_attempt(condition)
+            failed_attempt = decode_attempt(condition)
         elif kind == "PodResizePending" and condition.get("reason") == "Infeasible":
             infeasible = True
 
@@ -65,7 +67,8 @@ def decode_pod(pod: object) -> PodFacts:
         scheduler_name=intern(text(spec, "schedulerName") or "default-scheduler"),
         node_name=node_name,
         constraints=constraints,
-        claims=_claims(spec, name),
+        claims=claims,
+        unchecked=unchecked,
         submission=decode_submission(labels, annotations),
         receipt=decode_receipt(annotations) if node_name else None,
         gang=decode_gang_marks(
@@ -124,14 +127,18 @@ def _host_ports(containers: list[Json], init_containers: list[Json]) -> list[Jso
     return [port for container in lasting for port in children(container, "ports") if "hostPort" in port]
 
 
-def _claims(spec: Json, pod_name: str) -> tuple[str, ...]:
-    claims = []
+def _claims(spec: Json, pod_name: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Its volume claims, and what else it claims that Usher has no predicate for."""
+    claims, has_disks = [], False
     for volume in children(spec, "volumes"):
         if volume.get("persistentVolumeClaim") is not None:
             claims.append(text(child(volume, "persistentVolumeClaim"), "claimName"))
         elif volume.get("ephemeral") is not None and pod_name:
             claims.append(f"{pod_name}-{text(volume, 'name')}")
-    return tuple(claims)
+        elif not INLINE_DISKS.isdisjoint(volume):
+            has_disks = True
+    unchecked: tuple[str, ...] = ("device claims",) if spec.get("resourceClaims") else ()
+    return tuple(claims), (*unchecked, "inline disks") if has_disks else unchecked
 
 
 def _is_replica(metadata: Json) -> bool:
@@ -146,10 +153,3 @@ def _daemon_set(metadata: Json) -> str:
         if owner.get("kind") == "DaemonSet":
             return intern(text(owner, "uid"))
     return ""
-
-
-def _failed_attempt(condition: Json) -> FailedAttempt | None:
-    reason, message = text(condition, "reason"), text(condition, "message")
-    if reason == "SchedulingGated":
-        return None
-    return FailedAttempt(zlib.crc32(f"{reason}\n{message}".encode()), names.REFUSAL_PREFIX in message)
