@@ -12,6 +12,8 @@ from app.model.constraints import Constraints, HostPort, PodTerm
 from app.model.gang import GangOutcome
 from app.model.pod import Submission, User
 from app.model.resources import fits_within, total
+from app.model.storage import CsiNodeFacts
+from tests.core.nodes.test_storage import CLOUD, LOCAL, ONCE, ONE_POD, claim, volume
 from tests.core.world import World, gang_of, queue, selecting
 
 SEEDS = range(int(os.environ.get("USHER_SEEDS", "40")))
@@ -31,6 +33,7 @@ LIMITS = [
     [limit(3, users=["u2"]), limit(2, groups=["dev"])],
 ]
 PARENT_LIMITS = [[], [], [limit(4, users=["*"])], [limit(4, groups=["dev"])]]
+HOST = "kubernetes.io/hostname"
 APART = Constraints(
     anti_affinity=(PodTerm("kubernetes.io/hostname", selecting(kind="apart"), frozenset({"default"})),)
 )
@@ -68,6 +71,8 @@ class Storm:
         self.calm = False
         self.late = []  # Bindings that are still on their way
         self.count = 0
+        for facts in (LOCAL, CLOUD, CsiNodeFacts("n0", {"disks": 1})):
+            world.put(facts)
         for index in range(3):
             world.node(f"n{index}", self.dice.choice([2, 4, 6]))
 
@@ -173,6 +178,20 @@ class Storm:
         if self.world.pods:
             self.world.unschedulable.add(self.dice.choice(list(self.world.pods)))
 
+    def add_refused_pods(self):
+        names = [self.name() for _ in range(self.dice.randint(1, 4))]
+        self.world.refuse(self.dice.choice(["no device", "no licence"]), *names)
+        leaf, gated = self.dice.choice(LEAVES), self.dice.random() < 0.5
+        for name in names:
+            self.world.pod(name, 1, leaf, gated=gated)
+
+    def add_pod_with_claim(self):
+        dice, name = self.dice, f"claim{self.dice.randrange(5)}"
+        modes = dice.choice([ONCE, ONE_POD])
+        self.world.put(claim(name, dice.choice(["local", "cloud", "typo"]), modes=modes, namespace="default"))
+        self.world.put(volume(f"v{dice.randrange(3)}", f"n{dice.randrange(3)}", modes=modes, key=HOST))
+        self.world.pod(self.name(), 1, dice.choice(LEAVES), claims=(name,), priority=dice.choice([0, 10]))
+
     def change_node(self):
         name = f"n{self.dice.randrange(3)}"
         if name in self.world.nodes and self.dice.random() < 0.3:
@@ -222,6 +241,8 @@ class Storm:
             self.add_other: 1,
             self.end_pod: 10,
             self.break_pod: 0.5,
+            self.add_refused_pods: 1,
+            self.add_pod_with_claim: 2,
             self.change_node: 1,
             self.reload: 1,
             self.restart: 1,
@@ -247,7 +268,8 @@ def assert_nobody_is_stranded(world):
         refusal = world.why(name)
         assert record.stage is Stage.WAITING, name
         assert not isinstance(
-            refusal, refusals.AwaitingTurn | refusals.BackingOff | refusals.AwaitingVictims
+            refusal,
+            refusals.StockRefusal | refusals.AwaitingTurn | refusals.BackingOff | refusals.AwaitingVictims,
         ), name
         if isinstance(refusal, refusals.NoRoom):
             assert set(state.nodes.fitting(pod)) <= set(state.reservations.by_node), name
@@ -268,7 +290,7 @@ def test_books_and_promises_hold_under_random_events(seed):
     storm.rage(120)
 
     storm.calm = True
-    world.unschedulable.clear()
+    world.mend(*world.unschedulable)
     for index in range(3):
         world.node(f"n{index}", 6)
     world.run(100)
@@ -285,6 +307,7 @@ def test_books_and_promises_hold_under_random_events(seed):
     world.delete(*[name for name, pod in world.pods.items() if not pod.gang.placeholder])
     state = world.run(45).engine.state
     root = state.tree.root
+    assert not state.nodes.storage._users.of
     assert not (
         world.pods
         or state.books.pods

@@ -68,6 +68,7 @@ class World(ApiServer):
         self.scheduler_runs = True
         self.unschedulable = set()  # pods that the stock filters refuse on every node
         self.causes = {}  # name -> the scheduler's reason for that, where Usher has no predicate for it
+        self.ignored = set()  # pods that never enter the scheduler's queue
         self.provisioning = set()  # pods that pass filter, and reach bind only once taken out of here
         self.intercept = lambda instruction: False  # return True to swallow an instruction
         self.on_bind = lambda pod: None
@@ -309,7 +310,7 @@ class World(ApiServer):
             return False
         name = next(iter(self._active))
         del self._active[name]
-        pod = self.pods.get(name)
+        pod = None if name in self.ignored else self.pods.get(name)
         if pod and not (pod.node_name or pod.gated or pod.other_gates or name in self._assumed):
             offered = self.feasible(pod)
             verdict = self.engine.filter(pod, offered, self.now) if offered else None

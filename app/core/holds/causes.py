@@ -12,13 +12,14 @@ from app.model.pod import PodFacts
 
 KEPT_FOR = 60.0  # after the last lapse, and for as long as it keeps any ask aside
 FIRST_BATCH = 8
+UNTRIED = "it does not try the pod, as when a device claim is missing"
 
 
 def cause_of(state: State, pod: PodFacts) -> str:
     """The reasons in the scheduler's last refusal of the pod that Usher cannot check for itself."""
     attempt = pod.failed_attempt
-    if attempt is None:
-        return ""
+    if attempt is None:  # a pod whose device claims do not exist never enters its queue
+        return UNTRIED if pod.unchecked and not pod.gated else ""
     return attempt.cause or (attempt.storage_cause if state.nodes.storage.unreadable else "")
 
 

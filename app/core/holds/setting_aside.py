@@ -39,16 +39,10 @@ def attempt_changed(state: State, pod: Pod, old: PodFacts) -> None:
     ask = pod.ask
     if ask is None or causes.cause_of(state, pod.facts) == causes.cause_of(state, old):
         return
-    pod.progress.passed_filters = False
     if isinstance(ask.backoff, StockRefusal) and ask.culprit is pod:
         grants.end_backoff(state, ask)
     elif not ask.is_gang:
         totals.relane(state, ask)
-
-
-def note_passing(pod: Pod) -> None:
-    """The stock filters have passed the pod, so an earlier refusal counts for nothing."""
-    pod.progress.passed_filters = True
 
 
 def note_proposal(state: State, pod: Pod) -> None:
@@ -106,7 +100,7 @@ def _give_turn(state: State, known: KnownCause, gap: float) -> None:
     if ask := next(iter(known.kept_aside), None):
         del known.kept_aside[ask]
         for pod in ask.pods:
-            note_passing(pod)
+            pod.progress.passed_filters = True
         grants.end_backoff(state, ask)
         gap = min(2 * gap, grants.LONGEST_BACKOFF)
         state.timers.at(state.now + gap, _give_turn, state, known, gap)

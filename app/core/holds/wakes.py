@@ -19,9 +19,10 @@ def ungate(state: State, pod: Pod) -> None:
         state.note(Kind.POD_UNGATED, pod)
 
 
-def note_attempt(state: State, pod: Pod) -> None:
-    """The scheduler has just tried the pod."""
+def note_attempt(state: State, pod: Pod, *, passed: bool = False) -> None:
+    """The scheduler has just tried the pod, which its own filters may have `passed`."""
     progress = pod.progress
+    progress.passed_filters = passed
     # One that Usher has just woken or ungated was in no line before.
     state.scheduler_queue.tried(max(pod.since, progress.in_line_since, progress.touched_at), state.now)
     progress.in_line_since = state.now

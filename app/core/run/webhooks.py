@@ -20,13 +20,11 @@ from app.model.webhooks import Verdict
 
 def note_offer(state: State, pod: Pod) -> None:
     """The stock filters have passed the pod, so what went wrong before may be over."""
-    wakes.note_attempt(state, pod)
+    wakes.note_attempt(state, pod, passed=True)
     ask = pod.ask
     if ask is None:
         return
     preemptors.note_offer(state, ask)
-    if ask.backoff or pod.facts.failed_attempt:
-        setting_aside.note_passing(pod)
     # The scheduler retries a failed bind every second, which must not have a whole gang held each time.
     if ask.backoff and ask.culprit is pod and not (ask.is_gang and ask.backoff.cause is Lapse.BIND_FAILED):
         grants.end_backoff(state, ask)

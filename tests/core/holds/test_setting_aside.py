@@ -39,6 +39,14 @@ def test_a_sound_pod_of_the_same_shape_waits_for_one_lapse_however_many_are_ahea
     assert world.why("broken150") == StockRefusal(CAUSE, "default/broken150")
 
 
+@pytest.mark.parametrize("gated", [False, True])
+def test_pods_that_the_scheduler_never_tries_do_not_each_take_a_turn(gated):
+    world = World(queue("q", max=1)).node("n")
+    world.ignored.update(world.pods_of("broken", 20, 1, "q", unchecked=("device claims",), gated=gated))
+    world.pod("sound", 1, "q", unchecked=("device claims",), gated=gated)
+    assert list(world.run((2 if gated else 1) * grants.IDLE_LIMIT).bound()) == ["sound"]
+
+
 def test_one_broken_pod_does_not_ungate_a_sound_backlog():
     world = behind_broken_pods(1, gated=True)
     world.pods_of("sound", 100, 1, "q", gated=True)
