@@ -105,9 +105,10 @@ class NodeCache:
     def check(
         self, pod: PodFacts, node: str, without: Iterable[PodFacts] = (), beside: Iterable[PodFacts] = ()
     ) -> PredicateFailure | NodeNotFound | None:
-        """The first failure in stock order, with `without` gone from the node and `beside` added to it.
+        """The first failure, with `without` gone from the node and `beside` added to it.
 
         `without` are pods seated there. `pod` is not seated, or is one of them.
+        The order is stock's, but for storage, which costs the most and so comes last.
         """
         facts = self.by_name.get(node)
         if facts is None:
@@ -117,9 +118,9 @@ class NodeCache:
             node_rules.rules_failure(constraints.node_rules, facts, pod.node_name)
             or (self._ports.failure(pod, node, gone, added) if constraints.host_ports else None)
             or self._resources.failure(pod.request, facts, gone, added)
-            or (self.storage.failure(pod, facts, gone, added) if pod.claims else None)
             or (self._spreading.failure(pod, facts, gone, added) if constraints.spread else None)
             or self._affinity.failure(pod, facts, gone, added)
+            or (self.storage.failure(pod, facts, gone, added) if pod.claims else None)
         )
 
     def check_resources(
@@ -168,8 +169,7 @@ class NodeCache:
     def closest(self, pod: PodFacts, among: Sequence[str] | None = None) -> Iterator[str]:
         """The nodes where it could ever fit, by the largest missing fraction of any requested amount."""
         mask = self._resources.with_attainable_room(pod.request, self._passing_fixed(pod, among))
-        nodes = self._resources.least_short_first(pod.request, mask)
-        return self.storage.possible(pod, nodes) if pod.claims else nodes
+        return self._resources.least_short_first(pod.request, mask)
 
     def diagnose(self, pod: PodFacts) -> dict[PredicateFailure, int]:
         """How many nodes fail in each way, by each node's first failure."""
@@ -179,9 +179,9 @@ class NodeCache:
             self._fixed.masks(pod.constraints.node_rules, pod.node_name),
             self._ports.masks(pod),
             self._resources.masks(pod.request),
-            self.storage.masks(pod, self._fixed, remaining) if pod.claims else (),
             self._spreading.masks(pod),
             self._affinity.masks(pod),
+            self.storage.masks(pod, self._fixed, remaining) if pod.claims else (),
         ):
             remaining &= passing
             if failed := left - int(np.count_nonzero(remaining)):

@@ -29,6 +29,8 @@ EFFORT_PER_SLICE = 4_000
 EFFORT_PER_TRIAL = 8  # of taking one victim on trial
 OPTIONS_COMPARED = 24  # workable nodes among which the best is chosen, shared between a gang's members
 QUOTA_CANDIDATES = 1_000  # looked at in one slice
+# Only these can pass with some candidates gone, and yet fail with all of them gone.
+_MAY_NEED_NEIGHBOURS = (Predicate.INTER_POD_AFFINITY, Predicate.POD_TOPOLOGY_SPREAD)
 
 
 def plan(
@@ -164,7 +166,7 @@ class _Planner:
             return None
         candidates = victim_set.in_order(neighbours)
         at_best = failure_without(candidates)
-        if isinstance(at_best, PredicateFailure) and at_best.predicate is Predicate.NODE_RESOURCES_FIT:
+        if isinstance(at_best, PredicateFailure) and at_best.predicate not in _MAY_NEED_NEIGHBOURS:
             return None
         contested = self._contested(pod, node, gone, beside)
         for attempt in _orders(candidates, contested):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import TypeAlias, TypeVar
 
 from app.core.nodes.storage.topology_index import Reach, TopologyIndex, reaches
+from app.core.nodes.table import Mask, NodeTable
 from app.model import storage as s
 from app.model.cluster import NodeFacts
 from app.model.constraints import NodeTerm
@@ -101,11 +102,25 @@ class StorageCatalog:
 
     def has_capacity(self, claim: s.ClaimFacts, node: NodeFacts) -> bool:
         """As in stock, each claim is compared alone: only the driver knows what a volume uses up."""
-        name, size = claim.traits.storage_class, claim.traits.size
-        if not size or s.CAPACITIES in self.unreadable or not self.needs_capacity(self.classes[name]):
-            return True
-        pools = self._pools.get(name)
-        return pools is not None and any(pool.largest >= size for pool in pools.reached_from(node))
+        pools = self._pools_for(claim)
+        return pools is None or any(pool.largest >= claim.traits.size for pool in pools.reached_from(node))
+
+    def provisioning_candidates(self, claim: s.ClaimFacts, table: NodeTable) -> tuple[Mask, Mask]:
+        """`can_provision` and `has_capacity` for all rows. Each may pass more than it should."""
+        storage_class, pools = self.classes[claim.traits.storage_class], self._pools_for(claim)
+        allowed: TopologyIndex[str] = TopologyIndex()
+        if storage_class.provisioner:
+            allowed.add(storage_class.name, storage_class.topologies)
+        if pools is None:
+            return allowed.candidates(table), table.live
+        is_possible = any(pool.largest >= claim.traits.size for pool in pools)
+        return allowed.candidates(table), pools.candidates(table) & is_possible
+
+    def _pools_for(self, claim: s.ClaimFacts) -> TopologyIndex[s.CapacityFacts] | None:
+        """None if capacity is not checked for it."""
+        name = claim.traits.storage_class
+        is_checked = s.CAPACITIES not in self.unreadable and self.needs_capacity(self.classes[name])
+        return (self._pools.get(name) or TopologyIndex()) if is_checked and claim.traits.size else None
 
     def _put_volume(self, volume: s.VolumeFacts, present: bool) -> None:
         if old := _put(self.volumes, volume.name, volume, present):

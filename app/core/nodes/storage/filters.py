@@ -1,7 +1,7 @@
 """Whether a pod's storage lets it run on a node.
 
-Only where bound volumes are has a form for all nodes at once. The rest is checked node by node, on those
-that pass every other predicate.
+The form for all nodes at once is exact only for bound volumes. For the rest it narrows the nodes down, and
+those that pass every other predicate are then checked one by one.
 """
 
 from collections import Counter, defaultdict
@@ -96,13 +96,10 @@ class StorageFilters:
         return tuple(self.needs(pod).places) if pod.claims else ()
 
     def candidates(self, pod: PodFacts) -> Mask:
-        """Every row where its claims without a provisioner have a free volume, and perhaps some more."""
-        mask, catalog = self._table.live, self._catalog
-        for claim in () if self._users.picks_for(pod) else self.needs(pod).unbound:
-            name = claim.traits.storage_class
-            if not (catalog.classes[name].provisioner or catalog.kept_for(claim)):
-                index = self._users.untaken.get(name)
-                mask = mask & (index.candidates(self._table) if index else np.False_)
+        """Every row where its unbound and exclusive claims could be had, and perhaps some more."""
+        mask = self._table.live
+        for _, passing in self._rough_masks(pod):
+            mask = mask & passing
         return mask
 
     def failure(
@@ -126,19 +123,12 @@ class StorageFilters:
     def passing(self, pod: PodFacts, nodes: Iterator[str]) -> Iterator[str]:
         return (name for name in nodes if not self.failure(pod, self._table.nodes[name]))
 
-    def possible(self, pod: PodFacts, nodes: Iterator[str]) -> Iterator[str]:
-        """Of nodes that its bound volumes allow, those where evictions could do the rest."""
-        needs = self.needs(pod)
-        if not (needs.unbound or needs.exclusive):
-            return nodes
-        return (name for name in nodes if not self.fixed_failure(pod, self._table.nodes[name]))
-
     def masks(self, pod: PodFacts, fixed: NodeMasks, remaining: Mask) -> Iterator[FilterMask]:
         """`remaining` is read after the caller has narrowed it by the masks before."""
         places = self.needs(pod).places
         for failure, (_, mask) in zip(places.values(), fixed.volume_masks(tuple(places)), strict=True):
             yield failure, mask
-        yield NO_VOLUME, self.candidates(pod)
+        yield from self._rough_masks(pod)
         failing: defaultdict[PredicateFailure, Mask] = defaultdict(lambda: np.zeros_like(remaining))
         for row in np.flatnonzero(remaining):
             if found := self.failure(pod, self._table.nodes[self._table.name_at(row)]):
@@ -154,6 +144,21 @@ class StorageFilters:
     def _forget_needs(self) -> None:
         if self._needs:
             self._needs = LRUCache(MAX_NEEDS)
+
+    def _rough_masks(self, pod: PodFacts) -> Iterator[FilterMask]:
+        needs, table, catalog = self.needs(pod), self._table, self._catalog
+        for claim in needs.exclusive:
+            for node in {each.name for each in self._users.others(key_of(claim), {pod.uid})}:
+                yield _in_use(claim, eviction_helps=False), table.names().among([node])
+        for claim in () if self._users.picks_for(pod) else needs.unbound:
+            if claim.selected_node:
+                yield PROVISIONED_ELSEWHERE, table.names().among([claim.selected_node])
+            if not catalog.kept_for(claim):
+                index = self._users.untaken.get(claim.traits.storage_class)
+                has_volume = index.candidates(table) if index else np.False_
+                provisions, has_capacity = catalog.provisioning_candidates(claim, table)
+                yield NO_VOLUME, has_volume | provisions
+                yield NO_CAPACITY, has_volume | has_capacity
 
     def _binding_failure(
         self,
@@ -203,8 +208,7 @@ class StorageFilters:
         for claim in needs.exclusive:
             nodes = {each.name for each in self._users.others(key_of(claim), absent)}
             if nodes or key_of(claim) in beside:
-                detail = f"another pod uses the ReadWriteOncePod claim {claim.name}"
-                failure = PredicateFailure(Predicate.VOLUME_RESTRICTIONS, detail, nodes <= {node.name})
+                failure = _in_use(claim, eviction_helps=nodes <= {node.name})
                 if not failure.eviction_helps:
                     break
         return failure
@@ -229,3 +233,8 @@ class StorageFilters:
                 detail = f"too many volumes of {driver}"
                 return PredicateFailure(Predicate.NODE_VOLUME_LIMITS, detail, alone <= limits[driver])
         return None
+
+
+def _in_use(claim: s.ClaimFacts, *, eviction_helps: bool) -> PredicateFailure:
+    detail = f"another pod uses the ReadWriteOncePod claim {claim.name}"
+    return PredicateFailure(Predicate.VOLUME_RESTRICTIONS, detail, eviction_helps)

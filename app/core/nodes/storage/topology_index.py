@@ -30,6 +30,9 @@ class TopologyIndex(Generic[Key]):
     def __bool__(self) -> bool:
         return bool(self._reach)
 
+    def __iter__(self) -> Iterator[Key]:
+        return iter(self._reach)
+
     def add(self, key: Key, reach: Reach) -> None:
         self._reach[key] = reach
         for label, values in _anchors(reach):
