@@ -99,7 +99,9 @@ def _load_values(
         )
     text = _as_text(written.text, report)
     partition = read_document(parse_documents(text, report), report)
-    partition = replace(partition, max_ungated=settings.max_ungated)
+    partition = replace(
+        partition, max_ungated=settings.max_ungated, ungate_for_autoscalers=settings.ungate_for_autoscalers
+    )
     extra = {name: value.text for name, value in values.items() if name != key}
     return Configuration(partition, settings, text, _checksum(text), extra, report.warnings)
 

@@ -35,6 +35,8 @@ class Properties:
     preemption_policy: Literal["default", "fence", "disabled"] = "default"
     preemption_delay: float = 30.0
     quota_preemption_delay: float = 0.0  # zero is off
+    default_run_time: float = 0.0  # zero is unknown
+    max_run_time: float = 0.0  # zero is no limit
     written: Mapping[str, str] = field(default_factory=dict)  # own and inherited text, unknown keys too
 
 
@@ -98,4 +100,5 @@ class Partition:
     node_sorting: NodeSorting = NodeSorting()
     preemption_enabled: bool = True
     quota_preemption_enabled: bool = False
-    max_ungated: int = 0  # waiting pods that the scheduler and autoscalers see; zero is no limit
+    max_ungated: int = 0  # waiting pods that autoscalers see; zero is no limit
+    ungate_for_autoscalers: bool = False  # show pods to them by ungating, not by a mark

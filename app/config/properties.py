@@ -7,7 +7,7 @@ from typing import Any
 from app.config.partition import Properties
 from app.config.problems import shown
 from app.config.section import Section
-from app.config.values import parse_duration, parse_integer
+from app.config.values import parse_duration, parse_integer, parse_run_time
 
 MAX_PROPERTIES = 100
 IGNORED_PROPERTIES = ("application.unschedasks.backoff", "application.unschedasks.backoff.delay")
@@ -31,6 +31,10 @@ def _positive_duration(text: str) -> float:
     raise ValueError("the delay must be above zero")
 
 
+def _run_time(text: str) -> float:
+    return 0.0 if text in ("0", "0s") else parse_run_time(text)  # zero undoes an inherited one
+
+
 _FIELDS: dict[str, tuple[str, Callable[[str], object]]] = {
     "application.sort.policy": (
         "fair_applications",
@@ -42,6 +46,8 @@ _FIELDS: dict[str, tuple[str, Callable[[str], object]]] = {
     "preemption.policy": ("preemption_policy", _one_of({w: w for w in ("default", "fence", "disabled")})),
     "preemption.delay": ("preemption_delay", _positive_duration),
     "quota.preemption.delay": ("quota_preemption_delay", parse_duration),
+    "application.runtime.default": ("default_run_time", _run_time),
+    "application.runtime.max": ("max_run_time", _run_time),
 }
 
 
@@ -66,7 +72,12 @@ def read_properties(section: Section, inherited: Properties = _DEFAULTS) -> Prop
     written = {**inherited.written, **written}
     if len(written) > MAX_PROPERTIES:
         section.report.stop(section.line, f"more than {MAX_PROPERTIES} properties, counting inherited ones")
-    return replace(inherited, written=written, **fields)
+    properties = replace(inherited, written=written, **fields)
+    if 0 < properties.max_run_time < properties.default_run_time:
+        key = "application.runtime." + ("default" if "default_run_time" in fields else "max")
+        section.warn(key, "application.runtime.default is above application.runtime.max, so the max applies")
+        properties = replace(properties, default_run_time=properties.max_run_time)
+    return properties
 
 
 def handed_down(properties: Properties) -> Properties:

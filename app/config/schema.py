@@ -64,6 +64,8 @@ PROPERTIES: Schema = {
     "preemption.policy": _text("Who may preempt whom.", examples=["default", "fence", "disabled"]),
     "preemption.delay": _text("How long a pod waits before it preempts.", examples=["30s"]),
     "quota.preemption.delay": _text("How long a queue may stay above its max.", examples=["15m"]),
+    "application.runtime.default": _text("The run time of pods that declare none.", examples=["2h"]),
+    "application.runtime.max": _text("How long a pod may declare, and run.", examples=["3d"]),
 }
 
 DEFINITIONS: dict[str, Schema] = {

@@ -49,6 +49,7 @@ class Settings:
     health_interval: float = 30.0  # zero stops the periodic checks
     unique_app_ids: bool = False
     max_ungated: int = 0  # zero is no limit
+    ungate_for_autoscalers: bool = False
     admission: AdmissionSettings = AdmissionSettings()
 
 
@@ -95,6 +96,7 @@ _GENERAL: _Fields = {
     "health.checkInterval": ("health_interval", parse_duration),
     "admissionController.filtering.generateUniqueAppId": ("unique_app_ids", parse_boolean),
     "admissionController.gates.maxUngatedPods": ("max_ungated", parse_integer),  # Usher's own
+    "admissionController.gates.ungateForAutoscalers": ("ungate_for_autoscalers", parse_boolean),  # so too
 }
 _ADMISSION: _Fields = {
     "admissionController.filtering.processNamespaces": ("process_namespaces", _patterns),

@@ -7,6 +7,7 @@ from app.config.problems import shown
 _UNITS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _SPAN = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_UNITS)})")
 _DURATION = re.compile(rf"\+?(?:0|(?:{_SPAN.pattern})+)")
+_DAYS = re.compile(r"([0-9]{1,5})d(.*)")
 _MAX_SECONDS = 2**63 / 1e9
 _MAX_DURATION_LENGTH = 100
 
@@ -20,6 +21,18 @@ def parse_duration(text: str) -> float:
         if seconds < _MAX_SECONDS:
             return seconds
     raise ValueError(f"{shown(text)} is not a duration such as 30s or 1h30m")
+
+
+def parse_run_time(text: str) -> float:
+    """Seconds, above zero. Days may lead a Go duration: `2d`, `1d12h`."""
+    days, rest = found.groups() if (found := _DAYS.fullmatch(text)) else ("0", text)
+    try:
+        seconds = int(days) * 86400 + parse_duration(rest or ("0" if found else ""))
+    except ValueError:
+        seconds = 0
+    if not seconds:
+        raise ValueError(f"{shown(text)} is not a run time such as 90m, 3h or 2d")
+    return seconds
 
 
 def parse_boolean(text: str) -> bool:

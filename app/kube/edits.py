@@ -1,4 +1,4 @@
-"""Writes to a pod that are retried until done: wakes, gates, fences, annotations, failing and deleting.
+"""Writes to a pod that are retried until done: wakes, gates, marks, fences, failing and deleting.
 
 A pod has one write in flight and at most one of each kind waiting, so a backlog is bounded by the number
 of pods, however long the API server is away.
@@ -10,16 +10,26 @@ import uuid
 from dataclasses import dataclass, field
 
 from app.kube.client import ApiError, Json, NotLeading, Pool, backoff, parse
-from app.kube.encode import receipt_annotations
+from app.kube.encode import receipt_annotations, scheduled_condition
 from app.kube.inbox import Inbox
 from app.kube.pods import decode_reply, pod_path, read_again
 from app.model import names
-from app.model.instructions import Annotate, DeletePlaceholder, FailPod, Fence, Ungate, Wake, WriteReceipt
+from app.model.instructions import (
+    Annotate,
+    DeletePlaceholder,
+    FailPod,
+    Fence,
+    Nominate,
+    Show,
+    Ungate,
+    Wake,
+    WriteReceipt,
+)
 from app.model.pod import PodFacts
 
 log = logging.getLogger(__name__)
 
-Edit = Wake | Ungate | Fence | Annotate | WriteReceipt | FailPod | DeletePlaceholder
+Edit = Wake | Ungate | Show | Nominate | Fence | Annotate | WriteReceipt | FailPod | DeletePlaceholder
 
 WORKERS = 16
 
@@ -46,12 +56,15 @@ class PodEditor:
             self._backlogs[uid] = _Backlog()
             self._due.put_nowait(uid)
         edits = self._backlogs[uid].edits
+        if isinstance(edit, Ungate):
+            edits.pop(Show, None)
         edits[type(edit)] = _merge(edits.get(type(edit)), edit)
 
     def cancel_wake(self, uid: str) -> None:
         """The pod has reached bind. Waking it now would only void its Binding."""
         if backlog := self._backlogs.get(uid):
             backlog.edits.pop(Wake, None)
+            backlog.edits.pop(Nominate, None)
 
     def abandon(self) -> None:
         """Drop decisions that another leader may overtake. A fence is harmless, and the core awaits it."""
@@ -108,9 +121,11 @@ class PodEditor:
             fresh = await read_again(self._pool, edit.pod)
             if fresh is None:
                 return False
-            if isinstance(edit, Wake | Ungate | FailPod) and (fresh.node_name or fresh.finished):
+            if isinstance(edit, Wake | Ungate | Nominate | FailPod) and (fresh.node_name or fresh.finished):
                 return True
-            if not isinstance(edit, FailPod):
+            if isinstance(edit, Show) and not fresh.gated:
+                return True
+            if not isinstance(edit, Show | FailPod):
                 raise
             await self._write(edit, fresh)
         return True
@@ -125,6 +140,11 @@ class PodEditor:
             case Ungate():
                 gates = [{"$patch": "delete", "name": names.GATE}]
                 await self._patch(pod, "", {}, spec={"schedulingGates": gates})
+            case Show(refusal=refusal):  # the version proves that it is still gated
+                conditions = {"conditions": [scheduled_condition(refusal)]}
+                await self._patch(pod, "/status", {"resourceVersion": pod.version}, status=conditions)
+            case Nominate(node=node):
+                await self._patch(pod, "/status", {}, status={"nominatedNodeName": node or None})
             case Fence():
                 reply = await self._patch(pod, "", {"annotations": {names.FENCE: _nonce()}})
                 self._inbox.tell(self._inbox.engine.fenced, decode_reply(parse(reply)))

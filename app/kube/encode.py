@@ -8,20 +8,32 @@ from app.kube.decode.pod import MIRROR
 from app.model import names
 from app.model.instructions import CreatePlaceholder
 from app.model.pod import Receipt
+from app.model.refusals import Refusal
 from app.model.user_info import format_user
+from app.model.wording import describe_stably
 
 # Usher is trusted to write these, so it must not copy them from a tenant's task group.
 _RESERVED = ("kube-usher/", names.PLACEHOLDER, names.USER_INFO, MIRROR)
 
 
 def receipt_annotations(receipt: Receipt) -> dict[str, str]:
+    backfilled = receipt.backfilled_for
     return {
         names.CHARGED_QUEUE: receipt.queue,
         names.CHARGED_APPLICATION: receipt.app_id,
         names.CHARGED_USER: format_user(receipt.user),
         names.SUBMITTED: str(receipt.submitted),
         names.ORIGINATOR: "true" if receipt.originator else "false",
+        **({} if backfilled is None else {names.BACKFILLED_FOR: f"{backfilled:.3f}"}),
     }
+
+
+def scheduled_condition(refusal: Refusal | None) -> dict[str, str]:
+    """A gated pod's condition: `Unschedulable` for this reason, or with none as the API server wrote it."""
+    reason, message = "SchedulingGated", "Scheduling is blocked due to non-empty scheduling gates"
+    if refusal:
+        reason, message = "Unschedulable", names.GATED_PREFIX + describe_stably(refusal)
+    return {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
 
 
 def placeholder_manifest(instruction: CreatePlaceholder, settings: Settings) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from app.model import names
 from app.model import refusals as r
 from app.model.resources import format_resources
-from app.model.wording import describe_doubt, describe_owner, list_names
+from app.model.wording import describe_doubt, describe_owner, format_duration, list_names
 
 _FOR_PREDICATE = {
     r.Predicate.NODE_UNSCHEDULABLE: "Uncordon {nodes}.",
@@ -49,6 +49,14 @@ def remedies(refusal: r.Refusal) -> list[str]:
             return [
                 f"Wait until {running - limit + 1} of the applications of {describe_owner(owner)} end.",
                 f"Raise the maxapplications of {describe_owner(owner)} to {running + 1}.",
+            ]
+        case r.QuotaKept(_, pod, due):
+            short = [] if due is None else [f"Set {names.RUN_TIME}, if the pod will end before {pod} is due."]
+            return [f"Wait until {pod} has started.", *short]
+        case r.RunTimeTooLong(queue, declared, limit):
+            return [
+                f"Set the annotation {names.RUN_TIME} to {format_duration(limit)} or less.",
+                f"Raise application.runtime.max of queue {queue} to {format_duration(declared)}.",
             ]
         case r.NoRoom():
             return _for_no_room(refusal)

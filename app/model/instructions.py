@@ -44,6 +44,22 @@ class Ungate:
 
 
 @dataclass(frozen=True, slots=True)
+class Show:
+    """Mark a pod that is still gated `Unschedulable`, for autoscalers. With no refusal, unmark it."""
+
+    pod: PodFacts
+    refusal: Refusal | None
+
+
+@dataclass(frozen=True, slots=True)
+class Nominate:
+    """Set `status.nominatedNodeName`, or with no node clear it."""
+
+    pod: PodFacts
+    node: str
+
+
+@dataclass(frozen=True, slots=True)
 class Fence:
     """Change the pod's version, which voids any Binding on its way. Outcomes: `fenced`, `pod_gone`."""
 
@@ -120,6 +136,8 @@ Instruction = (
     | AnswerBind
     | Wake
     | Ungate
+    | Show
+    | Nominate
     | Fence
     | Annotate
     | WriteReceipt

@@ -13,6 +13,7 @@ ALLOW_PREEMPTION = "yunikorn.apache.org/allow-preemption"
 PLACEHOLDER = "internal.yunikorn.apache.org/placeholder"
 
 GANG = "scheduling.kube-usher/gang"  # "true", "false" or a number of members
+RUN_TIME = "scheduling.kube-usher/run-time"
 
 GATE = "kube-usher/quota"
 
@@ -22,6 +23,7 @@ CHARGED_APPLICATION = "kube-usher/application"
 CHARGED_USER = "kube-usher/user"  # JSON, shaped like USER_INFO
 SUBMITTED = "kube-usher/submitted"  # Unix seconds
 ORIGINATOR = "kube-usher/originator"  # "true" on the application's first pod, else "false"
+BACKFILLED_FOR = "kube-usher/backfilled-for"  # the run time, in seconds, on which it passed a reservation
 
 GANG_DEADLINE = "kube-usher/gang-deadline"  # Unix seconds
 GANG_OUTCOME = "kube-usher/gang-outcome"  # a `GangOutcome`
@@ -30,3 +32,5 @@ FENCE = "kube-usher/fence"  # changes to void a Binding that may still be on its
 
 # Starts every refusal given to the scheduler, which copies it into the pod's PodScheduled condition.
 REFUSAL_PREFIX = "Usher: "
+# Starts that condition where Usher writes it itself, on a gated pod.
+GATED_PREFIX = "Usher keeps it gated: "

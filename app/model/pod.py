@@ -32,6 +32,7 @@ class Receipt(NamedTuple):
     user: User
     submitted: float
     originator: bool
+    backfilled_for: float | None = None  # the run time on which it passed a reservation
 
 
 class FailedAttempt(NamedTuple):
@@ -69,7 +70,6 @@ class PodFacts(NamedTuple):
     submission: Submission = Submission()
     receipt: Receipt | None = None  # read on bound pods only
     gang: GangMarks = GangMarks()
-    run_time: float | None = None  # in seconds, as declared
 
     priority: int = 0
     priority_class: str = ""
@@ -78,17 +78,24 @@ class PodFacts(NamedTuple):
 
     owner: str = ""  # the UID of its controller, or of the pod that a placeholder was made for
     owner_kind: str = ""
+    run_time: float | None = None  # seconds, from the annotation
+    run_time_fault: str = ""  # why that annotation is of no use
+    active_deadline: float | None = None  # seconds
+    endless: bool = False  # `restartPolicy: Always`: it never ends by itself
+
     daemon_set: str = ""  # the UID in its DaemonSet owner reference; the core verifies it
     pinned_node: str = ""  # the one node that its required affinity names by `metadata.name`
     static: bool = False  # a kubelet's mirror pod
     replica: bool = False  # a ReplicaSet, StatefulSet or ReplicationController controls it
 
     gated: bool = False  # by Usher's gate
+    shown: bool = False  # Usher has marked it `Unschedulable`, for autoscalers
     other_gates: tuple[str, ...] = ()
     failed_attempt: FailedAttempt | None = None
     woken: bool = False  # carries the wake annotation
     nominated_node: str = ""
 
+    started: float | None = None  # when the kubelet took it up, or else when it was bound
     running: bool = False
     finished: bool = False  # Succeeded or Failed
     deleted_at: float | None = None  # metadata.deletionTimestamp: when its grace period ends

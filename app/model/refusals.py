@@ -78,6 +78,22 @@ class TooManyApplications:
 
 
 @dataclass(frozen=True, slots=True)
+class QuotaKept:
+    """The free quota is reserved for an ask that is ahead."""
+
+    owner: LimitOwner
+    pod: str
+    due: float | None  # when that is expected to start
+
+
+@dataclass(frozen=True, slots=True)
+class RunTimeTooLong:
+    queue: str
+    declared: float
+    limit: float
+
+
+@dataclass(frozen=True, slots=True)
 class NoRoom:
     request: Resources  # of the first member that found no node
     nodes: int
@@ -266,6 +282,8 @@ Refusal = (
     | OverQuota
     | TooLargeForQuota
     | TooManyApplications
+    | QuotaKept
+    | RunTimeTooLong
     | NoRoom
     | PastLimit
     | RequiredNodeBlocked

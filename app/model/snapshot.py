@@ -78,7 +78,9 @@ def _shareable(pod: PodFacts) -> PodFacts:
     if isinstance(spec := pod.gang.spec, GangSpec):
         groups = tuple(replace(group, template={}) for group in spec.groups)
         pod = pod._replace(gang=pod.gang._replace(spec=GangSpec(groups, spec.timeout, spec.hard)))
-    return pod._replace(version="", gated=False, failed_attempt=None, woken=False, nominated_node="")
+    return pod._replace(
+        version="", gated=False, shown=False, failed_attempt=None, woken=False, nominated_node=""
+    )
 
 
 def _plain(value: Any) -> object:

@@ -45,6 +45,13 @@ def describe(refusal: r.Refusal) -> str:
             )
         case r.TooManyApplications(owner, running, limit):
             return f"{describe_owner(owner)} runs {running} applications, and its maxapplications is {limit}"
+        case r.QuotaKept(owner, pod):
+            return f"the free quota of {describe_owner(owner)} is reserved for {pod}"
+        case r.RunTimeTooLong(queue, declared, limit):
+            return (
+                f"its run time is {format_duration(declared)}, "
+                f"and queue {queue} allows at most {format_duration(limit)}"
+            )
         case r.NoRoom():
             return _no_room(refusal)
         case r.PastLimit(what, count, limit):
@@ -119,6 +126,36 @@ def describe_override(override: r.QueueOverridden) -> str:
 def describe_doubt(doubt: r.CannotTell) -> str:
     why = _DOUBTS[doubt.doubt].format(doubt.about)
     return f"nobody is evicted, as Usher cannot tell where the scheduler would then accept {doubt.pod}: {why}"
+
+
+def describe_stably(refusal: r.Refusal) -> str:
+    """The refusal without live figures, for a pod's status. Each change of that text costs a write."""
+    match refusal:
+        case r.OverQuota(owner):
+            cause = f"{describe_owner(owner)} is at its max"
+        case r.TooManyApplications(owner, _, limit):
+            cause = f"{describe_owner(owner)} is at its maxapplications of {limit}"
+        case r.QuotaKept(owner):
+            cause = f"the free quota of {describe_owner(owner)} is reserved for other pods"
+        case r.NoRoom(members=members):
+            cause = f"no room for its gang of {members}" if members > 1 else "no node has room for it"
+        case r.AwaitingVictims():
+            cause = "room is reserved, and it waits for other pods to end"
+        case r.AwaitingGang(members):
+            cause = f"waiting for its gang of {members}"
+        case r.BackingOff(lapse, pod):
+            cause = f"room held for {pod} was given up because {_LAPSES[lapse]}"
+        case _:
+            return describe(refusal)
+    return f"{cause} (`usher explain` has the figures)"
+
+
+def format_duration(seconds: float) -> str:
+    """As the run-time annotation takes it: `45s`, `1h30m`."""
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    parts = zip((hours, minutes, rest), "hms", strict=True)
+    return "".join(f"{number}{unit}" for number, unit in parts if number) or f"{seconds:.3g}s"
 
 
 def describe_owner(owner: r.LimitOwner) -> str:

@@ -67,7 +67,14 @@ class ApiServer(ABC):
             return False
         marks = pod.gang._replace(outcome=bind.gang_outcome) if bind.gang_outcome else pod.gang
         self._write(
-            pod, node_name=bind.node, receipt=bind.receipt, gang=marks, failed_attempt=None, running=True
+            pod,
+            node_name=bind.node,
+            receipt=bind.receipt,
+            gang=marks,
+            failed_attempt=None,
+            shown=False,
+            started=self.now,
+            running=True,
         )
         return True
 
@@ -106,6 +113,10 @@ class ApiServer(ABC):
                 self.change(key, woken=True, nominated_node=node or pod.nominated_node)
             case do.Ungate():
                 self.change(key, gated=False)
+            case do.Show(_, refusal) if pod.gated:
+                self.change(key, shown=refusal is not None)
+            case do.Nominate(_, node):
+                self.change(key, nominated_node=node)
             case do.Fence():
                 self.engine.fenced(self.change(key), self.now)
             case do.Annotate(_, annotations):

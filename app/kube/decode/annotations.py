@@ -4,6 +4,7 @@ import reprlib
 from collections.abc import Mapping
 from functools import lru_cache
 
+from app.config.values import parse_run_time
 from app.kube.decode.fields import Json, children, text
 from app.kube.decode.gang import decode_gang
 from app.kube.decode.sharing import shared
@@ -49,7 +50,17 @@ def decode_receipt(annotations: Mapping[str, str]) -> Receipt | None:
         annotations.get(names.CHARGED_USER, ""),
         annotations.get(names.SUBMITTED, ""),
         annotations.get(names.ORIGINATOR) == "true",
+        annotations.get(names.BACKFILLED_FOR, ""),
     )
+
+
+@shared
+def decode_run_time(written: str) -> tuple[float | None, str]:
+    """The seconds, or else what is wrong."""
+    try:
+        return parse_run_time(written.strip()), ""
+    except ValueError as error:
+        return None, str(error)
 
 
 def decode_gang_marks(
@@ -98,11 +109,15 @@ def _conflict(sources: tuple[str, ...], values: tuple[str | None, ...]) -> str:
 
 
 @shared
-def _receipt(queue: str, app_id: str, user_info: str, submitted: str, originator: bool) -> Receipt | None:
+def _receipt(
+    queue: str, app_id: str, user_info: str, submitted: str, originator: bool, backfilled_for: str
+) -> Receipt | None:
     user, seconds = _user(user_info), _seconds(submitted)
     if not app_id or user is None or seconds is None:
         return None
-    return Receipt(queue, app_id, user, seconds, originator)
+    return Receipt(
+        queue, app_id, user, seconds, originator, _seconds(backfilled_for) if backfilled_for else None
+    )
 
 
 _user = shared(parse_user)

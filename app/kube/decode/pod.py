@@ -4,7 +4,13 @@ from collections.abc import Mapping
 from itertools import islice
 from sys import intern
 
-from app.kube.decode.annotations import OWN_LABELS, decode_gang_marks, decode_receipt, decode_submission
+from app.kube.decode.annotations import (
+    OWN_LABELS,
+    decode_gang_marks,
+    decode_receipt,
+    decode_run_time,
+    decode_submission,
+)
 from app.kube.decode.attempts import decode_attempt
 from app.kube.decode.constraints import pinned_node, pod_constraints
 from app.kube.decode.fields import (
@@ -49,12 +55,19 @@ def decode_pod(pod: object) -> PodFacts:
     claims, unchecked = _claims(spec, name)
 
     failed_attempt, infeasible = None, status.get("resize") == "Infeasible"
+    shown, started = False, timestamp(status, "startTime") if node_name else None
     for condition in children(status, "conditions"):
         kind = condition.get("type")
         if kind == "PodScheduled" and condition.get("status") == "False":
-            failed_attempt = decode_attempt(condition)
+            shown = text(condition, "message").startswith(names.GATED_PREFIX)
+            failed_attempt = None if shown else decode_attempt(condition)
+        elif kind == "PodScheduled" and started is None:
+            started = timestamp(condition, "lastTransitionTime")
         elif kind == "PodResizePending" and condition.get("reason") == "Infeasible":
             infeasible = True
+
+    written = annotations.get(names.RUN_TIME)
+    run_time, run_time_fault = decode_run_time(written) if written else (None, "")
 
     facts = PodFacts(
         uid=text(metadata, "uid"),
@@ -80,15 +93,21 @@ def decode_pod(pod: object) -> PodFacts:
         allows_preemption=_EXACT_BOOLEANS.get(annotations.get(names.ALLOW_PREEMPTION, "")),
         owner=owner.uid,
         owner_kind=owner.kind,
+        run_time=run_time,
+        run_time_fault=run_time_fault,
+        active_deadline=integer(spec, "activeDeadlineSeconds") or None,
+        endless=spec.get("restartPolicy") == "Always",
         daemon_set=_daemon_set(metadata),
         pinned_node=pinned_node(node_terms) if node_terms else "",
         replica="ownerReferences" in metadata and _is_replica(metadata),
         static=MIRROR in annotations,
         gated=names.GATE in gates,
+        shown=shown,
         other_gates=tuple(gate for gate in gates if gate != names.GATE) if gates else (),
         failed_attempt=failed_attempt,
         woken=names.WAKE in annotations,
         nominated_node=text(status, "nominatedNodeName"),
+        started=started,
         running=phase == "Running",
         finished=phase in ("Succeeded", "Failed"),
         deleted_at=timestamp(metadata, "deletionTimestamp"),

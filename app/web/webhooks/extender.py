@@ -19,7 +19,7 @@ from app.model import names
 from app.model.pod import PodFacts
 from app.model.refusals import NotActing, Refusal
 from app.model.webhooks import Verdict
-from app.model.wording import describe
+from app.model.wording import describe_stably
 from app.web.http.plumbing import Rejected, read_body
 
 log = logging.getLogger(__name__)
@@ -204,4 +204,4 @@ def _text(parent: Json, key: str) -> str:
 
 
 def _words(refusal: Refusal) -> str:
-    return names.REFUSAL_PREFIX + describe(refusal)
+    return names.REFUSAL_PREFIX + describe_stably(refusal)
