@@ -1,6 +1,7 @@
 """The core's face. Events come in with the time, `work` does what is due, and instructions come out."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
 
 from app.config.partition import Partition
 from app.core.books import registry, totals
@@ -15,6 +16,7 @@ from app.core.run import gates, loop, webhooks
 from app.core.run.admission import Admission
 from app.core.run.audit import audit
 from app.core.run.pending_events import PendingEvents
+from app.core.seating.screening import RoomScreen
 from app.core.views import ClusterView, Entry
 from app.model.cluster import ClusterFacts, NodeFacts
 from app.model.instructions import Instruction
@@ -44,6 +46,7 @@ class Engine:
     ) -> None:
         options = EngineOptions(frozenset(scheduler_names), gangs_enabled, unique_app_ids)
         self.state = State(partition, options, now)
+        self.state.waitlist.screen_with(partial(RoomScreen, self.state))
         self.view = ClusterView(self.state)
         self._pending_events = (
             PendingEvents(self.state) if explains else None
@@ -119,7 +122,7 @@ class Engine:
 
     def set_bound_since(self, uid: str, moment: float) -> None:
         """Say when a listed pod was bound, as a snapshot can."""
-        registry.set_bound_since(self.state.books.pods[uid], moment)
+        registry.set_bound_since(self.state, self.state.books.pods[uid], moment)
 
     # Webhooks
 

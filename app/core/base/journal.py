@@ -36,11 +36,13 @@ class Cause(StrEnum):
     GUARANTEE = "guarantee"
     PRIORITY = "priority"
     QUOTA = "quota"
+    OVERSTAY = "overstay"
+    RUN_TIME = "run_time"
 
 
 class Eviction(NamedTuple):
     cause: Cause
-    preemptor: str  # namespace/name; empty for quota preemption
+    preemptor: str  # namespace/name; empty where it makes room for nobody
     message: str
 
 

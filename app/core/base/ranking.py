@@ -53,6 +53,17 @@ class Ranking(Generic[T, R]):
         item: T = heap[0][-1]
         return item
 
+    def rank_of(self, item: T) -> tuple[Any, ...]:
+        return self._current[item][:-2]
+
+    def in_order(self) -> Iterator[T]:
+        """Lowest first, sorted only as far as it is read. An item that changes meanwhile is left out."""
+        heap = self._heap.copy()
+        while heap:
+            entry = heapq.heappop(heap)
+            if self._current.get(entry[-1]) is entry:
+                yield entry[-1]
+
     def _compact(self) -> None:
         if not self._current:
             self._heap.clear()

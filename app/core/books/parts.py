@@ -9,11 +9,13 @@ from typing import NamedTuple
 from cachetools import FIFOCache
 
 from app.core.base.journal import Eviction
+from app.core.base.ranking import Ranking
 from app.core.base.timers import Timers
 from app.core.records.application import Application, Tenant
-from app.core.records.asks import Ask, Reservation
+from app.core.records.asks import Ask, Lane, Reservation
 from app.core.records.budgets import Budgets
 from app.core.records.gang import Gang, PlaceholderShare
+from app.core.records.idle_budget import IdleBudget
 from app.core.records.pod import Pod
 from app.core.records.queue import Queue
 from app.model.cluster import DaemonSetFacts, NamespaceFacts, PriorityClassFacts, UnreadableKind
@@ -59,6 +61,7 @@ class ClusterObjects:
     owners_by_name: dict[ObjectName, OwnerFacts] = field(default_factory=dict)
     owned: Groups[str, str] = field(default_factory=Groups)  # owners' UIDs, by that of their controller
     pod_groups: dict[ObjectName, PodGroupFacts] = field(default_factory=dict)
+    job_pods: Groups[str, Pod] = field(default_factory=Groups)  # by the UID of the Job that they name
     budgets: Budgets = field(default_factory=Budgets)
     unreadable: dict[str, UnreadableKind] = field(default_factory=dict)  # optional kinds that are off
 
@@ -86,6 +89,9 @@ class Books:
         self.on_node: Groups[str, Pod] = Groups()  # bound or held
         self.held_on: Counts[str] = Counts()  # how many of them are not bound
         self.leaving: dict[Pod, None] = {}
+        self.priorities_on_nodes: Counts[int] = Counts()
+        self.backfilled: Ranking[Pod, tuple[float]] = Ranking()  # by the end of their run times
+        self.surprises = 0  # counts room that came other than when it was expected
         self.releases = 0  # counts holds and reservations that ended
 
         self.receipts_owed: dict[str, None] = {}  # UIDs
@@ -98,6 +104,24 @@ class Books:
         return [app for apps in self.apps.values() for app in apps.values()]
 
 
+@dataclass(slots=True)
+class Measured:
+    """When idle room was last measured, and is next."""
+
+    taken_at: float = float("-inf")
+    balance: float = float("inf")  # the lowest that a waiting ask has met since
+    changes: int = 0
+    next_at: float | None = None
+
+
+@dataclass(slots=True)
+class Exposure:
+    """The passes that choose which waiting pods autoscalers see. Written by `run`."""
+
+    under_way: bool = False
+    next_pass: float = 0.0
+
+
 class Reservations:
     """Written by `seating`."""
 
@@ -105,7 +129,11 @@ class Reservations:
         self.all: dict[Reservation, None] = {}
         self.ordinary: dict[Reservation, None] = {}  # neither required-node nor planned
         self.by_node: dict[str, dict[Pod, Reservation]] = {}
+        self.quota_only: dict[Reservation, None] = {}
         self.serials = count()
+        self.idle_budget = IdleBudget()  # of nodes; each account has its own for quota
+        self.spenders: dict[IdleBudget, None] = {}
+        self.measured = Measured()
 
 
 class PlaceholderUse:
@@ -129,6 +157,8 @@ class Evictions:
 
     def __init__(self) -> None:
         self.in_flight: dict[str, SentEviction] = {}  # by the victim's UID
+        self.falling_due: Ranking[Lane, tuple[float]] = Ranking()  # lanes that may soon preempt
+        self.limit_alarms: dict[str, float] = {}  # by UID, when a pod's run time is next checked
         self.caught_up_to = float("-inf")  # the watches have shown every change before then
         self.awaiting_proof = Timers()  # these run by `caught_up_to`
 
@@ -145,6 +175,7 @@ class Deferred:
         self.to_check_max: dict[Queue, None] = {}
         self.to_fence: dict[Pod, None] = {}
         self.to_explain: dict[Pod, None] = {}
+        self.to_nominate: dict[Pod, None] = {}
         self.must_rerank = False
 
     def review(self, app: Application) -> None:
@@ -163,6 +194,10 @@ class Deferred:
 
     def explain(self, pod: Pod) -> None:
         self.to_explain[pod] = None
+
+    def nominate(self, pod: Pod) -> None:
+        """Have its nominated node brought in line with its plan."""
+        self.to_nominate[pod] = None
 
     def forget(self, pod: Pod) -> None:
         """It waits no longer."""

@@ -1,7 +1,9 @@
 """Which pods and applications exist, and which belong together. `totals` books what they add up to."""
 
+import math
+
 from app.core.base.journal import Ending
-from app.core.books import totals
+from app.core.books import ends, totals
 from app.core.books.state import State
 from app.core.records.application import Application
 from app.core.records.gang import Gang
@@ -31,10 +33,13 @@ def set_bound(state: State, pod: Pod, node: str) -> None:
     state.deferred.forget(pod)
     totals.count_release(state)
     pod.since, pod.story = state.now, None
+    if pod.ends_at < math.inf:
+        ends.renew(state, pod)
 
 
-def set_bound_since(pod: Pod, moment: float) -> None:
+def set_bound_since(state: State, pod: Pod, moment: float) -> None:
     pod.since = moment
+    ends.renew(state, pod)
 
 
 def set_ending(pod: Pod, ending: Ending | None) -> None:

@@ -11,6 +11,7 @@ from app.core.books.parts import (
     Deferred,
     EngineOptions,
     Evictions,
+    Exposure,
     PlaceholderUse,
     ReplicaStatus,
     Reservations,
@@ -58,9 +59,11 @@ class State:
         self.scheduler_queue = SchedulerQueue()
         self.known_causes: dict[Queue | None, dict[str, KnownCause]] = {}
         self.stalled_binds: dict[Pod, None] = {}
+        self.shown_pods: dict[Pod, None] = {}
 
         # Written by `run`.
         self.tries = 0  # of asks
+        self.exposure = Exposure()
         self.counting_neighbours = False
 
     @property

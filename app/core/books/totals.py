@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 
+from app.core.books import ends
 from app.core.books.state import State
 from app.core.records.accounts import Account
 from app.core.records.application import Application
 from app.core.records.asks import Ask, Lane
 from app.core.records.pod import Pod, Stage
 from app.core.records.queue import Queue
+from app.core.records.run_time import GRACE
 from app.core.records.triggers import Change, NodeChanged, PodChanged
 from app.model.counts import Counts, K
 from app.model.pod import PodFacts
@@ -22,6 +24,11 @@ def enter(state: State, pod: Pod) -> None:
 
 def strike(state: State, pod: Pod) -> None:
     """Take the pod off the books, and wake what waits for its room or quota."""
+    if pod.node and pod.ends_at > state.now + GRACE:
+        ends.note_surprise(state)
+    if pod.facts.endless and pod.stage is Stage.BOUND:
+        for account in pod.app.accounts if pod.app else ():
+            account.endless_left_at = state.now
     _book(state, pod, -1)
     _recount(state, pod.app)
     _signal_release(state, pod, pod.node)
@@ -53,7 +60,12 @@ def move(state: State, pod: Pod, stage: Stage, node: str) -> None:
 def restate(state: State, pod: Pod, facts: PodFacts) -> None:
     """Give the pod new facts."""
     old = pod.facts
-    if facts.request != old.request or facts.priority != old.priority or facts.uid != old.uid:
+    if (facts.request, facts.priority, facts.uid, facts.endless) != (
+        old.request,
+        old.priority,
+        old.uid,
+        old.endless,
+    ):
         _book(state, pod, -1)
         pod.facts = facts
         _book(state, pod, 1)
@@ -62,6 +74,7 @@ def restate(state: State, pod: Pod, facts: PodFacts) -> None:
         return
     pod.facts = facts
     if pod.node:
+        ends.renew(state, pod)
         state.nodes.seat(facts, pod.node, pod.permanent)
         if facts.labels != old.labels or facts.deleted_at != old.deleted_at:
             state.waitlist.signal(Change.NEIGHBOURS)
@@ -190,15 +203,22 @@ def set_has_run(state: State, app: Application, has_run: bool) -> None:
 
 def transfer(state: State, app: Application, queue: Queue | None) -> None:
     """Move everything that the application has on the books to the accounts that `queue` gives it."""
+    members = app.members()
+    for pod in members:
+        ends.unbook(state, pod)
     _book_app(state, app, -1)
     app.queue = queue
     app.accounts = state.tree.accounts_for(queue, app.submission.user) if queue else ()
     _book_app(state, app, 1)
+    for pod in members:
+        ends.book(state, pod)
 
 
 def _book(state: State, pod: Pod, sign: int) -> None:
+    (ends.book if sign > 0 else ends.unbook)(state, pod)
     if pod.node:
         _book_room(state, pod, sign)
+        state.books.priorities_on_nodes.change(pod.facts.priority, sign)
     app = pod.app
     if app is None:
         return
@@ -211,6 +231,10 @@ def _book(state: State, pod: Pod, sign: int) -> None:
             app.leaving.add(request, sign)
             for account in app.accounts:
                 account.leaving.add(request, sign)
+        if pod.facts.endless:
+            app.endless.add(request, sign)
+            for account in app.accounts:
+                account.endless.add(request, sign)
         state.waitlist.rerank_lanes(app)
     else:
         _book_waiting(state, pod, app, sign)
@@ -262,6 +286,7 @@ def _book_app(state: State, app: Application, sign: int) -> None:
         account.used.add(app.used, sign)
         account.leaving.add(app.leaving, sign)
         account.promised.add(app.promised, sign)
+        account.endless.add(app.endless, sign)
         account.running += sign * app.counted
         account.pods_in_doubt += sign * app.pods_in_doubt
     if sign < 0 and app.counted:

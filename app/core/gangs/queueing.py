@@ -1,13 +1,15 @@
 """Where a waiting pod goes: into a lane, into its gang, or aside with a reason."""
 
-from app.core.books import totals
+import math
+
+from app.core.books import ends, totals
 from app.core.books.state import State
 from app.core.gangs import swaps
 from app.core.holds import grants, wakes
 from app.core.records.asks import Ask
 from app.core.records.pod import Pod, Stage
 from app.model.gang import GangFault, GangOutcome
-from app.model.refusals import AwaitingTurn, GangRefused, OtherGates
+from app.model.refusals import AwaitingTurn, GangRefused, OtherGates, RunTimeTooLong
 
 
 def enqueue(state: State, pod: Pod) -> None:
@@ -24,6 +26,8 @@ def enqueue(state: State, pod: Pod) -> None:
         pod.blocked_by = facts.past_limit
     elif app and app.unplaced:
         pod.blocked_by = app.unplaced
+    elif too_long := _check_run_time(state, pod):
+        pod.blocked_by = too_long
     elif (
         isinstance(facts.gang.spec, GangFault) and facts.gang.spec.past_limit and state.options.gangs_enabled
     ):
@@ -37,6 +41,22 @@ def enqueue(state: State, pod: Pod) -> None:
         if app and started and app.placeholders and facts.gang.group and state.acting:
             swaps.swap_in(state, app, ask)
         totals.join_lane(state, ask)
+
+
+def recheck_run_time(state: State, pod: Pod) -> None:
+    """The pod's run time or its queue's max has changed, which may refuse it or let it in."""
+    was_refused = isinstance(pod.blocked_by, RunTimeTooLong)
+    if pod.stage is Stage.WAITING and (was_refused or _check_run_time(state, pod)):
+        dequeue(state, pod)
+        enqueue(state, pod)
+
+
+def _check_run_time(state: State, pod: Pod) -> RunTimeTooLong | None:
+    queue = pod.queue
+    if queue is None or not (limit := queue.allowance.properties.max_run_time):
+        return None
+    seconds = ends.declared(state, pod).seconds
+    return RunTimeTooLong(queue.path, seconds, limit) if limit < seconds < math.inf else None
 
 
 def unblock(pod: Pod) -> None:

@@ -4,14 +4,19 @@ A Binding names the version of the pod that it was made for, so any later write 
 That is how a Binding whose fate is unknown, after a time-out or from a process that died, is fenced off.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from app.core.base.journal import Kind
 from app.core.books import totals
 from app.core.books.state import State
 from app.core.holds import grants, wakes
+from app.core.records.asks import Ask
 from app.core.records.pod import Pod, Stage
 from app.core.records.quota import check_held
+from app.core.records.run_time import UNKNOWN
+from app.core.seating.quota_reservations import check_kept
+from app.core.seating.reservations import check_beside, standing_in_the_way
 from app.model.instructions import Bind, Fence
 from app.model.refusals import AwaitingGang, AwaitingTurn, BindFailed, Lapse, OtherNode, Refusal
 
@@ -76,7 +81,10 @@ def post(state: State, pod: Pod) -> None:
     pod.progress.woken = False  # a wake that is still unsent is dropped, as it would void the Binding
     app = pod.app
     outcome = app.gang.outcome if app and app.gang else None
-    state.emit(Bind(pod.facts, pod.node, app.receipt(pod.facts) if app else None, outcome))
+    receipt = app.receipt(pod.facts) if app else None
+    if receipt and pod.run_time is not UNKNOWN and pod.ask and _is_backfill(state, pod.ask, pod):
+        receipt = receipt._replace(backfilled_for=max(pod.run_time.end(state.now) - state.now, 0.001))
+    state.emit(Bind(pod.facts, pod.node, receipt, outcome))
 
 
 def conflicted(state: State, pod: Pod) -> None:
@@ -154,6 +162,13 @@ def _start_trusting(state: State, pods: list[Pod]) -> None:
 
     if pods := [pod for pod in pods if pod.in_doubt and pod.stage is not Stage.BOUND and not pod.gone]:
         state.jobs.before_grants(trust())
+
+
+def _is_backfill(state: State, ask: Ask, pod: Pod) -> bool:
+    """Whether a reservation would have kept the pod out, but for its run time."""
+    timed = {other: each for other, each in standing_in_the_way(state, ask, pod.node).items() if each.due}
+    kept = check_kept(state, ask, math.inf, is_charged=True)
+    return bool((kept and kept.due) or check_beside(state, pod, pod.node, timed, [pod.facts], math.inf))
 
 
 def _is_wanted(state: State, pod: Pod) -> bool:

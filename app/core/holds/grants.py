@@ -3,7 +3,7 @@
 from app.core.base.journal import Kind
 from app.core.books import totals
 from app.core.books.state import State
-from app.core.holds import causes
+from app.core.holds import causes, nominations
 from app.core.holds.wakes import ungate, wake
 from app.core.records.asks import Ask
 from app.core.records.pod import Pod, Stage
@@ -30,6 +30,7 @@ def grant(state: State, ask: Ask, seats: Seats) -> None:
         totals.move(state, pod, Stage.HELD, node)
         state.note(Kind.POD_HELD, pod)
         renew(state, pod)
+        nominations.note(state, pod)
     start_clock(state, ask)
     _review_gang(state, ask)
 
@@ -139,6 +140,7 @@ def release(state: State, ask: Ask, refusal: Refusal) -> None:
         if pod.has_hold:
             answer_bind(state, pod, refusal)
             totals.move(state, pod, Stage.WAITING, "")
+            nominations.note(state, pod)
     _review_gang(state, ask)
 
 
@@ -174,6 +176,7 @@ def clear_misfits(state: State, node: str) -> None:
                 other, _ = find_node(state, ask, pod)
         if other:
             totals.move(state, pod, Stage.HELD, other)
+            nominations.note(state, pod)
         else:
             revoke(state, ask, RoomKept())
 

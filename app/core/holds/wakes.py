@@ -3,7 +3,8 @@
 from app.core.base.journal import Kind
 from app.core.books.state import State
 from app.core.records.pod import Pod
-from app.model.instructions import Ungate, Wake
+from app.model.instructions import Show, Ungate, Wake
+from app.model.refusals import Refusal
 
 
 def wake(state: State, pod: Pod, nominate: str = "") -> None:
@@ -15,8 +16,26 @@ def wake(state: State, pod: Pod, nominate: str = "") -> None:
 def ungate(state: State, pod: Pod) -> None:
     if pod.is_gated and state.acting:
         pod.progress.ungated, pod.progress.in_line_since = True, state.now
+        state.shown_pods.pop(pod, None)
         state.emit(Ungate(pod.facts))
         state.note(Kind.POD_UNGATED, pod)
+
+
+def show(state: State, pod: Pod, refusal: Refusal | None) -> None:
+    """Mark a gated pod `Unschedulable` for autoscalers or, with no refusal, take the mark back."""
+    pod.progress.shown = refusal is not None
+    state.emit(Show(pod.facts, refusal))
+    note_shown(state, pod)
+
+
+def note_shown(state: State, pod: Pod) -> None:
+    """List the pod as shown, if it is."""
+    if pod.is_shown and not pod.gone:
+        state.shown_pods[pod] = None
+        if pod.progress.shown is None:  # an earlier process marked it
+            state.waitlist.note_exposure(due=True)
+    else:
+        state.shown_pods.pop(pod, None)
 
 
 def note_attempt(state: State, pod: Pod, *, passed: bool = False) -> None:
@@ -52,3 +71,4 @@ def note_created(state: State, pod: Pod) -> None:
 def forget_writes(pod: Pod) -> None:
     """Assume that no wake or ungating was sent, as after a spell on standby."""
     pod.progress.ungated = pod.progress.woken = False
+    pod.progress.shown = None

@@ -7,7 +7,8 @@ from app.core.base.journal import Entry, Kind
 from app.core.books import receipts, registry, totals
 from app.core.books.state import State
 from app.core.gangs import assembly
-from app.core.gangs.queueing import dequeue, enqueue
+from app.core.gangs.queueing import dequeue, enqueue, recheck_run_time
+from app.core.preemption import run_limits
 from app.core.records import app_ids
 from app.core.records.application import Application, AppState, Tenant
 from app.core.records.placement import place
@@ -215,6 +216,9 @@ def _settle_in(state: State, app: Application, queue: Queue | None, unplaced: Un
         totals.transfer(state, app, queue)
         for ask in asks:
             totals.join_lane(state, ask)
+        for pod in list(app.pods):
+            run_limits.watch(state, pod)
+            recheck_run_time(state, pod)
     app.lane_terms = terms
     if app.generated:
         path = queue.path if queue and unplaced is None else ""

@@ -2,6 +2,7 @@
 
 from app.config.partition import Partition
 from app.core.base.journal import Entry, Kind
+from app.core.books import ends
 from app.core.books.state import State
 from app.core.holds import grants
 from app.core.intake import applications, owner_changes, pod_changes
@@ -103,6 +104,7 @@ def _set_readable(state: State, kind: UnreadableKind, *, readable: bool) -> None
 def _node_changed(state: State, name: str, kind: Kind, detail: object) -> None:
     state.journal.note(Entry(state.now, kind, node=name, detail=detail))
     state.deferred.rerank_queues()
+    ends.note_surprise(state)
     state.waitlist.room_freed(name)
     state.waitlist.signal(Change.NODES)
     grants.clear_misfits(state, name)

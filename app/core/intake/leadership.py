@@ -6,8 +6,9 @@ from app.core.books import receipts, totals
 from app.core.books.state import State
 from app.core.gangs import assembly
 from app.core.gangs.queueing import enqueue
-from app.core.holds import binding, grants, wakes
+from app.core.holds import binding, grants, nominations, wakes
 from app.core.intake import pod_changes
+from app.core.preemption import run_limits
 from app.core.records.pod import Stage
 from app.core.records.triggers import Change
 from app.core.seating import reservations
@@ -45,10 +46,13 @@ def take_over(state: State) -> Iterator[None]:
             assembly.resume(state, app)
         for pod in app.pods:
             receipts.owe(state, pod)
+            run_limits.watch(state, pod)
         yield
     for pod in list(state.books.unbound):
         if not pod.gone and pod.stage is Stage.WAITING:
             wakes.forget_writes(pod)
+            wakes.note_shown(state, pod)
+            nominations.note(state, pod)
             if pod.ask and pod.facts.gated:
                 totals.relane(state, pod.ask)
             enqueue(state, pod)

@@ -4,19 +4,19 @@ from collections.abc import Iterator
 
 from app.core.base.journal import Ending, Kind
 from app.core.base.timers import HORIZON
-from app.core.books import receipts, registry, selected_labels, totals
+from app.core.books import ends, receipts, registry, selected_labels, totals
 from app.core.books.state import State
 from app.core.gangs import assembly, placeholders
 from app.core.gangs.queueing import dequeue, enqueue, unblock
-from app.core.holds import binding, grants, setting_aside, unmanaged, wakes
+from app.core.holds import binding, grants, nominations, setting_aside, unmanaged, wakes
 from app.core.intake import applications, dead_nodes, membership
-from app.core.preemption import evictions, other_schedulers
+from app.core.preemption import evictions, other_schedulers, run_limits
 from app.core.records.application import Application
 from app.core.records.pod import Pod, Stage
 from app.core.records.triggers import Change, NodeChanged, PodChanged
 from app.core.seating import reservations
 from app.model.gang import GangFault, GangSpec
-from app.model.names import YUNIKORN_SCHEDULER
+from app.model.names import RUN_TIME, YUNIKORN_SCHEDULER
 from app.model.pod import PodFacts
 from app.model.refusals import PodNotFound
 from app.model.wording import describe_override
@@ -130,6 +130,8 @@ def _add(state: State, facts: PodFacts, since: float | None = None) -> None:
     permanent, required_node = _daemon_traits(state, facts)
     pod = Pod(facts, since, required_node=required_node, permanent=permanent)
     _list_as_daemon(state, pod)
+    if facts.owner_kind == "Job":
+        state.cluster.job_pods.add(facts.owner, pod)
     selected_labels.learn(state, facts.constraints)
     if is_managed(state, facts) and not (facts.deleted_at and dead_nodes.is_abandoned(state, facts)):
         _enrol(state, pod)
@@ -144,6 +146,8 @@ def _add(state: State, facts: PodFacts, since: float | None = None) -> None:
     enqueue(state, pod)
     if pod.is_managed:
         state.deferred.explain(pod)
+        nominations.note(state, pod)
+        wakes.note_shown(state, pod)
         warn_of_faults(state, pod)
     else:
         _list_if_foreign(state, pod)
@@ -201,6 +205,12 @@ def _update(state: State, pod: Pod, facts: PodFacts) -> None:
         _list_if_foreign(state, pod)
     elif pod.ask and old.gated and not facts.gated and not pod.progress.ungated:
         totals.relane(state, pod.ask)
+    if facts.owner != old.owner:
+        state.cluster.job_pods.discard(old.owner, pod)
+    if facts.nominated_node != old.nominated_node:
+        state.deferred.nominate(pod)
+    if facts.shown != old.shown:
+        wakes.note_shown(state, pod)
     if facts.deleted_at != old.deleted_at:
         _note_deletion(state, pod)
     if facts.daemon_set or old.daemon_set:
@@ -223,6 +233,7 @@ def _matters_changed(state: State, old: PodFacts, new: PodFacts) -> bool:
         )
         or old.constraints != new.constraints
         or old.request != new.request
+        or (old.run_time, old.active_deadline) != (new.run_time, new.active_deadline)
         or old.gang.spec != new.gang.spec
         or old.gang.group != new.gang.group
     )
@@ -255,6 +266,7 @@ def mark_bound(state: State, pod: Pod, node: str, waited: float | None) -> None:
     unblock(pod)
     state.waitlist.signal(NodeChanged(node))
     if pod.permanent and node in state.reservations.by_node:  # what could one day fit there has changed
+        ends.note_surprise(state)
         state.waitlist.signal(Change.NODES)
     if pod.is_managed:
         state.note(Kind.POD_BOUND, pod, detail=waited)
@@ -274,6 +286,7 @@ def mark_bound(state: State, pod: Pod, node: str, waited: float | None) -> None:
                 state.waitlist.wake(app.gang.joint_ask.lane)
         else:
             totals.set_has_run(state, app, True)
+            run_limits.watch(state, pod)
             if app.is_assembling:
                 assembly.join(state, app, pod)
         applications.update_state(state, app)
@@ -334,7 +347,10 @@ def _remove(state: State, pod: Pod) -> None:
         state.cluster.foreign_pods.pop(pod, None)
     registry.remove_pod(state, pod)
     reservations.spare_victim(state, pod)
+    if state.shown_pods:
+        wakes.note_shown(state, pod)
     state.cluster.daemon_pods.discard(facts.daemon_set, pod)
+    state.cluster.job_pods.discard(facts.owner, pod)
     if app:
         assembly.leave(state, app, pod)
         if app.queue is None and app.pods and app.originator == facts.uid:
@@ -344,6 +360,8 @@ def _remove(state: State, pod: Pod) -> None:
 
 def warn_of_faults(state: State, pod: Pod) -> None:
     facts = pod.facts
+    if facts.run_time_fault:
+        state.announce(pod, "RunTimeIgnored", f"{RUN_TIME} is ignored: {facts.run_time_fault}", warning=True)
     if facts.submission.conflict:
         state.announce(pod, "ConflictingMetadata", facts.submission.conflict, warning=True)
     if pod.app and (overridden := membership.overridden_queue(state, pod.app, facts)):

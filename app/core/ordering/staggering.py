@@ -56,9 +56,13 @@ class _Branches:
 
 class StaggeredWakes:
     def __init__(
-        self, parked: Mapping[Trigger, Collection[Lane]], wake: Callable[[Lane], None], timers: Timers
+        self,
+        parked: Mapping[Trigger, Collection[Lane]],
+        wake: Callable[[Lane], None],
+        wake_each: Callable[[Trigger, list[Lane]], None],
+        timers: Timers,
     ) -> None:
-        self._parked, self._wake, self._timers = parked, wake, timers
+        self._parked, self._wake, self._wake_each, self._timers = parked, wake, wake_each, timers
         self._pausing: set[Trigger] = set()  # triggers that have a timer to wake all their lanes
         self._probing: dict[Trigger, _Probing] = {}
         self._branches: dict[Trigger, _Branches] = {}  # from the first probe until all are woken
@@ -76,8 +80,7 @@ class StaggeredWakes:
     def wake_all(self, trigger: Trigger) -> None:
         self._probing.pop(trigger, None)
         self._branches.pop(trigger, None)
-        for lane in list(self._parked.get(trigger, ())):
-            self._wake(lane)
+        self._wake_each(trigger, list(self._parked.get(trigger, ())))
 
     def send_probes(self) -> None:
         for trigger, probing in list(self._probing.items()) if self._probing else ():

@@ -5,23 +5,25 @@ fails is parked on the things that could change the answer, and costs nothing un
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple
 
 from app.core.base.ranking import Ranking
 from app.core.base.timers import Timers
 from app.core.nodes.cache import NodeCache
-from app.core.ordering.staggering import WAKE_ALL_UP_TO, StaggeredWakes
+from app.core.ordering.staggering import StaggeredWakes
 from app.core.records.accounts import Account
 from app.core.records.application import Application
 from app.core.records.asks import Ask, Lane, order
 from app.core.records.pod import Pod
 from app.core.records.queue import Queue, branches
 from app.core.records.ranks import UrgentRank
+from app.core.records.run_time import RunTime, longest
 from app.core.records.shapes import AskShape, PodShape
 from app.core.records.triggers import (
     Change,
     GangLeftLine,
+    LineKey,
     NodeChanged,
     PodChanged,
     QuotaFreed,
@@ -33,6 +35,7 @@ from app.model.pod import PodFacts
 from app.model.refusals import NoRoom, Refusal
 from app.model.resources import Resources
 
+MAX_SCREENED = 1000  # lanes in one step; more are woken, and tried in slices
 _MAY_GIVE_ROOM = (Change.EVERYTHING, Change.VOLUMES)
 
 
@@ -44,6 +47,7 @@ class _LaneKey(NamedTuple):
     starts_application: bool
     shape: AskShape
     priority: int
+    run_time: RunTime
     may_preempt: bool
     gated: bool
     evicted_in_vain: bool
@@ -55,23 +59,27 @@ class Waitlist:
     def __init__(self, root: Queue, cache: NodeCache, timers: Timers) -> None:
         self.lanes: dict[Hashable, Lane] = {}
         self.no_room: dict[AskShape, NoRoom] = {}  # shapes that failed since room was last freed
-        self.gated_for_room: dict[Lane, None] = {}  # gated lanes that lack only node room
+        self.gated_lanes: dict[Lane, None] = {}
         self.exposure_due = False
         self.selected_labels: set[str] = set()  # keys that any pod's affinity or spread looks at
         self._root, self._cache, self._timers = root, cache, timers
         self._urgent: Ranking[Lane, UrgentRank] = Ranking()
         self._parked: Groups[Trigger, Lane] = Groups()
         self._room_triggers: dict[RoomFor, None] = {}
+        self._lines: dict[LineKey, None] = {}
         self._fired: dict[Trigger, None] = {}
         self._freed: set[str] = set()
         self._touched: dict[Queue, None] = {}
-        self._staggered = StaggeredWakes(self._parked, self.wake, timers)
+        self._staggered = StaggeredWakes(self._parked, self.wake, self._wake_each, timers)
+        self._turns: dict[Lane, LineKey] = {}  # lanes that were woken to reserve
+        self._new_screen: Callable[[], Callable[[Lane], bool]] = lambda: lambda _: True
 
     def add(self, ask: Ask) -> Lane:
         """Only `books` adds and removes asks, as their accounts count them."""
         first = ask.pods[0].facts
         ask.add_up()
         ask.priority = min(pod.facts.priority for pod in ask.pods) if ask.is_gang else first.priority
+        ask.longest_run = longest(pod.run_time for pod in ask.pods) if ask.is_gang else ask.pods[0].run_time
         ask.shape = self.shape_of(ask)
         lane = ask.lane = self._lane_for(ask)
         lane.asks.put(ask, order(ask))
@@ -91,11 +99,28 @@ class Waitlist:
             self._unpark(lane)
             self._set_ready(lane, False)
             del self.lanes[lane.key]
+            self.gated_lanes.pop(lane, None)
+            self._pass_turn_on(lane)
+            if self.gated_lanes and not lane.gated:
+                self.wake(self.twin(lane))
             self.no_room.pop(ask.shape, None)
             if lane.owner:
                 del lane.owner.lanes[lane]
         elif was_first:
             self.wake(lane)
+
+    def screen_with(self, new_screen: Callable[[], Callable[[Lane], bool]]) -> None:
+        """Freed room wakes only the lanes that a screen passes. One screen serves while nothing changes."""
+        self._new_screen = new_screen
+
+    def twin(self, lane: Lane) -> Lane | None:
+        """The lane of the asks that differ from this one's only in their gates."""
+        key = lane.key
+        return self.lanes.get(key._replace(gated=not key.gated)) if isinstance(key, _LaneKey) else None
+
+    def lines(self) -> list[LineKey]:
+        """Those in which a lane waits to reserve."""
+        return list(self._lines)
 
     def shape_of(self, ask: Ask) -> AskShape:
         if ask.is_gang:
@@ -130,10 +155,11 @@ class Waitlist:
             self._parked.add(trigger, lane)
             if type(trigger) is RoomFor:
                 self._room_triggers[trigger] = None
+            elif type(trigger) is LineKey:
+                self._lines[trigger] = None
         self._staggered.parked(lane)
-        if lane.gated and isinstance(refusal, NoRoom):
-            self.gated_for_room[lane] = None
-            self.exposure_due = True
+        self._pass_turn_on(lane)
+        self.exposure_due |= lane.gated
 
     def wake(self, lane: Lane | None) -> None:
         if lane and lane.asks:
@@ -174,8 +200,9 @@ class Waitlist:
     def keep_labels(self, keys: set[str]) -> None:
         self.selected_labels &= keys
 
-    def note_exposure(self, *, unfinished: bool) -> None:
-        self.exposure_due = unfinished
+    def note_exposure(self, *, due: bool) -> None:
+        """Say whether what autoscalers see must be chosen again."""
+        self.exposure_due = due
 
     def room_freed(self, node: str) -> None:
         self.no_room.clear()
@@ -190,8 +217,8 @@ class Waitlist:
     def has_signals(self) -> bool:
         return bool(self._freed or self._fired)
 
-    def wake_signalled(self, now: float, is_kept_from: Callable[[Lane, Collection[str]], bool]) -> bool:
-        """Returns whether any trigger fired. Room that is kept from a lane does not wake it."""
+    def wake_signalled(self, now: float) -> bool:
+        """Returns whether any trigger fired."""
         freed, self._freed = self._freed, set()
         if freed:
             most = _most(self._cache.free(node) for node in freed)
@@ -202,9 +229,8 @@ class Waitlist:
         for trigger in fired:
             if trigger is Change.EVERYTHING:
                 self._staggered.wake_all(trigger)
-            elif type(trigger) is RoomFor and len(lanes := self._parked.get(trigger, ())) <= WAKE_ALL_UP_TO:
-                for lane in [lane for lane in lanes if not is_kept_from(lane, freed)]:
-                    self.wake(lane)
+            elif type(trigger) is LineKey:
+                self._give_turn(trigger)
             else:
                 self._staggered.wake_in_turn(trigger, now)
         return bool(fired)
@@ -218,6 +244,21 @@ class Waitlist:
         for lane in app.lanes:
             if not lane.triggers:
                 self._set_ready(lane, True)
+
+    def _wake_each(self, trigger: Trigger, lanes: list[Lane]) -> None:
+        could_fit = self._new_screen() if type(trigger) is RoomFor and len(lanes) <= MAX_SCREENED else None
+        for lane in filter(could_fit, lanes):
+            self.wake(lane)
+
+    def _give_turn(self, line: LineKey) -> None:
+        if lanes := self._parked.get(line):
+            first = min(lanes, key=lambda lane: order(lane.asks.first(), with_usage=True))
+            self._turns[first] = line
+            self.wake(first)
+
+    def _pass_turn_on(self, lane: Lane) -> None:
+        if self._turns and (line := self._turns.pop(lane, None)) and line not in lane.triggers:
+            self.signal(line)
 
     def _lane_for(self, ask: Ask) -> Lane:
         app, gated = ask.app, ask.is_gated
@@ -236,6 +277,7 @@ class Waitlist:
                     starts,
                     ask.shape,
                     ask.priority,
+                    ask.longest_run,
                     facts.may_preempt,
                     gated,
                     ask.evicted_in_vain,
@@ -245,6 +287,8 @@ class Waitlist:
         lane = self.lanes.get(key)
         if lane is None:
             lane = self.lanes[key] = Lane(key, None if urgent else ask.queue, owner, gated)
+            if gated:
+                self.gated_lanes[lane] = None
             if owner:
                 owner.lanes[lane] = None
         return lane
@@ -288,8 +332,9 @@ class Waitlist:
             self._parked.discard(trigger, lane)
             if type(trigger) is RoomFor and trigger not in self._parked:
                 del self._room_triggers[trigger]
+            elif type(trigger) is LineKey and trigger not in self._parked:
+                del self._lines[trigger]
         lane.triggers = ()
-        self.gated_for_room.pop(lane, None)
 
     def _ring(self, lane: Lane, when: float) -> None:
         if lane.alarm == when:

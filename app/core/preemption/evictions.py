@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from app.core.base.journal import Ending, Eviction, Kind
+from app.core.base.journal import Cause, Ending, Eviction, Kind
 from app.core.base.timers import Arguments
 from app.core.books import registry, totals
 from app.core.books.parts import SentEviction
@@ -38,8 +38,18 @@ def is_wanted(state: State, uid: str) -> bool:
     """Whether the plan that asked for this eviction still stands."""
     sent = state.evictions.in_flight.get(uid)
     if sent is None or sent.ask is None:
-        return sent is not None
+        return sent is not None and _is_still_owed(state, sent)
     return sent.ask.plan is not None and sent.victim in sent.ask.plan.in_flight
+
+
+def _is_still_owed(state: State, sent: SentEviction) -> bool:
+    """Whether the limit that it is to enforce is still exceeded. It may have been raised meanwhile."""
+    victim, queue = sent.victim, sent.victim.queue
+    if queue is None:
+        return False
+    if sent.eviction.cause is Cause.RUN_TIME:
+        return 0 < queue.allowance.properties.max_run_time < state.now - victim.started
+    return any(each.exceeded_by(dict.fromkeys(victim.facts.request, 0), {}) for each in queue.lineage)
 
 
 def never_evict(pod: Pod) -> None:

@@ -6,6 +6,7 @@ takes more wherever a parent's max is in the way, and last gives back each victi
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 
 from app.core.base.journal import Cause
@@ -69,6 +70,12 @@ def revise(
         if trial.shortages() or any(trial.misfit(node) for node in seating.on_node):
             return None
         return trial.finish()
+
+
+def share(state: State, ask: Ask, policy: VictimPolicy) -> Draft | None:
+    """A plan with no victims of its own, on room that other plans' victims leave over."""
+    freeing = dict.fromkeys(pod.node for pod in islice(reversed(state.books.leaving), 4 * OPTIONS_COMPARED))
+    return plan(state, ask, replace(policy, covers=lambda _: False, leaves=tuple), list(freeing))
 
 
 class _Planner:

@@ -1,6 +1,7 @@
 """When an ask preempts, and what it does while it waits for its victims."""
 
 from collections.abc import Mapping, Sequence
+from itertools import islice
 
 from app.core.base.jobs import Job
 from app.core.base.journal import Cause, Eviction
@@ -16,6 +17,7 @@ from app.core.records.asks import Ask, Lane, Plan, Reservation
 from app.core.records.pod import Pod
 from app.core.records.queue import Queue
 from app.core.records.quota import check_quota, guarantor
+from app.core.records.run_time import GRACE
 from app.core.records.victim_search import VictimSearch
 from app.core.seating import reservations
 from app.core.seating.trial_seats import Seats, allowed_nodes
@@ -25,6 +27,8 @@ from app.model.resources import format_resources
 FIRST_RETRY, LONGEST_RETRY = 1.0, 15.0  # of a search that found no victims
 LONGEST_REST = 3600.0  # of a pod that was given room and did not start
 GATHER = 0.05  # before a first eviction: a large victim of the next pod's plan may spare a small one of this
+TOGETHER = 1.0  # asks that fall due within this are all planned before the first of them evicts
+MAX_OVERSTAYERS = 1_000
 SEARCH_GAP = 0.005  # between the slices of a search through a large cluster
 REST_PER_SLICE = 0.2  # so that a long search that keeps failing takes a tenth of the time at most
 
@@ -65,6 +69,41 @@ def attempt(state: State, lane: Lane, ask: Ask, over_quota: QuotaRefusal | None)
     return False
 
 
+def evict_overstayers(state: State, lane: Lane, ask: Ask) -> bool:
+    """Evict backfilled pods that are past their run times, if they are all that still delays the reservation.
+
+    Returns whether it made such a plan.
+    """
+    own = ask.reservation
+    if own is None or not state.books.backfilled or ask.evicted_in_vain or state.status.stale:
+        return False
+    if own.due is not None and state.now < own.due:
+        return False
+    late = _overstayers(state, lane, ask)
+    nodes = list(dict.fromkeys(own.seats.values())) or None
+    search = VictimSearch(may_break_gangs=True, useful=late)
+    draft = planner.plan(state, ask, victim_policy.for_overstay(late), nodes, search) if late else None
+    if draft and draft.victims and not _awaits_placeholders(state, ask, draft):
+        _carry_out(state, ask, Cause.OVERSTAY, draft)
+        return True
+    if any(state.cluster.budgets.covering(pod.facts) or pod.spared_until > state.now for pod in late):
+        state.waitlist.wake_at(lane, state.now + LONGEST_RETRY)
+    return False
+
+
+def _overstayers(state: State, lane: Lane, ask: Ask) -> list[Pod]:
+    """Those that got in while the ask waited, unless the operator has turned their preemption off."""
+    late = []
+    for pod in islice(state.books.backfilled.in_order(), MAX_OVERSTAYERS):
+        if state.now < (late_at := pod.run_time.end(pod.started) + GRACE):
+            state.waitlist.wake_at(lane, late_at)
+            break
+        protected = pod.queue is None or pod.queue.allowance.properties.preemption_policy == "disabled"
+        if pod.started + 1 >= ask.since and state.partition.preemption_enabled and not protected:
+            late.append(pod)
+    return late
+
+
 def note_offer(state: State, ask: Ask) -> None:
     """The stock filters have passed a pod of the ask, so it may evict again."""
     if ask.evicted_in_vain:
@@ -101,6 +140,7 @@ def follow_up(state: State, ask: Ask) -> list[Pod]:
     if reservation is None or plan is None:
         return []
     awaited = [pod for pod in plan.awaited if not pod.gone]
+    _await_company(state, ask, reservation, plan)
     if state.now < plan.not_before and awaited and ask.lane:
         state.waitlist.wake_at(ask.lane, plan.not_before)
         return awaited
@@ -166,6 +206,20 @@ def _preempt_for_gang(state: State, ask: Ask, proposed: list[str]) -> None:
         _carry_out(state, ask, Cause.PRIORITY, draft)
 
 
+def _await_company(state: State, ask: Ask, reservation: Reservation, plan: Plan) -> None:
+    """Put a first eviction off until the asks that fall due just after this one have their plans."""
+    falling_due = state.evictions.falling_due
+    if (
+        falling_due
+        and plan.cause is Cause.GUARANTEE
+        and plan.unsent
+        and not (ask.has_evicted or plan.in_flight)
+    ):
+        due = falling_due.rank_of(falling_due.first())[0]
+        if due <= reservation.made_at + TOGETHER:
+            plan.not_before = max(plan.not_before, due + GATHER)
+
+
 def _is_half_done(reservation: Reservation) -> bool:
     """A new plan could use up the surplus that its other victims come from, and so waste those that went."""
     plan = reservation.plan
@@ -222,8 +276,22 @@ def _policy(state: State, lane: Lane, ask: Ask, over_quota: QuotaRefusal | None)
         )
     if state.now < due:
         state.waitlist.wake_at(lane, due)
+        _expect(state, lane, due)
         return None
     return victim_policy.for_guarantee(ask, leaf, queue)
+
+
+def _expect(state: State, lane: Lane, due: float) -> None:
+    falling_due = state.evictions.falling_due
+    if lane not in falling_due or falling_due.rank_of(lane) != (due,):
+        falling_due.put(lane, (due,))
+        state.timers.at(due, _fell_due, state, lane, due)
+
+
+def _fell_due(state: State, lane: Lane, due: float) -> None:
+    falling_due = state.evictions.falling_due
+    if lane in falling_due and falling_due.rank_of(lane) == (due,):
+        falling_due.discard(lane)
 
 
 def _is_own_limit(ask: Ask, refusal: QuotaRefusal) -> bool:
@@ -238,6 +306,8 @@ def _plan_again(state: State, ask: Ask, plan: Plan, seats: Seats, *, may_widen: 
         return
     by_priority = plan.cause is Cause.PRIORITY
     policy = victim_policy.for_priority(ask, ()) if by_priority else _policy(state, ask.lane, ask, None)
+    if plan.cause is Cause.OVERSTAY:
+        policy = victim_policy.for_overstay(_overstayers(state, ask.lane, ask))
     begun = plan.cause is Cause.GUARANTEE and ask.has_evicted and state.partition.preemption_enabled
     if policy is None and begun and ask.queue and (queue := _guaranteed_queue(ask)):
         # Others have used up the guarantee meanwhile. To stop now would waste the evictions made so far.
@@ -245,6 +315,8 @@ def _plan_again(state: State, ask: Ask, plan: Plan, seats: Seats, *, may_widen: 
     if policy is None:
         return
     draft = planner.revise(state, ask, policy, seats, plan.unsent)
+    if draft and draft.victims and not ask.has_evicted and state.books.leaving:
+        draft = planner.share(state, ask, policy) or draft
     if draft is None and may_widen and (ask.is_gang or not by_priority):
         draft = planner.plan(state, ask, policy, list(dict.fromkeys(seats.values())))
     draft = other_schedulers.screen(state, ask, policy, draft, list(dict.fromkeys(seats.values())))
@@ -283,6 +355,8 @@ def _eviction(ask: Ask, cause: Cause) -> Eviction:
     whom = f"the gang of {preemptor}" if ask.is_gang else preemptor
     if cause is Cause.REQUIRED_NODE:
         why = f"a DaemonSet pod that can run only on node {ask.required_node}"
+    elif cause is Cause.OVERSTAY:
+        why = "ahead of which it started on a run time that has now passed"
     elif cause is Cause.GUARANTEE and (queue := _guaranteed_queue(ask)):
         why = f"whose queue {queue.path} is below its guarantee of {format_resources(queue.guaranteed)}"
     else:

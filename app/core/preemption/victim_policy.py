@@ -75,6 +75,16 @@ def for_quota(queue: Queue) -> VictimPolicy:
     )
 
 
+def for_overstay(overstayers: Collection[Pod]) -> VictimPolicy:
+    """No guarantee protects a pod that was let in only because it would have ended by now."""
+    leaves = list(dict.fromkeys(pod.queue for pod in overstayers if pod.queue))
+    return VictimPolicy(Cause.OVERSTAY, frozenset(overstayers).__contains__, lambda _: (), lambda: leaves)
+
+
+def for_run_time() -> VictimPolicy:
+    return VictimPolicy(Cause.RUN_TIME, lambda _: True, lambda _: ())
+
+
 def _is_fence(queue: Queue) -> bool:
     return queue.allowance.properties.preemption_policy == "fence"
 

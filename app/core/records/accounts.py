@@ -1,10 +1,21 @@
 """Quota. A queue has an account, and so has each user or group that it limits."""
 
-from collections.abc import Sequence
+from __future__ import annotations
 
+import math
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
+
+from app.core.base.ranking import Ranking
+from app.core.records.idle_budget import IdleBudget
 from app.model.counts import Counts
 from app.model.refusals import LimitOwner, OverQuota, TooLargeForQuota, TooManyApplications
 from app.model.resources import Resources, Tally
+
+if TYPE_CHECKING:
+    from app.core.records.application import Application
+    from app.core.records.asks import Reservation
+    from app.core.records.pod import Pod
 
 QuotaRefusal = OverQuota | TooLargeForQuota | TooManyApplications
 
@@ -20,9 +31,16 @@ class Account:
         self.leaving = Tally()  # the part of `used` that is terminating or chosen as a victim
         self.promised = Tally()  # to pods that wait for their victims
         self.running = 0  # applications that count against `max_applications`
-        self.exposed = Tally()  # waiting pods that have no gate, so that autoscalers see them
-        self.exposed_apps: Counts[object] = Counts()  # how many of those asks each application has
+        self.exposed = Tally()  # waiting pods that have no gate
+        self.exposed_apps: Counts[Application] = Counts()  # how many of those asks each application has
         self.pods_in_doubt = 0  # waiting pods that an earlier process may still be binding
+        self.ends: Ranking[Pod, tuple[float]] = Ranking()  # the pods in `used` whose end is known
+        self.endless = Tally()  # the part of `used` that never ends by itself
+        self.endless_left_at = -math.inf  # when such a pod last went
+
+        # Written by `seating`.
+        self.reservations: dict[Reservation, None] = {}  # that keep quota here
+        self.idle_budget = IdleBudget()
 
     @property
     def is_limited(self) -> bool:
@@ -31,6 +49,12 @@ class Account:
     def settled(self, name: str) -> int:
         """Usage once every plan is carried out."""
         return self.used.get(name, 0) - self.leaving.get(name, 0) + self.promised.get(name, 0)
+
+    def has_place_for(self, app: Application | None, ahead: Collection[Application]) -> bool:
+        """Whether `max_applications` would let the application run, after those ahead of it."""
+        if not self.max_applications or (app and (app.counted or app in ahead)):
+            return True
+        return self.running + sum(not other.counted for other in ahead) < self.max_applications
 
     def exceeded_by(self, request: Resources, besides: Resources) -> list[str]:
         exceeded = []

@@ -71,6 +71,7 @@ class Application:
     used: Tally = field(default_factory=Tally)
     leaving: Tally = field(default_factory=Tally)
     promised: Tally = field(default_factory=Tally)
+    endless: Tally = field(default_factory=Tally)
     pending: Tally = field(default_factory=Tally)
     priorities: Counts[int] = field(default_factory=Counts)  # of its waiting pods
     pods_in_doubt: int = 0

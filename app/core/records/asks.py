@@ -7,13 +7,15 @@ from dataclasses import dataclass, field
 
 from app.core.base.journal import Cause
 from app.core.base.ranking import Ranking
+from app.core.records.accounts import Account
 from app.core.records.application import Application
 from app.core.records.contention import Competitor
 from app.core.records.pod import Pod
 from app.core.records.queue import Queue
 from app.core.records.ranks import AskRank
+from app.core.records.run_time import UNKNOWN, RunTime
 from app.core.records.shapes import AskShape
-from app.core.records.triggers import Trigger
+from app.core.records.triggers import LineKey, Trigger
 from app.core.records.victim_search import VictimSearch
 from app.model.refusals import BackingOff, CannotTell, Refusal, StockRefusal
 from app.model.resources import Resources, total
@@ -36,6 +38,7 @@ class Ask:
     # Written by `ordering`, each time it joins a lane.
     shape: AskShape = frozenset()
     priority: int = 0
+    longest_run: RunTime = UNKNOWN  # of its pods
     lane: Lane | None = None
 
     # Written by `seating`.
@@ -113,8 +116,6 @@ class Lane:
     triggers: tuple[Trigger, ...] = ()  # what it is parked on
     alarm: float | None = None
 
-    reserver: Ask | None = None  # written by `seating`
-
     # Written by `run`.
     rests_until: float = 0.0
     just_counted: bool = False  # its first ask's neighbours
@@ -154,12 +155,19 @@ class Plan:
 
 @dataclass(slots=True, eq=False)
 class Reservation:
+    """Nodes and quota kept for an ask. One without seats keeps only quota."""
+
     ask: Ask
     seats: dict[Pod, str]
     request: Resources
     made_at: float
     serial: int
     plan: Plan | None = None
+    accounts: tuple[Account, ...] = ()  # where it keeps quota; a plan's is `promised` instead
+    due: float | None = None  # when the ask is expected to start, if run times tell
+    overdue: bool = False  # pods ran past their run times, so it trusts those no more
+    line: LineKey | None = None  # of an ordinary reservation of nodes
+    surprises_seen: int = 0  # the books' count, when its seats were chosen
 
 
 def order(ask: Ask, *, with_usage: bool = False) -> AskRank:

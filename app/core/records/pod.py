@@ -7,11 +7,13 @@ waiting --grant--> held --filter--> offered --bind--> binding --> bound
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
 from app.core.base.journal import Ending, Entry
+from app.core.records.run_time import UNKNOWN, RunTime
 from app.model.pod import PodFacts
 from app.model.refusals import Refusal
 
@@ -33,6 +35,15 @@ _HOLDING = (Stage.HELD, Stage.OFFERED)
 
 
 @dataclass(slots=True)
+class Nomination:
+    """What Usher last wrote as a pod's nominated node. Written by `holds`."""
+
+    sent: str | None = None
+    sent_at: float = 0.0
+    next_check: float = 0.0
+
+
+@dataclass(slots=True)
 class Progress:
     """A pod's dealings with the stock scheduler and the API server until it is bound. Written by `holds`."""
 
@@ -42,7 +53,9 @@ class Progress:
     passed_filters: bool = False  # since its last refusal, whatever its condition still says
     could_preempt: bool = False  # the scheduler has proposed victims for it
     ungated: bool = False  # the gate's removal is under way
-    nominated: str = ""  # the node that Usher nominated for it
+    shown: bool | None = None  # to autoscalers, where Usher has written that and the watch may lag
+    nominated: str = ""  # its held node, which the scheduler's sample lacked
+    nomination: Nomination | None = None
     touched_at: float = 0.0  # when it was last held or offered
     in_line_since: float = 0.0  # the scheduler's last attempt that Usher knows of, or the gate's removal
     due_at: float | None = None  # the scheduler refused it, and must come back by then
@@ -73,6 +86,8 @@ class Pod:
     leaving: bool = False  # terminating, or chosen as a victim
     ending: Ending | None = None  # set once Usher has had it evicted or deleted
     in_doubt: bool = False  # an earlier process may still be binding it
+    run_time: RunTime = UNKNOWN
+    ends_at: float = math.inf  # expected, while it takes room
     gone: bool = False
     story: list[Entry] | None = None  # until it is bound
 
@@ -97,6 +112,16 @@ class Pod:
     @property
     def is_gated(self) -> bool:
         return self.facts.gated and not self.progress.ungated
+
+    @property
+    def is_shown(self) -> bool:
+        """Whether it is gated, and marked `Unschedulable` for autoscalers."""
+        return self.is_gated and (self.facts.shown if self.progress.shown is None else self.progress.shown)
+
+    @property
+    def started(self) -> float:
+        """Of a bound pod."""
+        return self.facts.started or self.since
 
     @property
     def is_placeholder(self) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from enum import Enum
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
+from app.model.constraints import NodeTerm, Selector
 from app.model.refusals import LimitOwner
 
 if TYPE_CHECKING:
@@ -51,4 +52,16 @@ class GangLeftLine(NamedTuple):
     leaf: Queue
 
 
-Trigger: TypeAlias = Change | RoomFor | QuotaFreed | NodeChanged | PodChanged | GangLeftLine
+class LineKey(NamedTuple):
+    """The asks of one leaf that want the same kind of node. As a trigger: the next of them may reserve.
+
+    Only the first lane that is parked on it is woken, and passes it on unless it parks there again.
+    """
+
+    leaf: Queue | None
+    resources: frozenset[str]
+    selector: Selector
+    affinity: tuple[NodeTerm, ...] | None
+
+
+Trigger: TypeAlias = LineKey | Change | RoomFor | QuotaFreed | NodeChanged | PodChanged | GangLeftLine

@@ -4,8 +4,8 @@ from app.core.books.state import State
 from app.core.gangs import assembly
 from app.core.holds import grants, setting_aside, wakes
 from app.core.preemption import evictions, preemptors
+from app.core.records.accounts import QuotaRefusal
 from app.core.records.asks import Ask, Lane
-from app.core.records.quota import check_quota
 from app.core.records.triggers import (
     Change,
     GangLeftLine,
@@ -15,10 +15,10 @@ from app.core.records.triggers import (
     RoomFor,
     Trigger,
 )
-from app.core.run import neighbours
-from app.core.seating import reservations, reserving
+from app.core.run import gates, neighbours
+from app.core.seating import quota_reservations, reservations, reserving
 from app.core.seating.free_room import find_seats
-from app.model.refusals import AwaitingVictims, NoRoom, Refusal
+from app.model.refusals import AwaitingVictims, NoRoom, OverQuota, QuotaKept, Refusal
 from app.model.resources import tightest
 
 LARGE_GANG = 50
@@ -41,7 +41,7 @@ def try_lane(state: State, lane: Lane) -> int:
         return 1
     if state.known_causes and setting_aside.set_aside(state, ask):
         return 1
-    over_quota = check_quota(ask)
+    over_quota = quota_reservations.check(state, ask)
     outcome = over_quota or find_seats(state, ask)
     if isinstance(outcome, dict):
         evictions.name_victims(state, ask)
@@ -50,14 +50,24 @@ def try_lane(state: State, lane: Lane) -> int:
     if ask.plan:
         _await_victims(state, lane, ask, QuotaFreed(over_quota.owner) if over_quota else _room_for(ask))
         return len(ask.pods)
-    if over_quota:
+    if preemptors.evict_overstayers(state, lane, ask):
+        return len(ask.pods) * 50
+    if isinstance(over_quota, QuotaKept):
         reservations.cancel(state, ask)
-    elif ask.required_node:
+        # As its own queues' shares fall, the reservation may come to yield.
+        freed = [QuotaFreed(account.owner) for account in (ask.app.accounts if ask.app else ())]
+        _park(state, lane, ask, over_quota, [*freed], fits_quota=False)
+        return 1
+    if over_quota and ask.reservation and ask.reservation.seats:
+        reservations.cancel(state, ask)
+    elif ask.required_node and not over_quota:
         reserving.reserve_required_node(state, ask)
     searches = lane.next_search
     if not preemptors.attempt(state, lane, ask, over_quota):
-        triggers: list[Trigger] = (
-            [QuotaFreed(over_quota.owner)] if over_quota else _seek_room(state, lane, ask, outcome)
+        if isinstance(outcome, NoRoom) and gates.release_preemptor(state, lane, ask, outcome):
+            return len(ask.pods)
+        triggers = (
+            _seek_quota(state, lane, ask, over_quota) if over_quota else _seek_room(state, lane, ask, outcome)
         )
         _park(state, lane, ask, outcome, triggers, fits_quota=not over_quota)
         if len(ask.pods) > LARGE_GANG and not over_quota:
@@ -76,6 +86,17 @@ def _await_victims(state: State, lane: Lane, ask: Ask, obstacle: Trigger) -> Non
         state.waitlist.park(lane, refusal, [*map(PodChanged, awaited), *map(NodeChanged, nodes), *others])
 
 
+def _seek_quota(state: State, lane: Lane, ask: Ask, refusal: QuotaRefusal) -> list[Trigger]:
+    """Reserve if the ask may. Returns what could give it quota."""
+    if not isinstance(refusal, OverQuota) or ask.required_node:
+        reservations.cancel(state, ask)
+    elif state.now < ask.since + reserving.RESERVE_AFTER:
+        state.waitlist.wake_at(lane, ask.since + reserving.RESERVE_AFTER)
+    else:
+        quota_reservations.reserve(state, lane, ask, refusal)
+    return [QuotaFreed(refusal.owner)]
+
+
 def _seek_room(state: State, lane: Lane, ask: Ask, refusal: Refusal) -> list[Trigger]:
     """Reserve if the ask may. Returns what could give it room."""
     if not state.status.stale:
@@ -87,8 +108,7 @@ def _seek_room(state: State, lane: Lane, ask: Ask, refusal: Refusal) -> list[Tri
         triggers.append(Change.NEIGHBOURS)
     if not isinstance(refusal, NoRoom):
         return [*triggers, NodeChanged(ask.required_node)]
-    if reserving.reserve_ordinary(state, lane, ask):
-        triggers.append(Change.RESERVATIONS)
+    triggers += reserving.reserve_ordinary(state, lane, ask)
     if refusal.kept and ask.queue:  # as its own queues' shares fall, a reservation may come to yield
         triggers.extend(QuotaFreed(queue.owner) for queue in ask.queue.lineage[:-1])
     return [*triggers, _room_for(ask), Change.NODES]

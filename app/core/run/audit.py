@@ -155,7 +155,7 @@ def _audit_exposed(
     name: str, account: Account, parts: list[Application | Account], repair: bool
 ) -> Iterator[str]:
     requests: list[Resources] = []
-    apps: dict[object, int] = {}
+    apps: dict[Application, int] = {}
     for part in parts:
         if isinstance(part, Account):
             requests.append(part.exposed)

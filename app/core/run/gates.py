@@ -1,7 +1,11 @@
-"""Usher's scheduling gate. A grant removes it; so does `expose`, for pods that lack only node room."""
+"""Usher's scheduling gate: which pods get it, and which lose it before they have a hold.
 
-import heapq
-from itertools import count
+The scheduler retries every pod that it refused each time one ends, and nothing can jump that line. So a pod
+that would wait is kept out of it.
+"""
+
+from collections.abc import Sequence
+from itertools import islice
 
 from app.core.books import totals
 from app.core.books.state import State
@@ -10,15 +14,16 @@ from app.core.intake import applications, membership
 from app.core.intake.pod_changes import is_managed
 from app.core.records.accounts import Account
 from app.core.records.application import Application
-from app.core.records.asks import Ask, Lane, order
+from app.core.records.asks import Ask, Lane
 from app.core.records.queue import Queue
-from app.core.records.ranks import AskRank
-from app.model.pod import PodFacts
-from app.model.resources import PODS, Resources, total
+from app.model.pod import GangMarks, PodFacts
+from app.model.refusals import NoRoom
+
+_NO_GANG = GangMarks()
 
 
 def would_wait(state: State, facts: PodFacts) -> bool:
-    """Whether a pod about to be created would wait for quota, or behind too many ungated pods."""
+    """Whether a pod about to be created would wait: for quota, for room or for its gang."""
     if (
         not state.status.ready
         or facts.node_name
@@ -36,84 +41,42 @@ def would_wait(state: State, facts: PodFacts) -> bool:
         if not isinstance(path, str):
             return False
         accounts = state.tree.accounts_for(state.tree.preview(path, facts.namespace), facts.submission.user)
-    return _is_crowded(state) or any(
-        not _has_room(
-            account, app, facts.request, account.pending if isinstance(account, Queue) else account.exposed
-        )
-        for account in accounts
-    )
+    return facts.gang != _NO_GANG or _lacks_room(state, facts) or _lacks_quota(accounts, app, facts)
 
 
-def expose(state: State, most: int) -> bool:
-    """Ungate pods in fair order, as many as together fit their quotas, so that autoscalers see them.
+def release_preemptor(state: State, lane: Lane, ask: Ask, refusal: NoRoom) -> bool:
+    """Ungate a lane's first ask if the scheduler could preempt for it by priority. Returns whether it did.
 
-    Returns whether there may be more to do.
+    The next one follows when this has left its lane: until then it would fare no better.
     """
-    waitlist, tickets = state.waitlist, count()
-    shown = _highest_shown(state) if state.partition.max_ungated else {}
-
-    def may_show(ask: Ask) -> bool:
-        return (not _is_crowded(state) or _cannot_wait(ask, shown)) and _fits(ask)
-
-    heap = [
-        (_rank(lane), next(tickets), lane) for lane in waitlist.gated_for_room if may_show(lane.asks.first())
-    ]
-    heapq.heapify(heap)
-    found = bool(heap)
-    while heap and most:
-        rank, _, lane = heapq.heappop(heap)
-        if not lane.asks or not may_show(ask := lane.asks.first()):
-            continue
-        if rank == _rank(lane):
-            for pod in ask.pods:
-                wakes.ungate(state, pod)
-            totals.relane(state, ask)
-            shown[ask.queue] = max(ask.priority, shown.get(ask.queue, ask.priority))
-            most -= 1
-        if lane.asks:
-            heapq.heappush(heap, (_rank(lane), next(tickets), lane))
-    waitlist.note_exposure(unfinished=bool(heap))
-    return found
+    lowest = min(state.books.priorities_on_nodes, default=ask.priority) if lane.gated else ask.priority
+    could_help = lowest < ask.priority and any(failure.eviction_helps for failure in refusal.failures)
+    if not (could_help and all(pod.facts.may_preempt for pod in ask.pods)) or state.waitlist.twin(lane):
+        return False
+    ungate(state, ask)
+    return True
 
 
-def _is_crowded(state: State) -> bool:
-    """Each ungated pod lengthens the scheduler's line, in which a pod with a hold must wait too."""
-    return 0 < state.partition.max_ungated <= state.tree.root.exposed.get(PODS, 0)
+def ungate(state: State, ask: Ask) -> None:
+    for pod in ask.pods:
+        wakes.ungate(state, pod)
+    totals.relane(state, ask)
 
 
-def _highest_shown(state: State) -> dict[Queue | None, int]:
-    """The highest priority among each leaf's ungated pods that wait."""
-    highest: dict[Queue | None, int] = {}
-    for lane in state.waitlist.lanes.values():
-        if not lane.gated:
-            priority = lane.asks.first().priority
-            highest[lane.queue] = max(priority, highest.get(lane.queue, priority))
-    return highest
+def _lacks_room(state: State, facts: PodFacts) -> bool:
+    if facts.past_limit or (facts.claims and state.nodes.storage.obstacle(facts)):
+        return True
+    if state.nodes.minds_neighbours(facts):
+        return True  # counting those may take long, and the gate comes off at once if there is room
+    nodes = islice(state.nodes.fitting(facts), len(state.reservations.by_node) + 1)
+    return all(node in state.reservations.by_node for node in nodes)
 
 
-def _cannot_wait(ask: Ask, shown: dict[Queue | None, int]) -> bool:
-    """Pods that never fit must not keep others from autoscalers and the scheduler's preemption."""
-    is_timed = ask.is_gang and ask.app and ask.app.gang and ask.app.gang.deadline is not None
-    return bool(is_timed) or ask.queue not in shown or ask.priority > shown[ask.queue]
-
-
-def _fits(ask: Ask) -> bool:
-    accounts = ask.app.accounts if ask.app else ()
-    return all(_has_room(account, ask.app, ask.request, account.exposed) for account in accounts)
-
-
-def _has_room(account: Account, app: Application | None, request: Resources, ahead: Resources) -> bool:
-    if account.max_applications and not (app and (app.counted or app in account.exposed_apps)):
-        starting = sum(isinstance(other, Application) and not other.counted for other in account.exposed_apps)
-        if account.running + starting >= account.max_applications:
-            return False
-    return not account.exceeded_by(request, ahead)
-
-
-def _rank(lane: Lane) -> tuple[tuple[tuple[int, float, int], ...], str, AskRank]:
-    """Fair order, as it would be if every exposed pod were running."""
-    ask = lane.asks.first()
-    lineage = ask.queue.lineage[-2::-1] if ask.queue else ()
-    # Without the ties: they change with every pod, which would hold back the lane just served.
-    shares = tuple(queue.rank_with(total((queue.used, queue.exposed))).without_ties for queue in lineage)
-    return (shares, ask.queue.path if ask.queue else "", order(ask, with_usage=True))
+def _lacks_quota(accounts: Sequence[Account], app: Application | None, facts: PodFacts) -> bool:
+    for account in accounts:
+        ahead = account.pending if isinstance(account, Queue) else account.exposed
+        if account.reservations or account.exceeded_by(facts.request, ahead):
+            return True
+        if not account.has_place_for(app, account.exposed_apps):
+            return True
+    return False

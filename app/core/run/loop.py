@@ -1,16 +1,16 @@
 """The allocation loop, in slices. Work is counted in steps, each about the cost of one pod."""
 
-from functools import partial
+from itertools import islice
 
 from app.core.books import totals
 from app.core.books.state import State
 from app.core.gangs import assembly
-from app.core.holds import binding
+from app.core.holds import binding, nominations
 from app.core.intake import applications
 from app.core.preemption import quota_preemption
 from app.core.records.asks import Lane
-from app.core.run import allocation, gates
-from app.core.seating.free_room import is_kept_from
+from app.core.run import allocation, exposure
+from app.core.seating import rationing
 from app.model.refusals import AwaitingTurn
 
 FAULT_PAUSE = 10.0
@@ -45,14 +45,26 @@ def allocate(state: State, steps: int) -> bool:
             if state.deferred.to_fence:
                 binding.fence_in_doubt(state, state.deferred.to_fence)
                 state.deferred.to_fence.clear()
-            return waitlist.exposure_due and bool(waitlist.gated_for_room) and gates.expose(state, steps)
+            return _settle(state, steps)
         steps -= _do_deferred(state, steps)
     return True
 
 
+def _settle(state: State, steps: int) -> bool:
+    """Do what is best done once no lane is ready. Returns whether more is due now."""
+    pods = state.deferred.to_nominate
+    for pod in list(islice(pods, steps)) if pods else ():
+        del pods[pod]
+        nominations.update(state, pod)
+    rationing.measure_soon(state)
+    exposure.expose_soon(state)
+    deadline = state.timers.next_deadline
+    return bool(pods) or (deadline is not None and deadline <= state.now)
+
+
 def _wake(state: State) -> bool:
     waitlist = state.waitlist
-    return waitlist.has_signals and waitlist.wake_signalled(state.now, partial(is_kept_from, state))
+    return waitlist.has_signals and waitlist.wake_signalled(state.now)
 
 
 def _try(state: State, lane: Lane) -> int:
@@ -94,6 +106,7 @@ def _drop_deferred(state: State) -> None:
     """On standby it would pile up for ever. Taking over looks at every gang and queue anyway."""
     state.deferred.to_review.clear()
     state.deferred.to_check_max.clear()
+    state.deferred.to_nominate.clear()
     while state.deferred.to_relane:
         totals.relane_app(state, state.deferred.to_relane.popitem()[0])
     _wake(state)

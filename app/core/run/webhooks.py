@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 
 from app.core.books import totals
 from app.core.books.state import State
-from app.core.holds import binding, grants, setting_aside, unmanaged, wakes
+from app.core.holds import binding, grants, nominations, setting_aside, unmanaged, wakes
 from app.core.preemption import preemptors
 from app.core.records.asks import Ask
 from app.core.records.pod import Pod, Stage
 from app.core.records.quota import check_quota
+from app.core.seating import quota_reservations
 from app.core.seating.free_room import find_offered_node, fits
-from app.core.seating.reservations import standing_in_the_way
+from app.core.seating.reservations import check_beside, standing_in_the_way
 from app.core.seating.trading import trade
 from app.core.seating.trial_seats import without_hold
 from app.core.views.explain import why_waiting
@@ -82,7 +83,10 @@ def bind(state: State, pod: Pod, node: str) -> None:
 
 def preempt(state: State, pod: Pod, proposals: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
     if not pod.is_managed:
-        return unmanaged.allowed_victims(state, proposals)
+        allowed = unmanaged.allowed_victims(state, proposals)
+        if not allowed:
+            nominations.clear_vetoed(state, pod)
+        return allowed
     if proposals:
         setting_aside.note_proposal(state, pod)
     ask = pod.ask
@@ -95,9 +99,11 @@ def preempt(state: State, pod: Pod, proposals: Mapping[str, Sequence[str]]) -> d
     if ask and ask.plan:
         return {}
     unsure = state.status.stale or state.jobs.block_grants or not state.nodes.knows_neighbours([pod.facts])
-    if ask is None or ask.lane is None or unsure or check_quota(ask):
+    if ask is None or ask.lane is None or unsure or quota_reservations.check(state, ask):
         wakes.note_veto(pod)
+        nominations.note(state, pod)
         return {}
+    nominations.note(state, pod)
     return preemptors.review_proposals(state, ask, proposals)
 
 
@@ -146,8 +152,10 @@ def _follow_scheduler(state: State, ask: Ask, pod: Pod, node: str) -> Refusal | 
             if other.stage is Stage.HELD and other.ask and not (other.ask.has_evicted or other.ask.swapped)
         ]
         with without_hold(state, pod):
-            beside = standing_in_the_way(state, ask, node)
-            if failure := state.nodes.check(pod.facts, node, without=movable, beside=beside):
+            reserved = standing_in_the_way(state, ask, node)
+            if failure := state.nodes.check(pod.facts, node, movable) or check_beside(
+                state, pod, node, reserved, movable
+            ):
                 return failure
     moved = node != pod.node
     totals.move(state, pod, Stage.OFFERED, node)

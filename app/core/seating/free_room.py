@@ -1,13 +1,13 @@
 """Finding free room for an ask: a node for each of its pods, or for none."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from app.core.books.state import State
-from app.core.records.asks import Ask, Lane
+from app.core.records.asks import Ask
 from app.core.records.pod import Pod
 from app.core.records.shapes import PodShape
-from app.core.seating.reservations import rivals, standing_in_the_way
+from app.core.seating.reservations import check_beside, rivals, standing_in_the_way
 from app.core.seating.trial_seats import Seats, TrialSeats, allowed_nodes, largest_first, without_hold
 from app.model.refusals import NoRoom, RequiredNodeBlocked, RoomKept
 
@@ -31,18 +31,10 @@ def find_seats(state: State, ask: Ask) -> Seats | NoRoom | RequiredNodeBlocked:
 
 
 def fits(state: State, ask: Ask, pod: Pod, node: str) -> bool:
-    return state.nodes.check(pod.facts, node, beside=standing_in_the_way(state, ask, node)) is None
-
-
-def is_kept_from(state: State, lane: Lane, nodes: Collection[str]) -> bool:
-    """Whether reservations leave a lane that they held up before nothing on these nodes either."""
-    if not (isinstance(lane.refusal, NoRoom) and lane.refusal.kept) or not all(
-        n in state.reservations.by_node for n in nodes
-    ):
+    """Whether the pod fits the node now, and delays no reservation there that holds against its ask."""
+    if state.nodes.check(pod.facts, node):
         return False
-    ask = lane.asks.first()
-    kinds = {pod.facts.gang.group: pod for pod in ask.pods}.values()
-    return not any(fits(state, ask, pod, node) for node in nodes for pod in kinds)
+    return check_beside(state, pod, node, standing_in_the_way(state, ask, node)) is None
 
 
 def find_node(state: State, ask: Ask, pod: Pod, among: Sequence[str] | None = None) -> tuple[str | None, int]:
@@ -52,15 +44,11 @@ def find_node(state: State, ask: Ask, pod: Pod, among: Sequence[str] | None = No
         return own, 0
     yielded, kept = None, 0
     for node in state.nodes.fitting(pod.facts, allowed_nodes(ask, among)):
-        others = (
-            [other.facts for other in rivals(state, ask, node)]
-            if node in state.reservations.by_node
-            else None
-        )
-        if not others or state.nodes.check(pod.facts, node, beside=others) is None:
+        others = rivals(state, ask, node) if node in state.reservations.by_node else None
+        if not others or check_beside(state, pod, node, others) is None:
             return node, kept
-        if yielded is None and len(beside := standing_in_the_way(state, ask, node)) < len(others):
-            yielded = None if state.nodes.check(pod.facts, node, beside=beside) else node
+        if yielded is None and len(standing := standing_in_the_way(state, ask, node)) < len(others):
+            yielded = None if check_beside(state, pod, node, standing) else node
         kept += 1
     return yielded, kept
 

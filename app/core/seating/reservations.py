@@ -1,29 +1,51 @@
-"""Room kept for an ask that does not fit yet.
+"""Room and quota kept for an ask that does not fit yet, and who may use them meanwhile.
 
-A reservation charges no node. Others are simply checked as if its pods were there already, so it
-keeps what they need and no more. To yield is to be left out of that check.
+A reservation charges no node. Others are simply checked as if its pods were there already, so it keeps what
+they need and no more. To yield is to be left out of that check, and so is a pod that will end before the
+reservation is due: that is backfill.
 """
+
+import math
+from collections.abc import Mapping, Sequence
 
 from app.core.base.journal import Kind
 from app.core.books import totals
 from app.core.books.state import State
 from app.core.ordering.waitlist import is_ahead
+from app.core.records.accounts import Account
 from app.core.records.asks import Ask, Plan, Reservation
 from app.core.records.pod import Pod
 from app.core.records.quota import guarantor
-from app.core.records.triggers import Change
+from app.core.records.triggers import Change, LineKey
 from app.model.pod import PodFacts
+from app.model.refusals import NodeNotFound, PredicateFailure
+from app.model.resources import fits_within
 
 SENIOR_AFTER = 30.0  # shares flip as pods end; past this age a flip no longer costs a reservation its room
 
 
-def reserve(state: State, ask: Ask, seats: dict[Pod, str], plan: Plan | None = None) -> None:
-    """Keep these seats for the ask, in place of any that it had. With a plan, its quota is kept too."""
+def reserve(
+    state: State,
+    ask: Ask,
+    seats: dict[Pod, str],
+    plan: Plan | None = None,
+    *,
+    accounts: tuple[Account, ...] = (),
+    due: float | None = None,
+) -> Reservation:
+    """Keep these seats for the ask, and its quota in `accounts`, in place of what it had.
+
+    With a plan, its quota is kept in all its accounts.
+    """
     before = ask.reservation.seats if ask.reservation else {}
     cancel(state, ask, kept=seats)
+    serial = next(state.reservations.serials)
     reservation = ask.reservation = Reservation(
-        ask, seats, ask.request, state.now, next(state.reservations.serials), plan
+        ask, seats, ask.request, state.now, serial, plan, accounts, due
     )
+    reservation.surprises_seen = state.books.surprises
+    for account in accounts:
+        account.reservations[reservation] = None
     if ask.first_reserved is None:
         ask.first_reserved = state.now
     state.reservations.all[reservation] = None
@@ -31,14 +53,20 @@ def reserve(state: State, ask: Ask, seats: dict[Pod, str], plan: Plan | None = N
         state.reservations.by_node.setdefault(node, {})[pod] = reservation
         if plan and pod.facts.claims:
             state.nodes.storage.promise(pod.facts, node)
+        if plan and plan.cause:
+            state.deferred.nominate(pod)
         if before.get(pod) != node:
             state.note(Kind.POD_RESERVED, pod, node)
     if plan:
         totals.promise(state, ask.app, reservation.request, 1)
         state.waitlist.forget_no_room(ask.shape)  # the planner may have packed a gang better
         totals.relane(state, ask)
+    elif accounts and not seats:
+        state.reservations.quota_only[reservation] = None
     elif not ask.required_node:
         state.reservations.ordinary[reservation] = None
+        reservation.line = line_of(ask)
+    return reservation
 
 
 def cancel(state: State, ask: Ask, kept: dict[Pod, str] | None = None) -> None:
@@ -48,6 +76,12 @@ def cancel(state: State, ask: Ask, kept: dict[Pod, str] | None = None) -> None:
         return
     del state.reservations.all[reservation]
     state.reservations.ordinary.pop(reservation, None)
+    state.reservations.quota_only.pop(reservation, None)
+    for account in reservation.accounts:
+        del account.reservations[reservation]
+    state.waitlist.quota_freed(reservation.accounts)
+    if reservation.line:
+        state.waitlist.signal(reservation.line)
     for pod, node in reservation.seats.items():
         del state.reservations.by_node[node][pod]
         if not state.reservations.by_node[node]:
@@ -55,6 +89,8 @@ def cancel(state: State, ask: Ask, kept: dict[Pod, str] | None = None) -> None:
         if reservation.plan and pod.facts.claims:
             state.nodes.storage.end_promise(pod.facts)
             state.waitlist.signal(Change.VOLUMES)
+        if reservation.plan and reservation.plan.cause:
+            state.deferred.nominate(pod)
         if not kept or kept.get(pod) != node:
             totals.count_release(state)
             state.waitlist.room_freed(node)
@@ -73,23 +109,56 @@ def spare_victim(state: State, victim: Pod) -> None:
         totals.set_leaving(state, victim, False)
 
 
+def line_of(ask: Ask) -> LineKey:
+    rules = ask.pods[0].facts.constraints.node_rules
+    return LineKey(ask.queue, frozenset(ask.request), rules.selector, rules.affinity)
+
+
 def rivals(state: State, ask: Ask, node: str) -> dict[Pod, Reservation]:
     return {
         pod: other for pod, other in state.reservations.by_node.get(node, {}).items() if other.ask is not ask
     }
 
 
-def standing_in_the_way(state: State, ask: Ask, node: str) -> list[PodFacts]:
+def standing_in_the_way(state: State, ask: Ask, node: str) -> dict[Pod, Reservation]:
     """The pods for which room on `node` is kept from `ask`."""
     own, others = ask.reservation, rivals(state, ask, node)
     if own and own.plan and len(others) < len(state.reservations.by_node.get(node, ())):
         # Its own plan is on this node. A later plan has counted it in, but only with these very seats.
-        return [
-            pod.facts
+        return {
+            pod: other
             for pod, other in others.items()
             if other.plan and (ask.is_gang or other.serial < own.serial)
-        ]
-    return [pod.facts for pod, other in others.items() if not yields(state, other, ask)]
+        }
+    return {pod: other for pod, other in others.items() if not yields(state, other, ask)}
+
+
+def check_beside(
+    state: State,
+    pod: Pod,
+    node: str,
+    reserved: Mapping[Pod, Reservation],
+    without: Sequence[PodFacts] = (),
+    end: float | None = None,
+) -> PredicateFailure | NodeNotFound | None:
+    """Why a pod that fits the node now would delay these reservations, if it would.
+
+    It does not if it ends before they are due, or fits beside them and the pods that will still run then.
+    """
+    end = pod.run_time.end(state.now) if end is None else end
+    delayed = {other: each.due for other, each in reserved.items() if not ends_in_time(each, end)}
+    if not delayed:
+        return None
+    due = min(each or -math.inf for each in delayed.values())
+    neighbours = state.books.on_node.get(node, ()) if due >= state.now else ()
+    gone = {other.facts.uid: other.facts for other in neighbours if state.now <= other.ends_at <= due}
+    gone.pop(pod.facts.uid, None)
+    gone.update((facts.uid, facts) for facts in without)
+    return state.nodes.check(pod.facts, node, gone.values(), [other.facts for other in delayed])
+
+
+def ends_in_time(reservation: Reservation, end: float) -> bool:
+    return reservation.due is not None and end <= reservation.due
 
 
 def yields(state: State, reservation: Reservation, ask: Ask) -> bool:
@@ -98,6 +167,11 @@ def yields(state: State, reservation: Reservation, ask: Ask) -> bool:
     if reservation.plan or holder.required_node:
         return reservation.plan is None and bool(ask.required_node)
     return bool(ask.required_node) or outranks(state, ask, holder)
+
+
+def displaces(state: State, ask: Ask, other: Reservation) -> bool:
+    """Whether `ask` may end the reservation to make its own. Mutual yielding would pass it back and forth."""
+    return yields(state, other, ask) and not outranks(state, other.ask, ask)
 
 
 def outranks(state: State, ask: Ask, other: Ask) -> bool:
@@ -109,7 +183,9 @@ def outranks(state: State, ask: Ask, other: Ask) -> bool:
         return True
     if _is_senior(state, ask) and (not _is_senior(state, other) or _seniority(ask) < _seniority(other)):
         return True
-    return (ask.priority > other.priority or not _is_senior(state, other)) and is_ahead(ask, other)
+    # Seniority saves up room from smaller asks. Against one as large, it would only undo fair order.
+    is_peer = ask.priority > other.priority or fits_within(other.request, ask.request)
+    return (is_peer or not _is_senior(state, other)) and is_ahead(ask, other)
 
 
 def _has_better_claim(ask: Ask, holder: Ask) -> bool:

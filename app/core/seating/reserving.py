@@ -1,17 +1,22 @@
-"""When an ask may reserve, and where."""
+"""When an ask may reserve nodes, and which."""
 
 from functools import partial
 from itertools import islice
 
 from app.core.books.state import State
+from app.core.ordering.waitlist import is_ahead
 from app.core.records.asks import Ask, Lane, Reservation
 from app.core.records.pod import Pod
-from app.core.seating import reservations
+from app.core.records.run_time import GRACE
+from app.core.records.triggers import Change, Trigger
+from app.core.seating import due_seats, rationing, reservations
+from app.core.seating.due_seats import DueSeats
+from app.core.seating.quota_reservations import limited_accounts
 from app.core.seating.trial_seats import Seats, TrialSeats
 from app.model.resources import fits_within, total
 
 RESERVE_AFTER = 2.0
-MOVE_AFTER = 30.0  # then the choice of nodes is made again, in case others have drained further
+MOVE_AFTER = 30.0  # then the nodes are chosen again, if others may have drained further
 MAX_RESERVATIONS = 32
 MAX_RESERVED_SHARE = 0.5  # of each resource of the cluster
 _NODES_CONSIDERED = 50
@@ -30,44 +35,80 @@ def reserve_required_node(state: State, ask: Ask) -> None:
         reservations.reserve(state, ask, seats)
 
 
-def reserve_ordinary(state: State, lane: Lane, ask: Ask) -> bool:
-    """Reserve for a lane's first ask if it is due. Returns whether only the bound stops it."""
+def reserve_ordinary(state: State, lane: Lane, ask: Ask) -> list[Trigger]:
+    """Reserve nodes and quota for a lane's first ask, in its turn. Returns what could change that."""
+    if (own := ask.reservation) and own.seats:
+        return _review(state, lane, ask, own)
+    line, kept = reservations.line_of(ask), state.reservations
+    for other in [other for other in kept.ordinary if other.ask.lane is lane]:
+        reservations.cancel(state, other.ask)  # it has fallen behind, and wants the same room
+    # Reserving for all would leave no gaps to fill. One that cannot tell its time may never be met, though.
+    ahead = [other for other in kept.ordinary if other.line == line and not is_ahead(ask, other.ask)]
+    if not all(rationing.is_rationed(state, other) for other in ahead):
+        return [line]
+    if ahead and rationing.await_budget(state, rationing.FURTHER_BACK):
+        return [line]
     if state.now < ask.since + RESERVE_AFTER:
         state.waitlist.wake_at(lane, ask.since + RESERVE_AFTER)
-        return False
+        return []
+    timed = due_seats.soonest(state, ask)
+    if timed is None and rationing.await_budget(state, rationing.FIRST_IN_LINE):
+        return [line]
     if ask.first_reserved is None:  # it ages even while the bound keeps it out, or it could starve there
         ask.first_reserved = state.now
     if state.now < (senior_at := ask.first_reserved + reservations.SENIOR_AFTER):
         state.waitlist.wake_at(lane, senior_at)
-    own = ask.reservation
-    if own and state.now < own.made_at + MOVE_AFTER and _still_possible(state, own):
-        return False
-    # Those behind it in the lane want the same room, and reserve in their turn.
-    if lane.reserver and lane.reserver is not ask and lane.reserver.lane is lane:
-        reservations.cancel(state, lane.reserver)
-    displaced = [] if own else _make_way(state, ask)
+    displaced = _make_way(state, ask)
     if displaced is None:
-        return True
-    seats = _choose_seats(state, ask)
+        return [Change.RESERVATIONS]
+    if not _reserve(state, lane, ask, timed):
+        return []
+    for other in displaced:
+        reservations.cancel(state, other.ask)
+        state.waitlist.wake(other.ask.lane)
+    return [Change.NEIGHBOURS]
+
+
+def _review(state: State, lane: Lane, ask: Ask, own: Reservation) -> list[Trigger]:
+    """Choose the seats again if they are lost, if the due time has passed, or if better ones may be had."""
+    is_late = own.due is not None and state.now >= own.due + GRACE
+    surprised = own.surprises_seen != state.books.surprises
+    if is_late or (surprised and not _still_possible(state, own)):
+        on_seats = (pod for node in set(own.seats.values()) for pod in state.books.on_node.get(node, ()))
+        # Moving on from pods that overstay could go on for ever, so it stays, and lets no more in.
+        overdue = own.overdue or (is_late and any(pod.ends_at < state.now for pod in on_seats))
+        _reserve(state, lane, ask, None if overdue else due_seats.soonest(state, ask), overdue=overdue)
+    elif surprised and state.now < own.made_at + MOVE_AFTER:
+        state.waitlist.wake_at(lane, own.made_at + MOVE_AFTER)
+    elif surprised:
+        timed = None if own.overdue else due_seats.soonest(state, ask)
+        if own.due is None or (timed and timed.due < own.due):
+            _reserve(state, lane, ask, timed, overdue=own.overdue)
+        else:
+            own.made_at, own.surprises_seen = state.now, state.books.surprises
+    if ask.reservation is None:
+        return []
+    if (due := ask.reservation.due) is not None:
+        state.waitlist.wake_at(lane, due + GRACE)
+    if ask.first_reserved and state.now < (senior_at := ask.first_reserved + reservations.SENIOR_AFTER):
+        state.waitlist.wake_at(lane, senior_at)
+    return [Change.NEIGHBOURS]
+
+
+def _reserve(state: State, lane: Lane, ask: Ask, timed: DueSeats | None, *, overdue: bool = False) -> bool:
+    """Take the timed seats, or else the closest. Returns False if the ask could never fit."""
+    seats, due = timed or (_choose_seats(state, ask), None)
     if seats is None:
         reservations.cancel(state, ask)
         ask.first_reserved = None
         return False
-    for other in displaced:
-        reservations.cancel(state, other.ask)
-        state.waitlist.wake(other.ask.lane)
-    reservations.reserve(state, ask, seats)
-    lane.reserver = ask
-    state.timers.at(state.now + MOVE_AFTER, _review, state, ask, ask.reservation)
-    return False
-
-
-def _review(state: State, ask: Ask, reservation: Reservation | None) -> None:
-    """Nothing else would notice that its queue has filled up, or that another ask leads its lane now."""
-    if ask.reservation is reservation and ask.lane:
-        if ask.lane.asks.first() is not ask:
-            reservations.cancel(state, ask)
-        state.waitlist.wake(ask.lane)
+    reservation = reservations.reserve(state, ask, seats, accounts=limited_accounts(ask), due=due)
+    reservation.overdue = overdue
+    if due is not None:
+        state.waitlist.wake_at(lane, due + GRACE)
+        for node in set(seats.values()):  # pods that end in time may now use it
+            state.waitlist.room_freed(node)
+    return True
 
 
 def _still_possible(state: State, reservation: Reservation) -> bool:
@@ -92,8 +133,7 @@ def _make_way(state: State, ask: Ask) -> list[Reservation] | None:
     for other in reversed(standing):
         if len(standing) >= MAX_RESERVATIONS and state.now < other.made_at + RESERVE_AFTER:
             continue  # every grant turns the fair order, and the places would change hands each time
-        # Mutual yielding would pass the place back and forth.
-        if reservations.yields(state, other, ask) and not reservations.outranks(state, other.ask, ask):
+        if reservations.displaces(state, ask, other):
             displaced.append(other)
             if is_within_bound():
                 return displaced

@@ -47,6 +47,10 @@ class TrialSeats:
         self.seats[pod] = node
         self.on_node.add(node, pod)
 
+    def among(self, nodes: Sequence[str]) -> Sequence[str]:
+        """Those of them that are allowed."""
+        return nodes if self.allowed is None else _both(nodes, self.allowed)
+
     def closest(self, pod: Pod) -> Iterator[str]:
         """The allowed nodes where it could ever fit, those that lack least first."""
         return self._state.nodes.closest(pod.facts, self.allowed)
@@ -57,8 +61,12 @@ def allowed_nodes(ask: Ask, among: Sequence[str] | None) -> Sequence[str] | None
     own = ask.allowed_nodes
     if own is None or among is None:
         return among if own is None else own
-    allowed = set(own)
-    return [node for node in among if node in allowed]
+    return _both(among, own)
+
+
+def _both(nodes: Sequence[str], others: Sequence[str]) -> list[str]:
+    allowed = set(others)
+    return [node for node in nodes if node in allowed]
 
 
 def largest_first(state: State, pods: list[Pod]) -> list[Pod]:

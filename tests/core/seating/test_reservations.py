@@ -103,7 +103,7 @@ def test_it_leaves_a_node_where_its_pod_could_no_longer_fit(spoil):
 def test_it_ends_when_its_queue_fills_up():
     world = full_nodes(queue("c", max=4), nodes="n")
     world.pod("large", 4, "c")
-    world.run(3).node("tiny", 1).pod("small", 1, "c")
+    world.run(3).node("tiny", 1).pod("small", 1, "c", priority=1)
     assert reserved(world.run(MOVE_AFTER)) == {}
 
 

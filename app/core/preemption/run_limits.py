@@ -1,0 +1,49 @@
+"""Ending pods that run past their queue's `application.runtime.max`."""
+
+from app.core.base.journal import Cause, Eviction
+from app.core.base.timers import HORIZON
+from app.core.books.state import State
+from app.core.preemption import evictions, victim_policy
+from app.core.preemption.victims import VictimSet
+from app.core.records.pod import Pod, Stage
+from app.core.records.run_time import GRACE
+from app.model.wording import format_duration
+
+RETRY_AFTER = 20.0  # while a disruption budget protects the pod
+
+
+def watch(state: State, pod: Pod) -> None:
+    """See that a bound pod is looked at when it reaches its queue's max run time, if there is one."""
+    if limit := _limit(pod):
+        _look_at(state, pod.facts.uid, pod.started + limit + GRACE)
+
+
+def _limit(pod: Pod) -> float:
+    if pod.stage is not Stage.BOUND or pod.permanent or pod.is_placeholder or pod.queue is None:
+        return 0.0
+    return pod.queue.allowance.properties.max_run_time
+
+
+def _look_at(state: State, uid: str, when: float) -> None:
+    alarms, when = state.evictions.limit_alarms, min(max(when, state.now), state.now + HORIZON)
+    if uid not in alarms or when < alarms[uid]:
+        alarms[uid] = when
+        state.timers.at(when, _look, state, uid, when)
+
+
+def _look(state: State, uid: str, when: float) -> None:
+    if state.evictions.limit_alarms.get(uid) != when:
+        return
+    del state.evictions.limit_alarms[uid]
+    pod = state.books.pods.get(uid)
+    if pod is None or not (limit := _limit(pod)) or pod.facts.deleted_at is not None or not state.acting:
+        return
+    if state.now < pod.started + limit + GRACE:
+        watch(state, pod)
+        return
+    victim_set = VictimSet(state, victim_policy.for_run_time())
+    if pod.queue and victim_set.is_candidate(pod) and victim_set.allows(pod, ()) and not state.status.stale:
+        message = f"evicted for running past the {format_duration(limit)} that queue {pod.queue.path} allows"
+        evictions.mark_victims(state, [pod])
+        evictions.send(state, pod, None, Eviction(Cause.RUN_TIME, "", message))
+    _look_at(state, uid, state.now + RETRY_AFTER)

@@ -1,0 +1,145 @@
+"""Which gated pods autoscalers see: those that lack only room, as many as together fit their quotas.
+
+A pass plays the line in fair order, and then makes the pods' marks agree. It rests in proportion to
+its work, so that a long backlog costs a few percent of the time however often it changes.
+"""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import count
+
+from app.core.base.jobs import Job, Sliced
+from app.core.books.state import State
+from app.core.holds import wakes
+from app.core.records.accounts import Account
+from app.core.records.application import Application
+from app.core.records.asks import Ask, Lane, order
+from app.core.records.queue import Queue
+from app.core.records.ranks import AskRank
+from app.core.run import gates
+from app.model.refusals import NoRoom
+from app.model.resources import PODS, Tally, total
+
+_Rank = tuple[tuple[tuple[int, float, int], ...], str, AskRank]
+
+REST_PER_STEP = 0.0005
+# Marks share the API server and their connections with the writes that start pods.
+WRITES_PER_TICK, TICK = 25, 0.1
+
+
+def expose_soon(state: State) -> None:
+    """Start a pass, if something has changed since the last began."""
+    exposure, waitlist = state.exposure, state.waitlist
+    if waitlist.exposure_due and not exposure.under_way and (waitlist.gated_lanes or state.shown_pods):
+        exposure.under_way = True
+        state.jobs.start(_pass(state), max(state.now, exposure.next_pass))
+
+
+def _pass(state: State) -> Job:
+    steps = len(state.waitlist.lanes)
+    try:
+        state.waitlist.note_exposure(due=False)
+        showing = _Showing(state)
+        chosen = yield from showing.choose()
+        steps += len(chosen)
+        for number, _ in enumerate(_write(state, chosen, showing.untried), 1):
+            yield None if number % WRITES_PER_TICK else TICK
+    finally:
+        state.exposure.under_way, state.exposure.next_pass = False, state.now + steps * REST_PER_STEP
+
+
+def _write(state: State, chosen: dict[Ask, NoRoom], untried: set[Ask]) -> Iterator[None]:
+    """Yields after each pod that it writes to. Marks are taken back first, so that no quota is passed."""
+    for pod in [pod for pod in state.shown_pods if pod.ask not in chosen and pod.ask not in untried]:
+        if pod in state.shown_pods and state.acting:
+            wakes.show(state, pod, None)
+            yield
+    for ask, refusal in chosen.items():
+        if state.partition.ungate_for_autoscalers and ask.lane:
+            gates.ungate(state, ask)
+            yield
+        for pod in ask.pods:
+            if pod.is_gated and not pod.is_shown and pod.ask is ask and ask.lane and state.acting:
+                wakes.show(state, pod, refusal)
+                yield
+
+
+class _Showing:
+    """The accounts as they would be if the ungated waiting pods, and those chosen so far, were running."""
+
+    def __init__(self, state: State) -> None:
+        self.untried: set[Ask] = set()
+        self._state = state
+        self._ahead: dict[Account, Tally] = {}
+        self._apps: dict[Account, set[Application]] = {}
+        self._highest: defaultdict[Queue | None, float] = defaultdict(lambda: float("-inf"))
+
+    def choose(self) -> Sliced[dict[Ask, NoRoom]]:
+        chosen: dict[Ask, NoRoom] = {}
+        heap: list[tuple[_Rank, int, Ask, NoRoom, Iterator[Ask]]] = []
+        tickets, untried = count(), self.untried
+
+        def push(ask: Ask | None, refusal: NoRoom, rest: Iterator[Ask]) -> None:
+            if ask and ask.lane:
+                heapq.heappush(heap, (self._rank(ask), next(tickets), ask, refusal, rest))
+
+        for lane in list(self._state.waitlist.lanes.values()):
+            if lane.asks and not lane.gated:
+                self._note_priority(lane.asks.first())
+            elif lane.asks and lane.refusal is None:  # it is yet to be tried, so its pods stay as they are
+                untried.update(lane.asks)
+            elif refusal := _lack_of_room(lane):
+                asks = lane.asks.in_order()
+                push(next(asks), refusal, asks)
+            yield
+        while heap:
+            rank, _, ask, refusal, rest = heapq.heappop(heap)
+            if ask.lane and rank != self._rank(ask):
+                push(ask, refusal, rest)
+            elif ask.lane is None or self._take(ask):
+                chosen[ask] = refusal
+                push(next(rest, None), refusal, rest)
+            yield
+        return chosen
+
+    def _take(self, ask: Ask) -> bool:
+        app, accounts = ask.app, ask.app.accounts if ask.app else ()
+        for account in accounts:
+            if account not in self._ahead:
+                self._ahead[account], self._apps[account] = Tally(account.exposed), set(account.exposed_apps)
+            ahead, apps = self._ahead[account], self._apps[account]
+            if account.exceeded_by(ask.request, ahead) or not account.has_place_for(app, apps):
+                return False
+        if self._is_crowded() and not self._cannot_wait(ask):
+            return False
+        for account in accounts:
+            self._ahead[account].add(ask.request)
+            self._apps[account].update([app] if app else ())
+        self._note_priority(ask)
+        return True
+
+    def _is_crowded(self) -> bool:
+        root = self._state.tree.root
+        return 0 < self._state.partition.max_ungated <= self._ahead.get(root, root.exposed).get(PODS, 0)
+
+    def _cannot_wait(self, ask: Ask) -> bool:
+        """Pods that never fit must not hide another queue, a higher priority or a gang whose time runs."""
+        gang = ask.app.gang if ask.is_gang and ask.app else None
+        return ask.priority > self._highest[ask.queue] or (gang is not None and gang.deadline is not None)
+
+    def _note_priority(self, ask: Ask) -> None:
+        self._highest[ask.queue] = max(ask.priority, self._highest[ask.queue])
+
+    def _rank(self, ask: Ask) -> _Rank:
+        lineage = ask.queue.lineage[-2::-1] if ask.queue else ()
+        usages = (total((queue.used, self._ahead.get(queue, queue.exposed))) for queue in lineage)
+        # Without the ties: they change with every pod, which would hold back the lane just served.
+        shares = tuple(
+            queue.rank_with(usage).without_ties for queue, usage in zip(lineage, usages, strict=True)
+        )
+        return (shares, ask.queue.path if ask.queue else "", order(ask, with_usage=True))
+
+
+def _lack_of_room(lane: Lane) -> NoRoom | None:
+    return lane.refusal if lane.gated and lane.asks and isinstance(lane.refusal, NoRoom) else None

@@ -1,0 +1,124 @@
+"""Reserving quota, so that small pods cannot keep a large ask out of a queue that is at its max."""
+
+import math
+from itertools import islice
+
+from app.core.books.state import State
+from app.core.records.accounts import Account, QuotaRefusal
+from app.core.records.asks import Ask, Lane, Reservation
+from app.core.records.quota import check_quota
+from app.core.records.run_time import GRACE
+from app.core.seating import reservations
+from app.model.refusals import OverQuota, QuotaKept
+from app.model.resources import Tally, fits_within
+
+ENDS_READ = 2_000
+# Pods that never end by themselves are waited for only while they are seen to go, at least this often.
+ENDLESS_PATIENCE = 120.0
+
+
+def check(state: State, ask: Ask) -> QuotaRefusal | QuotaKept | None:
+    """Why the ask may not have its quota now: a limit, or another's reservation."""
+    refusal = check_quota(ask)
+    if refusal or ask.plan or not state.reservations.all:
+        return refusal
+    return check_kept(state, ask, ask.longest_run.end(state.now))
+
+
+def check_kept(state: State, ask: Ask, end: float, *, is_charged: bool = False) -> QuotaKept | None:
+    """The reservation that the ask would delay by using its quota until `end`."""
+    for account in ask.app.accounts if ask.app else ():
+        delayed = [
+            other
+            for other in account.reservations
+            if other.ask is not ask
+            and not reservations.ends_in_time(other, end)
+            and not reservations.yields(state, other, ask)
+        ]
+        if not delayed:
+            continue
+        first = min(delayed, key=lambda other: (other.due or -math.inf, other.serial))
+        besides = Tally(account.promised)
+        for other in delayed:
+            besides.add(other.request)
+        wanted = {
+            name: 0 if is_charged else ask.request[name] for name in besides.keys() & ask.request.keys()
+        }
+        for pod in islice(account.ends.in_order(), ENDS_READ if first.due else 0):
+            if first.due is None or pod.ends_at > first.due or not account.exceeded_by(wanted, besides):
+                break
+            if pod.ends_at >= state.now and pod.ask is not ask:
+                besides.subtract(pod.facts.request)
+        if account.exceeded_by(wanted, besides):
+            return QuotaKept(account.owner, first.ask.pods[0].facts.full_name, first.due)
+    return None
+
+
+def reserve(state: State, lane: Lane, ask: Ask, refusal: OverQuota) -> None:
+    """Keep quota for an ask that is over a limit, up to that limit's account, if it is the first there.
+
+    It reserves no nodes, and no quota further up: other queues can use those meanwhile.
+    """
+    limited = limited_accounts(ask)
+    accounts = limited[: [account.owner for account in limited].index(refusal.owner) + 1]
+    account, own = accounts[-1], ask.reservation
+    others = [other for other in account.reservations if other.ask is not ask and not other.seats]
+    due = _due(state, ask, account)
+    stands = own is not None and not own.seats and own.accounts == accounts
+    if not (stands or _may_reserve(state, lane, ask, account, others, due)) or _waits_in_vain(
+        state, ask, account
+    ):
+        reservations.cancel(state, ask)
+        return
+    if not (stands and own and own.due == due):
+        for other in [] if stands else others:
+            reservations.cancel(state, other.ask)
+        reservations.reserve(state, ask, {}, accounts=accounts, due=due)
+    if due is not None:
+        state.waitlist.wake_at(lane, max(due, state.now) + GRACE + 1)
+    if not _outlasts_rest(account, ask):
+        state.waitlist.wake_at(lane, account.endless_left_at + ENDLESS_PATIENCE)
+
+
+def limited_accounts(ask: Ask) -> tuple[Account, ...]:
+    accounts = ask.app.accounts if ask.app else ()
+    return tuple(account for account in accounts if not account.max.keys().isdisjoint(ask.request))
+
+
+def _outlasts_rest(account: Account, ask: Ask) -> bool:
+    """Whether it would, once every pod has ended that ends by itself."""
+    return all(
+        account.endless.get(name, 0) + ask.request[name] <= limit
+        for name, limit in account.max.items()
+        if name in ask.request
+    )
+
+
+def _may_reserve(
+    state: State, lane: Lane, ask: Ask, account: Account, others: list[Reservation], due: float | None
+) -> bool:
+    if not all(other.ask.lane is lane or reservations.displaces(state, ask, other) for other in others):
+        return False
+    if due is None and (funded := account.idle_budget.reaches(0, state.now)) > state.now:
+        state.waitlist.wake_at(lane, min(funded, state.now + ENDLESS_PATIENCE) if others else funded)
+        return False
+    # Quota is of no use to an ask that no node could ever take.
+    ends = (ask.pods[0].facts, ask.pods[-1].facts)
+    return fits_within(ask.request, state.nodes.capacity) and all(
+        next(state.nodes.closest(facts, ask.allowed_nodes), None) for facts in ends[: len(ask.pods)]
+    )
+
+
+def _waits_in_vain(state: State, ask: Ask, account: Account) -> bool:
+    return not _outlasts_rest(account, ask) and state.now >= account.endless_left_at + ENDLESS_PATIENCE
+
+
+def _due(state: State, ask: Ask, account: Account) -> float | None:
+    besides = Tally(account.promised)
+    for pod in islice(account.ends.in_order(), ENDS_READ):
+        if pod.ends_at < state.now - GRACE:
+            return None  # once one has overstayed, a later time could be put off for ever
+        besides.subtract(pod.facts.request)
+        if not account.exceeded_by(ask.request, besides):
+            return pod.ends_at
+    return None
