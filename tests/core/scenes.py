@@ -98,12 +98,12 @@ class SecondScheduler:
 
         world.remove = remove_and_take
 
-    def submit(self, name, cpu=1, **facts):
+    def submit(self, name, cpu=1, shows_refusal=True, **facts):
         refused = FailedAttempt(0, by_usher=False)
         self.pending.append(self.world.pod(name, cpu, scheduler_name=self.NAME, **facts))
         self.world._active.pop(name)
         self.take_room()
-        if name in self.pending:
+        if name in self.pending and shows_refusal:
             self.world.change(name, failed_attempt=refused)
 
     def take_room(self):

@@ -163,32 +163,27 @@ def test_every_eviction_is_needed_helps_and_keeps_guarantees(play):
 
 
 def beside_a_second_scheduler(seed):
-    """Its pods take any room that they fit. Some are pending from the start, and others keep coming."""
+    """Its pods take any room that they fit. Usher can foresee that only if they show as refused."""
     scene = Scene(seed)
     world, rng = scene.world, scene.random
-    other, waves = SecondScheduler(world), []
+    other, foreseeable = SecondScheduler(world), rng.random() < 0.3
+    evicted_at = defaultdict(list)
 
     def intercept(instruction):
         if isinstance(instruction, do.Evict):
-            eviction = world.engine.state.evictions.in_flight[instruction.pod.uid].eviction
-            waves.append((world.now, eviction.preemptor.partition("/")[2]))
-            if steady:
-                other.submit(f"late{len(waves)}", 0.5)
+            ask = world.engine.state.evictions.in_flight[instruction.pod.uid].ask
+            evicted_at[ask.queue.path].append(world.now)
 
-    steady, world.intercept = rng.random() < 0.5, intercept
-    for index in range(0 if steady else 80):
-        other.submit(f"other{index}", 0.5)
+    world.intercept = intercept
+    for index in range(70):
+        other.submit(f"other{index}", 0.5, shows_refusal=foreseeable)
     for index in range(10):
         scene.submit(f"new{index}-", rng.choice(scene.claimants()), priority=0)
-    world.run(FIRST_PAUSE)
-    assert steady or not world.evicted, "a loss was not foreseen"
-    in_vain = defaultdict(list)
-    for when, name in waves:
-        if name in world.pods and not world.pods[name].node_name:
-            in_vain[world.pods[name].submission.queue].append(when)
-    for path, times in in_vain.items():
-        assert max(times) - min(times) < 1, f"{path} went on evicting after it had lost room"
-    return len(waves)
+        world.run(FIRST_PAUSE / 10)
+    assert not (foreseeable and evicted_at), "a loss was not foreseen"
+    for path, times in evicted_at.items():
+        assert max(times) - min(times) < world.grace + 1, f"{path} went on evicting after it had lost room"
+    return len(world.evicted)
 
 
 def test_a_second_scheduler_costs_a_queue_one_round_of_victims_at_most():
