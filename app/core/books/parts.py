@@ -21,6 +21,7 @@ from app.core.records.queue import Queue
 from app.model.cluster import DaemonSetFacts, NamespaceFacts, PriorityClassFacts, UnreadableKind
 from app.model.counts import Counts, Groups
 from app.model.owners import ObjectName, OwnerFacts, PodGroupFacts
+from app.model.pod import Submission
 
 FINISHED_APPLICATIONS = 5_000
 TOMBSTONES = 20_000
@@ -56,6 +57,7 @@ class ClusterObjects:
     tenant_apps: Groups[Tenant, Application] = field(
         default_factory=Groups
     )  # those with a shared generated id
+    vetted_apps: dict[tuple[str, Submission], Application] = field(default_factory=dict)  # spares a placement
     foreign_pods: dict[Pod, None] = field(default_factory=dict)  # that another scheduler has refused
     owners: dict[str, OwnerFacts] = field(default_factory=dict)  # by UID
     owners_by_name: dict[ObjectName, OwnerFacts] = field(default_factory=dict)

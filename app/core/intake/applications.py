@@ -40,7 +40,7 @@ def admit(state: State, app_id: str, facts: PodFacts) -> Application:
         app = Application(facts.namespace, app_id, submission, submitted)
         app.generated = app_ids.is_shared(app_id, facts.namespace) or app_ids.is_unique(app_id, facts)
         registry.add_app(state, app)
-    app.vetted = None if receipt else submission
+    set_vetted(state, app, None if receipt else submission)
     if receipt and could_be_charged(state, receipt.queue):
         _settle_in(state, app, _recorded_queue(state, app, receipt.queue), None)
     else:
@@ -48,6 +48,16 @@ def admit(state: State, app_id: str, facts: PodFacts) -> Application:
     if not app.states:
         _enter_state(state, app, AppState.NEW)
     return app
+
+
+def set_vetted(state: State, app: Application, submission: Submission | None) -> None:
+    """Remember that the rules place this submission as they do the application, or with None forget."""
+    if app.generated and app_ids.is_shared(app.id, app.namespace):
+        if app.vetted:
+            state.cluster.vetted_apps.pop((app.namespace, app.vetted), None)
+        if submission:
+            state.cluster.vetted_apps[app.namespace, submission] = app
+    app.vetted = submission
 
 
 def choose_queue(state: State, namespace: str, submission: Submission) -> str | tuple[str, ...]:
@@ -71,7 +81,7 @@ def place_again(state: State, apps: list[Application]) -> Iterator[None]:
     """Bring applications in line with new rules, limits or namespace annotations."""
     for app in apps:
         if state.books.find_app(app.namespace, app.id) is app:
-            app.vetted = None
+            set_vetted(state, app, None)
             is_bound = any(
                 pod.stage in (Stage.BINDING, Stage.BOUND) for pod in (*app.pods, *app.placeholders)
             )
@@ -89,7 +99,7 @@ def place_again(state: State, apps: list[Application]) -> Iterator[None]:
 def resubmit(state: State, app: Application) -> None:
     """A rejected application's first pod has gone. The next may name a better queue."""
     first = next(iter(app.pods)).facts
-    app.vetted = None
+    set_vetted(state, app, None)
     app.submission, app.submitted, app.originator = first.submission, first.created, first.uid
     state.jobs.before_grants(place_again(state, [app]))
 
@@ -160,6 +170,7 @@ def _finish(state: State, app: Application, final: AppState) -> None:
     app.last_queue = app.queue.path if app.queue else ""
     _leave_queue(state, app)
     _set_tenant(state, app, None)
+    set_vetted(state, app, None)
     registry.finish_app(state, app)
 
 

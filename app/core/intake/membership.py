@@ -18,19 +18,23 @@ def id_for(state: State, facts: PodFacts) -> str:
     """The id of the pod's application, which may not exist yet."""
     named = app_ids.named_by(facts, unique=state.options.unique_app_ids)
     app = state.books.find_app(facts.namespace, named)
-    if app and (not app.generated or (app.vetted == facts.submission and facts.receipt is None)):
+    if not (app.generated if app else facts.receipt is None and app_ids.is_shared(named, facts.namespace)):
         return named
-    is_shared = app_ids.is_shared(named, facts.namespace)
-    if app is None and (facts.receipt or not is_shared):
-        return named
+    known = None if facts.receipt else state.cluster.vetted_apps.get((facts.namespace, facts.submission))
+    return known.id if known else _generated_id(state, facts, named, app)
+
+
+def _generated_id(state: State, facts: PodFacts, named: str, app: Application | None) -> str:
+    """For a pod that names a generated id, which is that of `app` if it exists."""
     if app and app.is_idle and (facts.receipt or app_ids.is_unique(named, facts)):
         return named
     tenant = _tenant_of(state, facts)
-    if app and app.tenant == tenant:
-        app.vetted = None if facts.receipt else facts.submission
-        return named
-    for own in state.cluster.tenant_apps.get(tenant, ()):
+    own = app if app and app.tenant == tenant else next(iter(state.cluster.tenant_apps.get(tenant, ())), None)
+    if own:
+        if facts.receipt is None:
+            applications.set_vetted(state, own, facts.submission)
         return own.id
+    is_shared = app_ids.is_shared(named, facts.namespace)
     choices = chain([named if is_shared else app_ids.of_namespace(facts.namespace)], app_ids.further(tenant))
     return next(each for each in choices if _is_free(state, facts.namespace, each))
 

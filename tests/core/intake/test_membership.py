@@ -163,4 +163,5 @@ def test_nothing_is_kept_of_a_tenant_that_has_gone():
     send(world, "own", ANN, "ann")
     send(world, "intruder", BOB, "ann")
     world.settle().delete("own", "intruder")
-    assert not world.run(40).engine.state.cluster.tenant_apps
+    cluster = world.run(40).engine.state.cluster
+    assert not (cluster.tenant_apps or cluster.vetted_apps)
