@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from app.model.storage import ClaimFacts
 from app.sandbox import build
-from tests.bench import odd_gangs, odd_pods
+from tests.bench import crowds, odd_gangs, odd_pods
 from tests.bench.odd_pods import odd_pod
 from tests.bench.trial import Trial
 
@@ -30,14 +30,14 @@ def pending(make, size, trial):
     _add_claims(make, size, trial)
     for copy in range(trial.scaled(COPIES, 2)):
         trial.submit(odd_pod(f"odd-{copy}", **make(size, f"m{copy}")))
-    _carry_on(trial)
+    trial.carry_on()
 
 
 def bound(make, size, trial):
     """Odd pods are born bound, so that nothing can refuse them."""
     for copy in range(trial.scaled(COPIES, 2)):
         trial.submit(odd_pod(f"odd-{copy}", node=trial.names[copy], **make(size, f"m{copy}")))
-    _carry_on(trial)
+    trial.carry_on()
 
 
 def in_no_queue(make, size, trial):
@@ -58,21 +58,16 @@ def _add_claims(make, size, trial):
         trial.engine.seen(trial.objects[-1], trial.now)
 
 
-def _carry_on(trial):
-    trial.plain_pod()
-    trial.settle(2)
-    trial.audit()
-    trial.start()
-    trial.plain_pod()
-    trial.settle()
-
-
-TRIALS = {
-    f"{make.__name__}.{times}x.{scenario.__name__}": partial(scenario, make, size * times)
-    for make, size in odd_pods.SIZES.items()
-    for times in (1, 10)
-    for scenario in (pending, bound, in_no_queue)
-} | odd_gangs.TRIALS
+TRIALS = (
+    {
+        f"{make.__name__}.{times}x.{scenario.__name__}": partial(scenario, make, size * times)
+        for make, size in odd_pods.SIZES.items()
+        for times in (1, 10)
+        for scenario in (pending, bound, in_no_queue)
+    }
+    | {trial.__name__: trial for trial in crowds.TRIALS}
+    | odd_gangs.TRIALS
+)
 
 
 class Result(NamedTuple):

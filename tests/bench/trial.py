@@ -129,6 +129,15 @@ class Trial:
             self.work()
         self.plain_wait = max(self.plain_wait, self.spent - before)
 
+    def carry_on(self):
+        """Plain pods must bind now and after a restart, and the audit must find nothing."""
+        self.plain_pod()
+        self.settle(2)
+        self.audit()
+        self.start()
+        self.plain_pod()
+        self.settle()
+
     def _bound(self, bind):
         pod = self.pods[bind.pod.uid] = bind.pod._replace(node_name=bind.node, receipt=bind.receipt)
         self.engine.bind_succeeded(pod.uid, self.now)
