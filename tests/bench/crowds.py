@@ -1,11 +1,12 @@
 """Tenants that are large in number: of applications, shapes, selectors and budgets. Each takes a `Trial`."""
 
 from app.kube.decode import decode_budget, decode_daemon_set, decode_pod
+from app.model import names
 from app.model.instructions import Evict
 from app.sandbox import build
 from tests.bench import odd_pods
 from tests.bench.odd_pods import absent, among, odd_pod, shunning, term
-from tests.bench.workloads import NODE_CORES
+from tests.bench.workloads import NODE_CORES, gang
 from tests.e2e.harness.usher import queue
 
 WAITING, BOUND, DISTINCT = 10_000, 50_000, 2000
@@ -20,7 +21,7 @@ def applications(trial):
 
 
 def shapes(trial):
-    """No two ask for the same, and none fits. Then room is freed, a node changes, and the queues are reloaded."""
+    """No two ask for the same, and none fits. Then a pod ends, a node goes, and the queues are reloaded."""
     _flood(trial, WAITING, lambda index: {"cpu": NODE_CORES + 1, "memory": f"{1 + index}Ki"})
     trial.plain_pod()
     trial.delete(next(pod for pod in trial.pods.values() if pod.node_name))
@@ -76,6 +77,24 @@ def bound_terms(trial):
         lambda index: {"node": trial.names[index % (len(trial.names) // 2)], **_shunning_everyone(index)},
     )
     trial.carry_on()
+
+
+def gang_beside_selectors(trial):
+    """Another tenant's gang is tried among wide selectors, of waiting pods and of bound ones."""
+    _flood(
+        trial,
+        DISTINCT,
+        lambda index: (
+            _shunning_everyone(index) | ({"node": trial.names[0]} if index % 2 else {"cpu": NODE_CORES + 1})
+        ),
+    )
+    size = trial.scaled(200, 2)
+    for index in range(size):
+        member = gang(index, 1, size)
+        member["metadata"]["labels"] |= {names.QUEUE: "root.plain", "index": str(index)}
+        trial.submit(member)
+    trial.carry_on()
+    assert trial.pods["pod-0"].node_name
 
 
 def bound_resource_names(trial):
@@ -151,6 +170,7 @@ TRIALS = (
     wide_selectors,
     label_sets,
     bound_terms,
+    gang_beside_selectors,
     bound_resource_names,
     budgets,
     daemon_set_selector,

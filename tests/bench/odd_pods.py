@@ -62,8 +62,8 @@ def selector_values(size, mark):
 
 def namespaces(size, mark):
     """Half are namespaces and half are values, as an index might hold every pair."""
-    listed = [f"{mark}-{i}" for i in range(size // 2)]
-    return shunning(term(among("app", listed), namespaces=listed))
+    listed = [f"{mark}-{i}" for i in range(size)]
+    return shunning(term(among("app", listed[::2]), namespaces=listed[1::2]))
 
 
 def node_terms(size, mark):

@@ -215,6 +215,7 @@ def transfer(state: State, app: Application, queue: Queue | None) -> None:
 
 
 def _book(state: State, pod: Pod, sign: int) -> None:
+    state.effort.spend(2 * len(pod.facts.request))
     (ends.book if sign > 0 else ends.unbook)(state, pod)
     if pod.node:
         _book_room(state, pod, sign)

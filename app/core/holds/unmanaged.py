@@ -19,7 +19,11 @@ def passable(state: State, pod: Pod, nodes: Sequence[str]) -> Sequence[str]:
         return nodes
     contested = min(len(nodes), len(state.books.held_on) + len(state.reservations.by_node))
     is_cheap = contested * state.nodes.effort_of_check(pod.facts) <= MAX_CHECKING
-    passed = [node for node in nodes if _takes_nothing(state, pod, node, whole=is_cheap)]
+    facts = pod.facts
+    if not is_cheap:
+        known = {name: amount for name, amount in facts.request.items() if name in state.nodes.capacity}
+        facts = facts._replace(request=known)
+    passed = [node for node in nodes if _takes_nothing(state, facts, node, whole=is_cheap)]
     # Room that pods were evicted for is given up only if there is no other.
     unplanned = [
         node for node in passed if not any(r.plan for r in state.reservations.by_node.get(node, {}).values())
@@ -57,24 +61,24 @@ def book(state: State, pod: Pod, node: str) -> None:
     grants.clear_misfits(state, node)
 
 
-def _takes_nothing(state: State, pod: Pod, node: str, *, whole: bool) -> bool:
+def _takes_nothing(state: State, facts: PodFacts, node: str, *, whole: bool) -> bool:
     if node not in state.books.held_on and node not in state.reservations.by_node:
         return True
-    facts, check = pod.facts, state.nodes.check if whole else state.nodes.check_resources
+    check = state.nodes.check if whole else state.nodes.check_resources
     held = [other for other in state.books.on_node.get(node, ()) if other.stage is Stage.HELD]
     displaced = [o.facts for o in held if o.facts.priority < facts.priority and not (o.ask and o.ask.swapped)]
-    kept = _kept_from(state, pod, node)
+    kept = _kept_from(state, facts, node)
     if check(facts, node, without=displaced, beside=kept) is None:
         return True
     # If it fails without any of them too, Usher's view is behind the scheduler's, which passed the node.
     return not kept and check(facts, node, without=[other.facts for other in held]) is not None
 
 
-def _kept_from(state: State, pod: Pod, node: str) -> list[PodFacts]:
+def _kept_from(state: State, facts: PodFacts, node: str) -> list[PodFacts]:
     return [
         other.facts
         for other, reservation in state.reservations.by_node.get(node, {}).items()
-        if other.facts.priority >= pod.facts.priority or reservation.ask.swapped
+        if other.facts.priority >= facts.priority or reservation.ask.swapped
     ]
 
 

@@ -1,6 +1,7 @@
 """Pods as the watch and the webhooks show them: new, changed and gone."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from app.core.base.journal import Ending, Kind
 from app.core.base.timers import HORIZON
@@ -64,13 +65,13 @@ def regroup(state: State, apps: list[Application]) -> Iterator[None]:
 
 
 def daemon_set_changed(state: State, uid: str) -> None:
-    for pod in list(state.cluster.daemon_pods.get(uid, ())):
-        _recheck_daemon(state, pod)
+    if pods := list(state.cluster.daemon_pods.get(uid, ())):
+        state.jobs.before_grants(map(partial(_recheck_daemon, state), pods))
 
 
 def _recheck_daemon(state: State, pod: Pod) -> None:
     traits = _daemon_traits(state, pod.facts)
-    if traits == (pod.permanent, pod.required_node):
+    if pod.gone or traits == (pod.permanent, pod.required_node):
         return
     if pod.stage is Stage.BOUND:
         totals.set_daemon_traits(state, pod, *traits)

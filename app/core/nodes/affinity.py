@@ -23,6 +23,10 @@ REPELLED = PredicateFailure(Predicate.INTER_POD_AFFINITY, "another pod's anti-af
 
 # The effort of testing one pod against seated pods' terms. Any further terms are left to the stock scheduler.
 MAX_TESTING = 3000
+_FEW_DOMAINS = 8
+
+
+_Selectable = tuple[str, dict[str, str]]  # a namespace, and those of a pod's labels that some term reads
 
 
 class _Carriers(DomainCounts):
@@ -42,9 +46,9 @@ class Affinity:
         self._pod_counts = pod_counts
         self._carriers: dict[PodTerm, _Carriers] = {}
         self._index: TermIndex[_Carriers] = TermIndex()
-        self._last_tested: tuple[PodFacts, list[_Carriers]] | None = (
-            None  # a pod is checked on node after node
-        )
+        self._keys: Counts[str] = Counts()  # the labels that those terms read
+        # A pod is checked on node after node, and a gang's members one after another.
+        self._last_tested: tuple[_Selectable, list[_Carriers]] | None = None
 
     def namespaces_changed(self) -> None:
         self._last_tested = None
@@ -57,23 +61,26 @@ class Affinity:
             if carriers is None:
                 carriers = self._carriers[term] = _Carriers(term)
                 self._index.add(carriers, term)
-                self._table.effort.spend(10 * carriers.effort)
-                self._last_tested = None
+                self._terms_changed(carriers, 1)
             carriers.add(domain, change)
             carriers.by_node.change(node.name, change)
             if not carriers.by_domain:
                 del self._carriers[term]
                 self._index.remove(carriers)
-                self._last_tested = None
+                self._terms_changed(carriers, -1)
 
     def against(self, pod: PodFacts) -> Sequence[_Carriers]:
         """The seated pods' terms that select this pod."""
         if not self._carriers:
             return ()
-        if self._last_tested is None or self._last_tested[0] is not pod:
+        selectable = pod.namespace, {key: pod.labels[key] for key in self._keys.keys() & pod.labels.keys()}
+        if self._last_tested is None or self._last_tested[0] != selectable:
             tested = affordable(self._index.candidates(pod.namespace, pod.labels), MAX_TESTING)
             self._table.effort.spend(sum(each.effort for each in tested))
-            self._last_tested = pod, [each for each in tested if self._pod_counts.selects(each.term, pod)]
+            self._last_tested = (
+                selectable,
+                [each for each in tested if self._pod_counts.selects(each.term, pod)],
+            )
         return self._last_tested[1]
 
     def queries(self, pod: PodFacts) -> tuple[PodQuery, ...]:
@@ -109,8 +116,15 @@ class Affinity:
         for count in self._rivals(pod) if pod.constraints.anti_affinity else ():
             if count.by_domain:
                 yield REPELS, count.at_most(0, label(count.query.key))
+        scattered: dict[str, list[str]] = {}  # terms that are each in few domains share one mask
         for carriers in self.against(pod):
-            yield REPELLED, carriers.at_most(0, label(carriers.term.topology_key))
+            if len(carriers.by_domain) < _FEW_DOMAINS:
+                scattered.setdefault(carriers.term.topology_key, []).extend(carriers.by_domain)
+            else:
+                yield REPELLED, carriers.at_most(0, label(carriers.term.topology_key))
+        for key, domains in scattered.items():
+            self._table.effort.spend(len(domains))
+            yield REPELLED, ~label(key).among(domains)
 
     def audit_node(self, node: NodeFacts, pods: Iterable[PodFacts]) -> Iterator[str]:
         for term, count in Counter(term for pod in pods for term in pod.constraints.anti_affinity).items():
@@ -130,6 +144,12 @@ class Affinity:
                 if not carriers.agrees(expected):
                     yield f"the count of pods that carry {term} is wrong"
             yield None
+
+    def _terms_changed(self, carriers: _Carriers, change: int) -> None:
+        self._last_tested = None
+        self._table.effort.spend(10 * carriers.effort)
+        for requirement in carriers.term.selector.requirements if carriers.term.selector else ():
+            self._keys.change(requirement.key, change)
 
     def _has_companions(
         self, pod: PodFacts, node: NodeFacts, without: Sequence[PodFacts], beside: Sequence[PodFacts]

@@ -132,11 +132,16 @@ class NodeCache:
         return NodeNotFound(node)
 
     def effort_of_check(self, pod: PodFacts) -> int:
-        """What one `check` takes beyond `check_resources`, roughly."""
+        """What the size of the pod adds to one `check`, roughly."""
         own = pod.constraints
         rules = cost_of((*own.affinity, *own.anti_affinity), own.node_rules).effort
         lists = 2 * len(own.host_ports) + len(pod.claims) + len(self._affinity.against(pod))
-        return rules + lists + sum(cost_of(query.terms).effort + 2 for query in self._queries([pod]))
+        return (
+            rules
+            + lists
+            + len(pod.request) // 3
+            + sum(cost_of(query.terms).effort + 2 for query in self._queries([pod]))
+        )
 
     def check_fixed(self, pod: PodFacts, node: str) -> PredicateFailure | NodeNotFound | None:
         """Cordon, node name, taints, node affinity and volumes: what no eviction there would change."""

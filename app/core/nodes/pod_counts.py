@@ -25,10 +25,13 @@ from app.model.pod import PodFacts
 MAX_SIZE = 700_000  # of all counts, as `Cost` measures it and one for each domain
 # These are efforts.
 MAX_UPKEEP = 4000  # for one pod that comes or goes; more than all the counts that one pod can ask for
+MAX_STEP_UPKEEP = 10_000  # past this, a step that moves many pods keeps up only the counts that it uses
 AT_ONCE = 10_000  # of reading, for one answer
 PIECE = 1000
 
 _SLOW_QUERIES = 16_384
+_ASKING = 8  # the effort of finding a count and judging one node by it
+_VERDICTS = 8192
 _ASKED = attrgetter("asked")
 
 
@@ -39,7 +42,9 @@ class Count(DomainCounts):
         super().__init__()
         self.query = query
         self.effort, self.size = cost_of(query.terms, query.scope.rules if query.scope else None)
-        self.asked = math.inf  # when it last was; one that is being read is the last to be dropped
+        self.asked = (
+            math.inf
+        )  # the last step in which it was; one that is being read is the last to be dropped
         # While it is being read. A pod that leaves these before its turn was never counted.
         self.unread_families: dict[Family, None] = {}
         self.unread: dict[Seat, PodFacts] = {}
@@ -56,10 +61,14 @@ class PodCounts:
         self._slow: FIFOCache[int, None] = FIFOCache(
             _SLOW_QUERIES
         )  # hashes of those too long to read at once
-        self._size = self._asks = 0
+        self._size = 0
+        self._upkeep = (0, 0)  # the latest step, and what it has spent
+        # A search for victims asks about the same pods again and again. Holding a pod keeps its `id` its own.
+        self._verdicts: dict[tuple[Count, int], tuple[bool, PodFacts]] = {}
 
     def label_namespace(self, name: str, labels: Mapping[str, str]) -> None:
         before = self._namespace_labels.pop(name, {})
+        self._verdicts.clear()
         if labels:
             self._namespace_labels[name] = labels
         if before != labels and name in self.pods.families:
@@ -71,7 +80,6 @@ class PodCounts:
     def count(self, pod: PodFacts, node: NodeFacts, change: int) -> None:
         family = self.pods.add(pod, node.name) if change > 0 else self.pods.remove(pod, node.name)
         for count in self._kept_up(pod) if self._index.places else ():
-            self._effort.spend(count.effort)
             unread = count.unread.pop((pod.uid, node.name), None)
             if unread is None and family not in count.unread_families:
                 self._add(count, pod, node, change)
@@ -90,7 +98,8 @@ class PodCounts:
                     self._slow[hash(query)] = None
                     return None
                 self._keep(count)
-            count.asked = self._asks = self._asks + 1
+            count.asked = self._effort.step
+            self._effort.spend(_ASKING)
             found.append(count)
         return found
 
@@ -107,10 +116,12 @@ class PodCounts:
         self, count: Count, node: NodeFacts, without: Iterable[PodFacts], beside: Iterable[PodFacts]
     ) -> int:
         """By how much the count of the node's domain would change."""
-        query = count.query
-        change = sum(self._matches(query, pod) for pod in beside)
-        change -= sum(self._matches(query, pod) for pod in without)
-        return change if change and query.includes(node) else 0
+        change, verdicts = 0, self._verdicts
+        for sign, pods in ((1, beside), (-1, without)):
+            for pod in pods:
+                if (verdicts.get((count, id(pod))) or self._judge(count, pod))[0]:
+                    change += sign
+        return change if change and count.query.includes(node) else 0
 
     def selects(self, term: PodTerm, pod: PodFacts) -> bool:
         return (
@@ -132,14 +143,23 @@ class PodCounts:
 
     def _kept_up(self, pod: PodFacts) -> list[Count]:
         """The counts that may select the pod. If there are too many, those longest unused are dropped."""
-        counts = list(self._index.candidates(pod.namespace, pod.labels))
-        if len(affordable(counts, MAX_UPKEEP)) < len(counts):
-            counts.sort(key=_ASKED, reverse=True)
-            kept = len(affordable(counts, MAX_UPKEEP))
-            for count in counts[kept:]:
-                self._drop(count)
-            del counts[kept:]
-        return counts
+        counts, step = list(self._index.candidates(pod.namespace, pod.labels)), self._effort.step
+        spent = self._upkeep[1] if self._upkeep[0] == step else 0
+        kept = [count for count in counts if count.asked >= step] if spent > MAX_STEP_UPKEEP else counts
+        if (effort := sum(count.effort for count in kept)) > MAX_UPKEEP:
+            kept, effort = affordable(sorted(kept, key=_ASKED, reverse=True), MAX_UPKEEP), MAX_UPKEEP
+        for count in set(counts).difference(kept) if len(kept) < len(counts) else ():
+            self._drop(count)
+        self._upkeep = step, spent + effort
+        self._effort.spend(effort)
+        return kept
+
+    def _judge(self, count: Count, pod: PodFacts) -> tuple[bool, PodFacts]:
+        if len(self._verdicts) >= _VERDICTS:
+            self._verdicts.clear()
+        self._effort.spend(count.effort)
+        verdict = self._verdicts[count, id(pod)] = self._matches(count.query, pod), pod
+        return verdict
 
     def _covers(self, term: PodTerm, namespace: str) -> bool:
         return namespace in term.namespaces or (
@@ -209,13 +229,14 @@ class PodCounts:
             for unused in sorted(self._counts.values(), key=_ASKED):
                 if self._size > MAX_SIZE * 0.9:
                     self._drop(unused)
-        self._counts[count.query], count.asked = count, self._asks
+        self._counts[count.query], count.asked = count, self._effort.step
 
     def _drop(self, count: Count) -> None:
         if count in self._index.places:
             self._size -= count.size + len(count.by_domain)
             self._index.remove(count)
             self._by_namespace_labels.discard(count)
+            self._verdicts.clear()  # or they would keep it in memory
             count.unread = {}
             if self._counts.get(count.query) is count:
                 del self._counts[count.query]

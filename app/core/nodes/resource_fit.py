@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.config.partition import NodeSorting
-from app.core.nodes.table import FilterMask, Mask, NodeTable
+from app.core.nodes.table import MASK_EFFORT, FilterMask, Mask, NodeTable
 from app.model.cluster import NodeFacts
 from app.model.pod import PodFacts
 from app.model.refusals import Predicate, PredicateFailure
@@ -222,6 +222,7 @@ class ResourceFit:
                 self._resized.add(node)
 
     def _covering(self, name: str, amount: int, figure: str) -> Mask:
+        self._table.effort.spend(MASK_EFFORT)
         if name not in self.capacity:
             return np.zeros_like(self._table.live)
         if amount < _EXACT_IN_FLOAT:

@@ -1,6 +1,9 @@
 """How many more evictions each PodDisruptionBudget allows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+
+from cachetools import FIFOCache
 
 from app.core.nodes.label_indexes import TermIndex, affordable
 from app.core.nodes.pod_queries import cost_of
@@ -12,6 +15,7 @@ from app.model.pod import PodFacts
 _STATUS_LAG = 5.0
 # The effort of testing one pod against budgets. Any further ones are left to the Eviction API.
 MAX_TESTING = 150
+_REMEMBERED_PODS = 256
 
 
 @dataclass(slots=True, eq=False)
@@ -43,6 +47,8 @@ class Budgets:
     def __init__(self) -> None:
         self._by_name: dict[tuple[str, str], Budget] = {}
         self._index: TermIndex[Budget] = TermIndex()
+        # By the pod's UID, with the labels that it had. A search for victims asks about a pod many times.
+        self._covering: FIFOCache[str, tuple[Mapping[str, str], list[Budget]]] = FIFOCache(_REMEMBERED_PODS)
         self._planned: dict[str, list[Budget]] = {}  # by the victim's UID
 
     def set(self, facts: BudgetFacts) -> None:
@@ -50,14 +56,22 @@ class Budgets:
         budget.restate(facts)
         self._index.remove(budget)
         self._index.add(budget, _as_term(facts))
+        self._covering.clear()
 
     def remove(self, facts: BudgetFacts) -> None:
         if budget := self._by_name.pop((facts.namespace, facts.name), None):
             self._index.remove(budget)
+            self._covering.clear()
 
     def covering(self, pod: PodFacts) -> list[Budget]:
-        budgets = affordable(self._index.candidates(pod.namespace, pod.labels), MAX_TESTING)
-        return [b for b in budgets if b.facts.selector is not None and b.facts.selector.matches(pod.labels)]
+        labels, budgets = self._covering.get(pod.uid, (None, []))
+        if labels is not pod.labels:
+            tested = affordable(self._index.candidates(pod.namespace, pod.labels), MAX_TESTING)
+            budgets = [
+                b for b in tested if b.facts.selector is not None and b.facts.selector.matches(pod.labels)
+            ]
+            self._covering[pod.uid] = pod.labels, budgets
+        return budgets
 
     def plan(self, pod: PodFacts) -> None:
         self._planned[pod.uid] = self.covering(pod)

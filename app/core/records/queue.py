@@ -14,6 +14,7 @@ from app.core.records.contention import Contention
 from app.core.records.ranks import AskRank, QueueRank
 from app.model.counts import Counts
 from app.model.pod import User
+from app.model.pod_limits import RESOURCE_NAMES
 from app.model.refusals import LimitOwner
 from app.model.resources import CPU, MEMORY, PODS, Resources, Tally
 
@@ -96,6 +97,9 @@ class Queue(Account):
 
     def ratios(self, usage: Resources) -> list[float]:
         """Each amount over this queue's guarantee, else the closest max, else the cluster's capacity."""
+        if len(usage) > RESOURCE_NAMES.most:  # pods may name any number that nothing measures
+            measured = set(self._capacity).union(self.guaranteed, *(queue.max for queue in self.lineage))
+            usage = {name: usage[name] for name in measured if name in usage}
         return [amount / scale if (scale := self._scale(name)) else 1.0 for name, amount in usage.items()]
 
     def share(self, usage: Resources) -> float:
