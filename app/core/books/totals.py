@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from app.core.books import ends
+from app.core.books.charges import charge_on
 from app.core.books.state import State
 from app.core.records.accounts import Account
 from app.core.records.application import Application
@@ -42,10 +43,11 @@ def move(state: State, pod: Pod, stage: Stage, node: str) -> None:
             state.books.held_on.change(node, change)
         pod.stage = stage
         return
-    if node and left:  # most holds move once, to a node in the scheduler's sample; no quota changes
+    if node and left:  # most holds move once, to a node in the scheduler's sample
         _book_room(state, pod, -1)
         pod.stage, pod.node = stage, node
         _book_room(state, pod, 1)
+        recharge(state, pod)
         state.waitlist.room_freed(left)
         if pod.facts.claims:
             state.waitlist.signal(Change.VOLUMES)
@@ -73,11 +75,25 @@ def restate(state: State, pod: Pod, facts: PodFacts) -> None:
             _signal_release(state, pod, pod.node)
         return
     pod.facts = facts
+    recharge(state, pod)
     if pod.node:
         ends.renew(state, pod)
         state.nodes.seat(facts, pod.node, pod.permanent)
         if facts.labels != old.labels or facts.deleted_at != old.deleted_at:
             state.waitlist.signal(Change.NEIGHBOURS)
+
+
+def recharge(state: State, pod: Pod) -> bool:
+    """Book the pod anew if its charge is no longer what is booked. Returns whether it was not."""
+    charge = charge_on(state, pod, pod.node)
+    if charge is pod.charge or charge == pod.charge or pod.gone:
+        return False
+    _book(state, pod, -1)
+    enter(state, pod)
+    state.waitlist.quota_freed(pod.app.accounts if pod.app else ())
+    if pod.ask:
+        relane(state, pod.ask)
+    return True
 
 
 def set_leaving(state: State, pod: Pod, leaving: bool) -> None:
@@ -184,13 +200,13 @@ def correct_priorities(queue: Queue, counts: Counts[int]) -> None:
     queue.reset_priorities(counts)
 
 
-def promise(state: State, app: Application | None, request: Resources, sign: int) -> None:
+def promise(state: State, app: Application | None, charge: Resources, sign: int) -> None:
     """Keep quota for an ask that waits for its victims, or give it back."""
     if app is None:
         return
-    app.promised.add(request, sign)
+    app.promised.add(charge, sign)
     for account in app.accounts:
-        account.promised.add(request, sign)
+        account.promised.add(charge, sign)
     if sign < 0:
         state.waitlist.quota_freed(app.accounts)
     _recount(state, app)
@@ -216,26 +232,30 @@ def transfer(state: State, app: Application, queue: Queue | None) -> None:
 
 def _book(state: State, pod: Pod, sign: int) -> None:
     state.effort.spend(2 * len(pod.facts.request))
-    (ends.book if sign > 0 else ends.unbook)(state, pod)
+    if sign > 0:
+        pod.charge = charge_on(state, pod, pod.node)
+        ends.book(state, pod)
+    else:
+        ends.unbook(state, pod)
     if pod.node:
         _book_room(state, pod, sign)
         state.books.priorities_on_nodes.change(pod.facts.priority, sign)
     app = pod.app
     if app is None:
         return
-    request = pod.facts.request
+    charge = pod.charge
     if pod.node:
-        app.used.add(request, sign)
+        app.used.add(charge, sign)
         for account in app.accounts:
-            account.used.add(request, sign)
+            account.used.add(charge, sign)
         if pod.leaving:
-            app.leaving.add(request, sign)
+            app.leaving.add(charge, sign)
             for account in app.accounts:
-                account.leaving.add(request, sign)
+                account.leaving.add(charge, sign)
         if pod.facts.endless:
-            app.endless.add(request, sign)
+            app.endless.add(charge, sign)
             for account in app.accounts:
-                account.endless.add(request, sign)
+                account.endless.add(charge, sign)
         state.waitlist.rerank_lanes(app)
     else:
         _book_waiting(state, pod, app, sign)
@@ -258,13 +278,13 @@ def _book_room(state: State, pod: Pod, sign: int) -> None:
 
 
 def _book_waiting(state: State, pod: Pod, app: Application, sign: int) -> None:
-    request, priority = pod.facts.request, pod.facts.priority
-    app.pending.add(request, sign)
+    charge, priority = pod.charge, pod.facts.priority
+    app.pending.add(charge, sign)
     app.priorities.change(priority, sign)
     if app.queue:
         app.queue.count_priority(priority, sign)
         for queue in app.queue.lineage:
-            queue.pending.add(request, sign)
+            queue.pending.add(charge, sign)
     if pod.in_doubt:
         app.pods_in_doubt += sign
         for account in app.accounts:
@@ -276,7 +296,7 @@ def _book_waiting(state: State, pod: Pod, app: Application, sign: int) -> None:
 def _book_exposed(ask: Ask, lane: Lane, sign: int) -> None:
     if ask.app and not lane.gated:
         for account in ask.app.accounts:
-            account.exposed.add(ask.request, sign)
+            account.exposed.add(ask.charge, sign)
             account.exposed_apps.change(ask.app, sign)
 
 

@@ -319,7 +319,7 @@ def _waits_in_line(state: State, ask: Ask) -> bool:
     return any(
         order(other) < rank
         and all(amount <= capacity.get(name, 0) for name, amount in other.request.items())
-        and not check_size(other.app.accounts if other.app else (), other.request, len(other.pods))
+        and not check_size(other.app.accounts if other.app else (), other.charge, len(other.pods))
         and all(next(state.nodes.closest(pod.facts), None) for pod in (other.pods[0], other.pods[-1]))
         for other in (ask.queue.waiting_gangs if ask.queue else ())
     )

@@ -58,7 +58,8 @@ def may_post(state: State, pods: Sequence[Pod]) -> bool:
     app, ask = pods[0].app, pods[0].ask
     if app is None or ask is None:
         return True
-    if not state.jobs.block_grants and (refusal := check_held(app, ask.request)):
+    charged = (name for pod in pods for name in pod.charge)
+    if not state.jobs.block_grants and (refusal := check_held(app, charged)):
         grants.revoke(state, ask, refusal)
         return False
     # A refused pod is bound only once it bears the wake mark, so a restart need not doubt a whole backlog.

@@ -46,6 +46,7 @@ class _LaneKey(NamedTuple):
     owner: Application | None
     starts_application: bool
     shape: AskShape
+    charge: frozenset[tuple[str, int]] | None  # where it is more than the request
     priority: int
     run_time: RunTime
     may_preempt: bool
@@ -276,6 +277,7 @@ class Waitlist:
                     owner,
                     starts,
                     ask.shape,
+                    None if ask.charge == ask.request else frozenset(ask.charge.items()),
                     ask.priority,
                     ask.longest_run,
                     facts.may_preempt,

@@ -49,7 +49,7 @@ def _is_still_owed(state: State, sent: SentEviction) -> bool:
         return False
     if sent.eviction.cause is Cause.RUN_TIME:
         return 0 < queue.allowance.properties.max_run_time < state.now - victim.started
-    return any(each.exceeded_by(dict.fromkeys(victim.facts.request, 0), {}) for each in queue.lineage)
+    return any(each.exceeded_by(dict.fromkeys(victim.charge, 0), {}) for each in queue.lineage)
 
 
 def never_evict(pod: Pod) -> None:

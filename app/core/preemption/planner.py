@@ -216,7 +216,7 @@ class _Planner:
                 victim_set.give_back(victim)
             taken = []
             for victim in self._takeable(attempt, short):
-                if any(name in victim.facts.request for _, name in trial.shortages()):
+                if any(name in victim.charge for _, name in trial.shortages()):
                     victim_set.take(victim)
                     taken.append(victim)
                     if not trial.shortages():
@@ -244,7 +244,7 @@ class _Planner:
 def _orders(candidates: list[Pod], contested: Sequence[str]) -> Iterator[list[Pod]]:
     """A small victim can use up the last of a surplus or a budget, where one large one would have done."""
     yield candidates
-    yield sorted(candidates, key=lambda victim: [-victim.facts.request.get(name, 0) for name in contested])
+    yield sorted(candidates, key=lambda victim: [-victim.charge.get(name, 0) for name in contested])
 
 
 def _newest_first(leaves: Sequence[Queue]) -> Iterator[Pod]:

@@ -297,7 +297,7 @@ def _fell_due(state: State, lane: Lane, due: float) -> None:
 def _is_own_limit(ask: Ask, refusal: QuotaRefusal) -> bool:
     """Only a queue's max can be made room in. A user's or a group's limit may hide behind one."""
     limits = [account for account in ask.app.accounts if account.owner.kind != "queue"] if ask.app else []
-    return not isinstance(refusal, OverQuota) or bool(check_usage(limits, ask.request, promised=False))
+    return not isinstance(refusal, OverQuota) or bool(check_usage(limits, ask.charge, promised=False))
 
 
 def _plan_again(state: State, ask: Ask, plan: Plan, seats: Seats, *, may_widen: bool) -> None:
@@ -347,7 +347,7 @@ def _proven(state: State, ask: Ask, plan: Plan) -> None:
 
 def _guaranteed_queue(ask: Ask) -> Queue | None:
     lineage = ask.queue.lineage if ask.queue else ()
-    return next((queue for queue in lineage if queue.guaranteed.keys() & ask.request.keys()), None)
+    return next((queue for queue in lineage if queue.guaranteed.keys() & ask.charge.keys()), None)
 
 
 def _eviction(ask: Ask, cause: Cause) -> Eviction:

@@ -95,7 +95,7 @@ def _revoke_holds(state: State, queue: Queue) -> Iterator[None]:
     for node in list(state.books.held_on):
         for pod in [pod for pod in state.books.on_node.get(node, ()) if pod.has_hold]:
             inside = pod.app and queue in pod.app.accounts
-            if inside and pod.ask and pod.has_hold and any(n in pod.facts.request for n in _excess(queue)):
+            if inside and pod.ask and pod.has_hold and any(n in pod.charge for n in _excess(queue)):
                 grants.revoke(state, pod.ask, RoomKept())
         yield
 
@@ -124,7 +124,7 @@ def _choose(state: State, queue: Queue) -> Sliced[list[Pod]]:
     taken = list(victim_set.victims)
     for pod in reversed(taken):
         victim_set.give_back(pod)
-        if any(name in pod.facts.request for name in (*beyond_reach, *_excess(queue, freed))):
+        if any(name in pod.charge for name in (*beyond_reach, *_excess(queue, freed))):
             victim_set.take(pod)
         yield
     return [pod for pod in taken if pod in victim_set.victims]
@@ -144,7 +144,7 @@ def _evict(state: State, queue: Queue, victims: list[Pod]) -> Iterator[None]:
 
 
 def _may_go(victim_set: VictimSet, pod: Pod, excess: list[str]) -> bool:
-    helps = any(name in pod.facts.request for name in excess)
+    helps = any(name in pod.charge for name in excess)
     return helps and not pod.has_hold and victim_set.is_candidate(pod) and victim_set.allows(pod, excess)
 
 
@@ -169,5 +169,5 @@ def _in_proportion(victim_set: VictimSet, queue: Queue, names: Collection[str]) 
 def _with_share_given(pods: Iterator[Pod], surplus: Resources) -> Iterator[tuple[float, Pod]]:
     given = 0.0
     for pod in pods:
-        given += max((pod.facts.request.get(name, 0) / amount for name, amount in surplus.items()), default=0)
+        given += max((pod.charge.get(name, 0) / amount for name, amount in surplus.items()), default=0)
         yield given, pod

@@ -45,12 +45,12 @@ class Trial:
 
     def shortages(self) -> list[tuple[Account, str]]:
         """Each max that the ask would still exceed."""
-        request, freed = self._ask.request, self.victim_set.freed
+        charge, freed = self._ask.charge, self.victim_set.freed
         return [
             (account, name)
             for account in self._accounts
             for name, limit in account.max.items()
-            if name in request and account.settled(name) - freed[account].get(name, 0) + request[name] > limit
+            if name in charge and account.settled(name) - freed[account].get(name, 0) + charge[name] > limit
         ]
 
     def misfit(self, node: str) -> Pod | None:
@@ -96,11 +96,11 @@ class Trial:
         return self._state.nodes.check(pod.facts, node, self.gone_from(node), self.kept_on(node)) is None
 
     def _leaving(self) -> list[Pod]:
-        state, request = self._state, self._ask.request
+        state, charge = self._state, self._ask.charge
         nodes = dict.fromkeys(self.seating.seats.values())
         leaving = [pod for node in nodes for pod in state.books.on_node.get(node, ()) if pod.leaving]
         for account in self._accounts:
-            if account.leaving and account.exceeded_by(request, account.promised):
+            if account.leaving and account.exceeded_by(charge, account.promised):
                 charged = (pod for pod in state.books.leaving if pod.app and account in pod.app.accounts)
                 leaving += islice(charged, AWAITED_FOR_QUOTA)
         return list(dict.fromkeys(leaving))

@@ -91,7 +91,7 @@ def _is_fence(queue: Queue) -> bool:
 
 def _is_full(queue: Queue, ask: Ask) -> bool:
     return any(
-        queue.settled(name) + ask.request[name] > queue.max[name] for name in queue.max.keys() & ask.request
+        queue.settled(name) + ask.charge[name] > queue.max[name] for name in queue.max.keys() & ask.charge
     )
 
 

@@ -46,7 +46,7 @@ class PlanCost(NamedTuple):
 class _Charge(NamedTuple):
     """What taking a victim changed. The pod itself may change before it is given back."""
 
-    request: Resources
+    amounts: Resources
     accounts: tuple[Account, ...]
     budgets: list[Budget]
     group: Group | None
@@ -93,7 +93,7 @@ class VictimSet:
                 seen[group] += 1
         # The gang with most to give comes first, so that few are broken.
         share = self._state.tree.root.share
-        gangs = sorted(vital.values(), key=lambda members: -sum(share(pod.facts.request) for pod in members))
+        gangs = sorted(vital.values(), key=lambda members: -sum(share(pod.charge) for pod in members))
         return harmless + [pod for members in gangs for pod in members]
 
     def allows(self, pod: Pod, contested: Collection[str]) -> bool:
@@ -102,11 +102,11 @@ class VictimSet:
         if len(budgets) > 1 or any(self._disruptions[b] >= b.allowance(self._state.now) for b in budgets):
             return False
         guards = self._policy.guards(pod.app.queue) if pod.app and pod.app.queue else ()
-        return all(self._keeps_guarantee(queue, pod.facts.request, contested) for queue in guards)
+        return all(self._keeps_guarantee(queue, pod.charge, contested) for queue in guards)
 
     def take(self, pod: Pod) -> None:
         accounts = pod.app.accounts if pod.app else ()
-        self.victims[pod] = _Charge(pod.facts.request, accounts, self.budgets_of(pod), self._group(pod))
+        self.victims[pod] = _Charge(pod.charge, accounts, self.budgets_of(pod), self._group(pod))
         self._count(self.victims[pod], 1)
 
     def give_back(self, pod: Pod) -> None:
@@ -154,17 +154,17 @@ class VictimSet:
             allows = priority_class.allows_preemption
         return VictimClass.OPTED_OUT if allows is False else VictimClass.ORDINARY
 
-    def _keeps_guarantee(self, queue: Queue, request: Resources, contested: Collection[str]) -> bool:
+    def _keeps_guarantee(self, queue: Queue, charge: Resources, contested: Collection[str]) -> bool:
         """No guaranteed resource may fall below its guarantee.
 
         One that is below it already is no protection unless it is the one contested: a queue far over in
         cpu cannot shelter behind memory that it does not use.
         """
-        names = queue.guaranteed.keys() & request.keys()
+        names = queue.guaranteed.keys() & charge.keys()
         has_surplus = not names
         for name in names:
             before = queue.settled(name) - queue.promised.get(name, 0) - self.freed[queue].get(name, 0)
-            if before - request[name] >= queue.guaranteed[name]:
+            if before - charge[name] >= queue.guaranteed[name]:
                 has_surplus = True
             elif before >= queue.guaranteed[name] or name in contested:
                 return False
@@ -174,7 +174,7 @@ class VictimSet:
         for budget in charge.budgets:
             self._disruptions[budget] += sign
         for account in charge.accounts:
-            self.freed[account].add(charge.request, sign)
+            self.freed[account].add(charge.amounts, sign)
         if charge.group:
             app, name = charge.group
             self._taken[app][name] += sign

@@ -56,18 +56,18 @@ class Account:
             return True
         return self.running + sum(not other.counted for other in ahead) < self.max_applications
 
-    def exceeded_by(self, request: Resources, besides: Resources) -> list[str]:
+    def exceeded_by(self, charge: Resources, besides: Resources) -> list[str]:
         exceeded = []
         for name, limit in self.max.items():
-            if name in request and self.used.get(name, 0) + request[name] + besides.get(name, 0) > limit:
+            if name in charge and self.used.get(name, 0) + charge[name] + besides.get(name, 0) > limit:
                 exceeded.append(name)
         return exceeded
 
 
-def check_size(accounts: Sequence[Account], request: Resources, members: int) -> TooLargeForQuota | None:
+def check_size(accounts: Sequence[Account], charge: Resources, members: int) -> TooLargeForQuota | None:
     for account in accounts:
-        if names := [name for name, limit in account.max.items() if request.get(name, 0) > limit]:
-            return TooLargeForQuota(account.owner, _only(names, request), _only(names, account.max), members)
+        if names := [name for name, limit in account.max.items() if charge.get(name, 0) > limit]:
+            return TooLargeForQuota(account.owner, _only(names, charge), _only(names, account.max), members)
     return None
 
 
@@ -78,13 +78,13 @@ def check_applications(accounts: Sequence[Account], joining: int) -> TooManyAppl
     return None
 
 
-def check_usage(accounts: Sequence[Account], request: Resources, *, promised: bool) -> OverQuota | None:
-    """A request that is itself `promised` need not leave room for other promises."""
+def check_usage(accounts: Sequence[Account], charge: Resources, *, promised: bool) -> OverQuota | None:
+    """A charge that is itself `promised` need not leave room for other promises."""
     for account in accounts:
         kept: Resources = {} if promised else account.promised
-        if account.max and (names := account.exceeded_by(request, kept)):
+        if account.max and (names := account.exceeded_by(charge, kept)):
             used = {name: account.used.get(name, 0) + kept.get(name, 0) for name in names}
-            return OverQuota(account.owner, _only(names, request), used, _only(names, account.max))
+            return OverQuota(account.owner, _only(names, charge), used, _only(names, account.max))
     return None
 
 

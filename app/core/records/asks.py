@@ -29,7 +29,8 @@ class Ask:
     since: float
     is_gang: bool = False
     pods: list[Pod] = field(default_factory=list)
-    request: Resources = field(default_factory=dict)
+    request: Resources = field(default_factory=dict)  # what its pods need of nodes
+    charge: Resources = field(default_factory=dict)  # what they need of quota, as of when it last waited
 
     # Written by `gangs`.
     urgent: bool = False  # a gang's member whose room was granted before: it does not queue again
@@ -69,7 +70,11 @@ class Ask:
 
     def add_up(self) -> None:
         pods = self.pods
-        self.request = pods[0].facts.request if len(pods) == 1 else total(pod.facts.request for pod in pods)
+        if len(pods) == 1:
+            self.request, self.charge = pods[0].facts.request, pods[0].charge
+        else:
+            self.request = total(pod.facts.request for pod in pods)
+            self.charge = total(pod.charge for pod in pods)
 
     def fulfil(self) -> None:
         """Its one pod is bound. The ask still names it, for events about its victims."""
@@ -160,6 +165,7 @@ class Reservation:
     ask: Ask
     seats: dict[Pod, str]
     request: Resources
+    charge: Resources
     made_at: float
     serial: int
     plan: Plan | None = None

@@ -16,6 +16,7 @@ from app.core.base.journal import Ending, Entry
 from app.core.records.run_time import UNKNOWN, RunTime
 from app.model.pod import PodFacts
 from app.model.refusals import Refusal
+from app.model.resources import Resources
 
 if TYPE_CHECKING:
     from app.core.records.application import Application
@@ -87,6 +88,7 @@ class Pod:
     ending: Ending | None = None  # set once Usher has had it evicted or deleted
     in_doubt: bool = False  # an earlier process may still be binding it
     run_time: RunTime = UNKNOWN
+    charge: Resources = field(init=False)  # as booked; what it needs of a node is `facts.request`
     ends_at: float = math.inf  # expected, while it takes room
     gone: bool = False
     story: list[Entry] | None = None  # until it is bound
@@ -95,6 +97,9 @@ class Pod:
     blocked_by: Refusal | None = None  # why it has no ask; written by `gangs`
     progress: Progress = field(default_factory=Progress)
     spared_until: float = 0.0  # no eviction is tried before then; written by `preemption`
+
+    def __post_init__(self) -> None:
+        self.charge = self.facts.request
 
     @property
     def is_managed(self) -> bool:

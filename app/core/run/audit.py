@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
 from app.core.books import totals
+from app.core.books.charges import charge_on
 from app.core.books.state import State
 from app.core.gangs.queueing import dequeue, enqueue
 from app.core.records.accounts import Account
@@ -58,7 +59,10 @@ def _audit_pod(state: State, pod: Pod, repair: bool) -> Iterator[str]:
         and (ask is None or ask.held_at is None),
         "has room and waits too": pod.has_hold and ask and ask.lane,
         "is in no lane": _is_lost(pod),
+        "is wrongly charged": not state.jobs.block_grants and pod.charge != charge_on(state, pod, pod.node),
     }
+    if repair and faults["is wrongly charged"]:
+        totals.recharge(state, pod)
     if repair and faults["is in no lane"]:
         dequeue(state, pod)
         enqueue(state, pod)
@@ -105,10 +109,10 @@ def _audit_node(state: State, node: str, repair: bool) -> Iterator[str]:
 def _audit_app(state: State, app: Application, repair: bool) -> Iterator[str]:
     pods, name = app.members(), f"application {app.namespace}/{app.id}"
     reservations = {pod.ask.reservation for pod in pods if pod.ask and pod.ask.reservation}
-    yield from _compare(f"{name} used", app.used, (p.facts.request for p in pods if p.node), repair)
-    yield from _compare(f"{name} pending", app.pending, (p.facts.request for p in pods if not p.node), repair)
-    yield from _compare(f"{name} leaving", app.leaving, (p.facts.request for p in pods if p.leaving), repair)
-    yield from _compare(f"{name} promised", app.promised, (r.request for r in reservations if r.plan), repair)
+    yield from _compare(f"{name} used", app.used, (p.charge for p in pods if p.node), repair)
+    yield from _compare(f"{name} pending", app.pending, (p.charge for p in pods if not p.node), repair)
+    yield from _compare(f"{name} leaving", app.leaving, (p.charge for p in pods if p.leaving), repair)
+    yield from _compare(f"{name} promised", app.promised, (r.charge for r in reservations if r.plan), repair)
     priorities = Counter(pod.facts.priority for pod in pods if not pod.node)
     yield from _compare_counts(f"{name} priorities", app.priorities, priorities, repair)
     has_run = app.has_run or any(pod.stage is Stage.BOUND for pod in app.pods)
@@ -160,7 +164,7 @@ def _audit_exposed(
         if isinstance(part, Account):
             requests.append(part.exposed)
             apps.update(part.exposed_apps)
-        elif ungated := [ask.request for ask in part.asks if ask.lane and not ask.lane.gated]:
+        elif ungated := [ask.charge for ask in part.asks if ask.lane and not ask.lane.gated]:
             requests += ungated
             apps[part] = len(ungated)
     yield from _compare(f"{name} exposed", account.exposed, requests, repair)

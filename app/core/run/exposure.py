@@ -109,12 +109,12 @@ class _Showing:
             if account not in self._ahead:
                 self._ahead[account], self._apps[account] = Tally(account.exposed), set(account.exposed_apps)
             ahead, apps = self._ahead[account], self._apps[account]
-            if account.exceeded_by(ask.request, ahead) or not account.has_place_for(app, apps):
+            if account.exceeded_by(ask.charge, ahead) or not account.has_place_for(app, apps):
                 return False
         if self._is_crowded() and not self._cannot_wait(ask):
             return False
         for account in accounts:
-            self._ahead[account].add(ask.request)
+            self._ahead[account].add(ask.charge)
             self._apps[account].update([app] if app else ())
         self._note_priority(ask)
         return True

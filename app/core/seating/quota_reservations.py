@@ -40,15 +40,13 @@ def check_kept(state: State, ask: Ask, end: float, *, is_charged: bool = False) 
         first = min(delayed, key=lambda other: (other.due or -math.inf, other.serial))
         besides = Tally(account.promised)
         for other in delayed:
-            besides.add(other.request)
-        wanted = {
-            name: 0 if is_charged else ask.request[name] for name in besides.keys() & ask.request.keys()
-        }
+            besides.add(other.charge)
+        wanted = {name: 0 if is_charged else ask.charge[name] for name in besides.keys() & ask.charge.keys()}
         for pod in islice(account.ends.in_order(), ENDS_READ if first.due else 0):
             if first.due is None or pod.ends_at > first.due or not account.exceeded_by(wanted, besides):
                 break
             if pod.ends_at >= state.now and pod.ask is not ask:
-                besides.subtract(pod.facts.request)
+                besides.subtract(pod.charge)
         if account.exceeded_by(wanted, besides):
             return QuotaKept(account.owner, first.ask.pods[0].facts.full_name, first.due)
     return None
@@ -82,15 +80,15 @@ def reserve(state: State, lane: Lane, ask: Ask, refusal: OverQuota) -> None:
 
 def limited_accounts(ask: Ask) -> tuple[Account, ...]:
     accounts = ask.app.accounts if ask.app else ()
-    return tuple(account for account in accounts if not account.max.keys().isdisjoint(ask.request))
+    return tuple(account for account in accounts if not account.max.keys().isdisjoint(ask.charge))
 
 
 def _outlasts_rest(account: Account, ask: Ask) -> bool:
     """Whether it would, once every pod has ended that ends by itself."""
     return all(
-        account.endless.get(name, 0) + ask.request[name] <= limit
+        account.endless.get(name, 0) + ask.charge[name] <= limit
         for name, limit in account.max.items()
-        if name in ask.request
+        if name in ask.charge
     )
 
 
@@ -118,7 +116,7 @@ def _due(state: State, ask: Ask, account: Account) -> float | None:
     for pod in islice(account.ends.in_order(), ENDS_READ):
         if pod.ends_at < state.now - GRACE:
             return None  # once one has overstayed, a later time could be put off for ever
-        besides.subtract(pod.facts.request)
-        if not account.exceeded_by(ask.request, besides):
+        besides.subtract(pod.charge)
+        if not account.exceeded_by(ask.charge, besides):
             return pod.ends_at
     return None

@@ -89,9 +89,9 @@ def _idle_on_nodes(state: State, reservation: Reservation) -> float:
 
 def _idle_quota(reservation: Reservation) -> float:
     """In the resource of which the ask wants the largest part of the max."""
-    account, request = reservation.accounts[-1], reservation.request
-    limits = {name: limit for name, limit in account.max.items() if limit and name in request}
+    account, charge = reservation.accounts[-1], reservation.charge
+    limits = {name: limit for name, limit in account.max.items() if limit and name in charge}
     if not limits:
         return 0.0
-    name = max(limits, key=lambda name: request[name] / limits[name])
-    return min(max(limits[name] - account.used.get(name, 0), 0), request[name]) / limits[name]
+    name = max(limits, key=lambda name: charge[name] / limits[name])
+    return min(max(limits[name] - account.used.get(name, 0), 0), charge[name]) / limits[name]

@@ -41,7 +41,7 @@ def reserve(
     cancel(state, ask, kept=seats)
     serial = next(state.reservations.serials)
     reservation = ask.reservation = Reservation(
-        ask, seats, ask.request, state.now, serial, plan, accounts, due
+        ask, seats, ask.request, ask.charge, state.now, serial, plan, accounts, due
     )
     reservation.surprises_seen = state.books.surprises
     for account in accounts:
@@ -58,7 +58,7 @@ def reserve(
         if before.get(pod) != node:
             state.note(Kind.POD_RESERVED, pod, node)
     if plan:
-        totals.promise(state, ask.app, reservation.request, 1)
+        totals.promise(state, ask.app, reservation.charge, 1)
         state.waitlist.forget_no_room(ask.shape)  # the planner may have packed a gang better
         totals.relane(state, ask)
     elif accounts and not seats:
@@ -97,7 +97,7 @@ def cancel(state: State, ask: Ask, kept: dict[Pod, str] | None = None) -> None:
             state.waitlist.signal(Change.RESERVATIONS)
             state.note(Kind.POD_UNRESERVED, pod, node)
     if reservation.plan:
-        totals.promise(state, ask.app, reservation.request, -1)
+        totals.promise(state, ask.app, reservation.charge, -1)
         for victim in reservation.plan.unsent:
             spare_victim(state, victim)
 

@@ -61,7 +61,7 @@ class Consumption:
         instance_type = node.labels.get(_INSTANCE_TYPE, "UNKNOWN") if node else "UNKNOWN"
         seconds = max(round(now - pod.since), 0)
         (consumed.placeholders if pod.is_placeholder else consumed.pods)[instance_type].add(
-            pod.facts.request, seconds
+            pod.charge, seconds
         )
         if pod.ending is Ending.PREEMPTED:
-            consumed.preempted[instance_type].add(pod.facts.request, seconds)
+            consumed.preempted[instance_type].add(pod.charge, seconds)

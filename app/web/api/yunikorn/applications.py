@@ -118,7 +118,7 @@ def show_application(status: Status, app: ApplicationView) -> ApplicationInfo:
     used = Tally(app.used)
     for pod in (*app.placeholders, *(app.gang.stand_ins if app.gang else ())):
         if pod.node:
-            used.subtract(pod.facts.request)
+            used.subtract(pod.charge)
     rejection = app.unplaced or (app.gang and app.gang.too_large)
     started = next((at for at, entered in app.states if entered is AppState.RUNNING), 0)
     info = ApplicationInfo(

@@ -1,0 +1,16 @@
+"""What a pod is charged: to its application and its accounts, and so to fair shares and guarantees.
+
+That is another thing than `facts.request`, which is what it needs of a node.
+"""
+
+from app.core.books.state import State
+from app.core.records.pod import Pod
+from app.model.resources import Resources
+
+
+def charge_on(state: State, pod: Pod, node: str) -> Resources:
+    """The pod's charge if it took room on `node`, or with no node while it waits.
+
+    For a plain pod it is the very same object as its request. Call `totals.recharge` when the answer changes.
+    """
+    return pod.facts.request
