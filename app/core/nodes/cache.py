@@ -4,7 +4,7 @@ Held pods are seated like bound ones. Pods on a missing node stay seated, and co
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 
 import numpy as np
@@ -157,9 +157,46 @@ class NodeCache:
             yield from self._resources.in_order(name for name in set(among) if self.check(pod, name) is None)
         elif best := self._emptiest_if_it_fits(pod, among):
             yield best
-            yield from islice(self._best_first(pod, among), 1, None)
+            yield from islice(self.candidates(pod, among), 1, None)
         else:
-            yield from self._best_first(pod, among)
+            yield from self.candidates(pod, among)
+
+    def candidates(self, pod: PodFacts, among: Sequence[str] | None) -> Iterator[str]:
+        """`fitting` as it is when the first is read. Pods may be seated while iterating."""
+        mask = self._resources.with_room(pod.request, self._passing_fixed(pod, among))
+        for _, passing in chain(
+            self._ports.masks(pod), self._spreading.masks(pod), self._affinity.masks(pod)
+        ):
+            mask = mask & passing
+        nodes = self._resources.best_first(mask)
+        return self.storage.passing(pod, nodes) if pod.claims else nodes
+
+    def is_countable(self, pod: PodFacts) -> bool:
+        """Whether like pods take nothing from each other but resources, so that division counts them."""
+        return not (pod.claims or pod.constraints.host_ports or self.minds_neighbours(pod))
+
+    def copies_on(
+        self,
+        pod: PodFacts,
+        node: str,
+        without: Collection[PodFacts] = (),
+        beside: Collection[PodFacts] = (),
+        *,
+        passes: bool = False,
+    ) -> int:
+        """How many such pods `check` would pass in a row, or 1 at most if they are not countable.
+
+        `passes` says that the first is known to.
+        """
+        if not passes and self.check(pod, node, without, beside):
+            return 0
+        if not self.is_countable(pod):
+            return 1
+        return self._resources.copies_on(pod.request, self.by_name[node], without, beside)
+
+    def rank(self, node: str) -> int:
+        """By the sort policy, the lower is the better. Ties go to the smaller name."""
+        return -self._resources.standing_of(self.by_name[node])
 
     def copies_fitting(self, pod: PodFacts) -> int:
         """At most how many such pods fit now: what they would do to each other's affinity is left out."""
@@ -286,15 +323,6 @@ class NodeCache:
             return None
         best = self._resources.best(among)
         return best if best and self.check(pod, best) is None else None
-
-    def _best_first(self, pod: PodFacts, among: Sequence[str] | None) -> Iterator[str]:
-        mask = self._resources.with_room(pod.request, self._passing_fixed(pod, among))
-        for _, passing in chain(
-            self._ports.masks(pod), self._spreading.masks(pod), self._affinity.masks(pod)
-        ):
-            mask = mask & passing
-        nodes = self._resources.best_first(mask)
-        return self.storage.passing(pod, nodes) if pod.claims else nodes
 
     def _passing_fixed(self, pod: PodFacts, among: Sequence[str] | None) -> Mask:
         mask = self._fixed.passing(pod.constraints.node_rules, self.storage.terms(pod))

@@ -157,6 +157,16 @@ class ResourceFit:
             return 0
         return int(np.min([self._amounts(n).free[rows] // amount for n, amount in request.items()], 0).sum())
 
+    def copies_on(
+        self, request: Resources, node: NodeFacts, without: Iterable[PodFacts], beside: Iterable[PodFacts]
+    ) -> int:
+        used = self.load(node.name).used
+        if without or beside:
+            used = total([used, *(other.request for other in beside)])
+            for other in without:
+                used.subtract(other.request)
+        return min([(node.capacity.get(n, 0) - used.get(n, 0)) // amount for n, amount in request.items()])
+
     def with_attainable_room(self, request: Resources, mask: Mask) -> Mask:
         for name, amount in request.items():
             mask = mask & self._covering(name, amount, "attainable")
@@ -176,7 +186,7 @@ class ResourceFit:
         return table.name_at(rows[merit.take(rows).argmax()]) if len(rows) else None
 
     def in_order(self, names: Iterable[str]) -> list[str]:
-        return sorted(names, key=lambda name: (-self._standing_of(self._table.nodes[name]), name))
+        return sorted(names, key=lambda name: (-self.standing_of(self._table.nodes[name]), name))
 
     def best_first(self, mask: Mask) -> Iterator[str]:
         merit = self._merits() * mask
@@ -209,7 +219,7 @@ class ResourceFit:
         if node := self._table.nodes.get(name):
             row = self._table.row_of[name]
             standings = {self._merits()[row] + self._table.name_rank[row], self._standing[row]}
-            if standings != {self._standing_of(node)}:
+            if standings != {self.standing_of(node)}:
                 yield f"node {name} is out of place in the sort order"
             for resource, amounts in self._columns.items():
                 if [column[row] for column in amounts] != list(map(float, self._figures(node, resource))):
@@ -246,7 +256,7 @@ class ResourceFit:
             self._columns[name] = _Amounts(*figures.T.copy())
         return self._columns[name]
 
-    def _standing_of(self, node: NodeFacts) -> int:
+    def standing_of(self, node: NodeFacts) -> int:
         steps = round(min(_MAX_UTILISATION, self.utilisation(node)) * _STEPS)
         return ((steps if self.sorting.binpacking else _MAX_UTILISATION * _STEPS - steps) + 1) * _RANKS
 
@@ -262,7 +272,7 @@ class ResourceFit:
         table = self._table
         for name in self._dirty:
             node, row, used = table.nodes[name], table.row_of[name], self.load(name).used
-            self._standing[row] = standing = self._standing_of(node)
+            self._standing[row] = standing = self.standing_of(node)
             if self._merit is not None:
                 self._merit[row] = standing - table.name_rank.item(row)
             for resource, amounts in self._columns.items():

@@ -6,9 +6,9 @@ from dataclasses import replace
 from app.core.books.state import State
 from app.core.records.asks import Ask
 from app.core.records.pod import Pod
-from app.core.records.shapes import PodShape
+from app.core.seating.like_members import FreeRoom
 from app.core.seating.reservations import check_beside, rivals, standing_in_the_way
-from app.core.seating.trial_seats import Seats, TrialSeats, allowed_nodes, largest_first, without_hold
+from app.core.seating.trial_seats import SEARCH_STEPS, Seats, TrialSeats, allowed_nodes, kinds, without_hold
 from app.model.refusals import NoRoom, RequiredNodeBlocked, RoomKept
 
 
@@ -74,30 +74,45 @@ def _no_room(state: State, pod: Pod, kept: int, members: int, with_room: int) ->
 
 
 def _seat_gang(state: State, ask: Ask) -> Seats | NoRoom:
-    members = largest_first(state, ask.pods)
+    """Largest first, each on its best node. Members of different shapes get further tries."""
+    members = kinds(state, ask)
     result, stuck = _seat_in_order(state, ask, members)
-    if isinstance(result, NoRoom):
-        # Other members may have taken the stuck ones' only nodes, or be the pods that these must sit beside.
-        alike = {pod: None for pod in members if state.waitlist.pod_shape(pod.facts) == stuck}
-        others = [pod for pod in members if pod not in alike]
-        for attempt in ([*alike, *others], [*others, *alike]):
-            if attempt != members:
-                again, _ = _seat_in_order(state, ask, attempt)
-                if not isinstance(again, NoRoom):
-                    return again
-                result = replace(
-                    result, members_with_room=max(result.members_with_room, again.members_with_room)
-                )
-    return result
+    if not isinstance(result, NoRoom) or len(members) == 1:
+        return result
+    # Other members may have taken the stuck ones' only nodes, or be the pods that these must sit beside.
+    others = [kind for kind in members if kind is not stuck]
+    for attempt in ([stuck, *others], [*others, stuck]):
+        if attempt != members:
+            again, _ = _seat_in_order(state, ask, attempt)
+            if not isinstance(again, NoRoom):
+                return again
+            result = replace(result, members_with_room=max(result.members_with_room, again.members_with_room))
+    return _pack(state, ask, members) or result
 
 
-def _seat_in_order(state: State, ask: Ask, pods: list[Pod]) -> tuple[Seats | NoRoom, PodShape | None]:
-    """The seats, or else the refusal with the shape of the pod that found none."""
+def _seat_in_order(state: State, ask: Ask, members: list[list[Pod]]) -> tuple[Seats | NoRoom, list[Pod]]:
+    """The seats, or else the refusal with the kind of member that lacked room."""
     with TrialSeats(state, ask) as trial:
-        stuck = trial.seat_members(lambda pod: find_node(state, ask, pod)[0], pods)
-        if stuck is None:
-            return dict(trial.seats), None
-        _, kept = find_node(state, ask, stuck)
-        return _no_room(state, stuck, kept, len(pods), len(trial.seats)), state.waitlist.pod_shape(
-            stuck.facts
-        )
+        room = FreeRoom(state, ask, trial)
+        for kind in members:
+            if refusal := room.lack(kind):
+                return refusal, kind
+            if left := trial.seat_alike(kind, room.nodes_for(kind)):
+                _, kept = find_node(state, ask, left[0])
+                return _no_room(state, left[0], kept, len(ask.pods), len(trial.seats)), kind
+        return dict(trial.seats), []
+
+
+def _pack(state: State, ask: Ask, members: list[list[Pod]]) -> Seats | None:
+    """Set the sort policy aside: leave as little over as possible, and failing that search for any seats."""
+    with TrialSeats(state, ask) as trial:
+        room = FreeRoom(state, ask, trial)
+        if any(room.lack(kind) for kind in members):
+            return None
+        if not any(trial.seat_alike(kind, room.tightest_for(kind[0])) for kind in members):
+            return dict(trial.seats)
+        if len(ask.pods) > SEARCH_STEPS:
+            return None
+        for pod in list(trial.seats):
+            trial.unseat(pod)
+        return dict(trial.seats) if trial.search(members, room.options) else None

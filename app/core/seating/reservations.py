@@ -6,7 +6,7 @@ reservation is due: that is backfill.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from app.core.base.journal import Kind
 from app.core.books import totals
@@ -120,8 +120,10 @@ def rivals(state: State, ask: Ask, node: str) -> dict[Pod, Reservation]:
     }
 
 
-def standing_in_the_way(state: State, ask: Ask, node: str) -> dict[Pod, Reservation]:
-    """The pods for which room on `node` is kept from `ask`."""
+def standing_in_the_way(
+    state: State, ask: Ask, node: str, gives_way: Callable[[Reservation], bool] | None = None
+) -> dict[Pod, Reservation]:
+    """The pods for which room on `node` is kept from `ask`. `gives_way` is `yields`, with a memory."""
     own, others = ask.reservation, rivals(state, ask, node)
     if own and own.plan and len(others) < len(state.reservations.by_node.get(node, ())):
         # Its own plan is on this node. A later plan has counted it in, but only with these very seats.
@@ -130,7 +132,8 @@ def standing_in_the_way(state: State, ask: Ask, node: str) -> dict[Pod, Reservat
             for pod, other in others.items()
             if other.plan and (ask.is_gang or other.serial < own.serial)
         }
-    return {pod: other for pod, other in others.items() if not yields(state, other, ask)}
+    gives_way = gives_way or (lambda other: yields(state, other, ask))
+    return {pod: other for pod, other in others.items() if not gives_way(other)}
 
 
 def check_beside(
@@ -145,16 +148,30 @@ def check_beside(
 
     It does not if it ends before they are due, or fits beside them and the pods that will still run then.
     """
+    gone, delayed = _when_due(state, pod, node, reserved, end)
+    gone.update((facts.uid, facts) for facts in without)
+    return state.nodes.check(pod.facts, node, gone.values(), delayed) if delayed else None
+
+
+def copies_beside(state: State, pod: Pod, node: str, reserved: Mapping[Pod, Reservation]) -> int:
+    """How many such pods would delay none of these reservations, as `NodeCache.copies_on` counts."""
+    gone, delayed = _when_due(state, pod, node, reserved, None)
+    return state.nodes.copies_on(pod.facts, node, gone.values(), delayed)
+
+
+def _when_due(
+    state: State, pod: Pod, node: str, reserved: Mapping[Pod, Reservation], end: float | None
+) -> tuple[dict[str, PodFacts], list[PodFacts]]:
+    """The pods that will have left the node, by UID, and the reserving ones that this pod would meet."""
     end = pod.run_time.end(state.now) if end is None else end
     delayed = {other: each.due for other, each in reserved.items() if not ends_in_time(each, end)}
     if not delayed:
-        return None
+        return {}, []
     due = min(each or -math.inf for each in delayed.values())
     neighbours = state.books.on_node.get(node, ()) if due >= state.now else ()
     gone = {other.facts.uid: other.facts for other in neighbours if state.now <= other.ends_at <= due}
     gone.pop(pod.facts.uid, None)
-    gone.update((facts.uid, facts) for facts in without)
-    return state.nodes.check(pod.facts, node, gone.values(), [other.facts for other in delayed])
+    return gone, [other.facts for other in delayed]
 
 
 def ends_in_time(reservation: Reservation, end: float) -> bool:
