@@ -100,7 +100,10 @@ def _load_values(
     text = _as_text(written.text, report)
     partition = read_document(parse_documents(text, report), report)
     partition = replace(
-        partition, max_ungated=settings.max_ungated, ungate_for_autoscalers=settings.ungate_for_autoscalers
+        partition,
+        max_ungated=settings.max_ungated,
+        ungate_for_autoscalers=settings.ungate_for_autoscalers,
+        app_id_labels=settings.app_id_labels,
     )
     extra = {name: value.text for name, value in values.items() if name != key}
     return Configuration(partition, settings, text, _checksum(text), extra, report.warnings)

@@ -37,6 +37,7 @@ class Properties:
     quota_preemption_delay: float = 0.0  # zero is off
     default_run_time: float = 0.0  # zero is unknown
     max_run_time: float = 0.0  # zero is no limit
+    auto_gangs: bool = False
     written: Mapping[str, str] = field(default_factory=dict)  # own and inherited text, unknown keys too
 
 
@@ -102,3 +103,4 @@ class Partition:
     quota_preemption_enabled: bool = False
     max_ungated: int = 0  # waiting pods that autoscalers see; zero is no limit
     ungate_for_autoscalers: bool = False  # show pods to them by ungating, not by a mark
+    app_id_labels: tuple[tuple[str, ...], ...] = ()  # the first set that a pod has names its application

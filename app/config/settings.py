@@ -3,6 +3,7 @@
 As there, a bad `service.*` value refuses the whole configuration, and any other gives its default.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
@@ -11,6 +12,8 @@ from app.config.pattern import Pattern
 from app.config.problems import Report, shown
 from app.config.values import parse_boolean, parse_duration, parse_integer
 
+MAX_ID_LABELS = 20
+_LABEL_KEY = re.compile(r"([a-z0-9.-]{1,253}/)?[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?")
 MAX_EVENTS = 10_000_000
 MAX_PATTERNS = 1000
 
@@ -48,6 +51,7 @@ class Settings:
     max_streams_per_host: int = 15
     health_interval: float = 30.0  # zero stops the periodic checks
     unique_app_ids: bool = False
+    app_id_labels: tuple[tuple[str, ...], ...] = ()
     max_ungated: int = 0  # zero is no limit
     ungate_for_autoscalers: bool = False
     admission: AdmissionSettings = AdmissionSettings()
@@ -66,6 +70,18 @@ def _patterns(text: str) -> Patterns:
     if len(parts) > MAX_PATTERNS:
         raise ValueError(f"the list has more than {MAX_PATTERNS} regular expressions")
     return tuple(Pattern(part) for part in parts if part)
+
+
+def _label_sets(text: str) -> tuple[tuple[str, ...], ...]:
+    """`a,b+c` is the label `a`, or else `b` and `c` together."""
+    sets = tuple(tuple(key.strip() for key in part.split("+")) for part in text.split(",") if part.strip())
+    keys = [key for each in sets for key in each]
+    if len(keys) > MAX_ID_LABELS:
+        raise ValueError(f"the list has more than {MAX_ID_LABELS} labels")
+    for key in keys:
+        if not _LABEL_KEY.fullmatch(key):
+            raise ValueError(f"{shown(key)} is not the key of a label")
+    return sets
 
 
 def _id(text: str) -> int:
@@ -87,6 +103,7 @@ _GENERAL: _Fields = {
     "service.placeholderRunAsUser": ("placeholder_run_as_user", _id),
     "service.placeholderRunAsGroup": ("placeholder_run_as_group", _id),
     "service.placeholderFsGroup": ("placeholder_fs_group", _id),
+    "service.applicationIdLabels": ("app_id_labels", _label_sets),  # Usher's own
     "event.trackingEnabled": ("event_tracking", parse_boolean),
     "event.ringbufferCapacity": ("event_capacity", _events),  # as YuniKorn's documentation spells it
     "event.ringBufferCapacity": ("event_capacity", _events),

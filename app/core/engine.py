@@ -7,7 +7,7 @@ from app.config.partition import Partition
 from app.core.books import registry, totals
 from app.core.books.parts import EngineOptions
 from app.core.books.state import State
-from app.core.gangs import assembly, placeholders
+from app.core.gangs import assembly
 from app.core.holds import binding
 from app.core.intake import applications, cluster_changes, leadership, pod_changes, reconciling
 from app.core.preemption import evictions
@@ -208,12 +208,9 @@ class Engine:
     def placeholder_failed(self, stand_in_uid: str, problem: str, now: float) -> None:
         state = self._at(now)
         pod = state.books.stand_ins.get(stand_in_uid)
-        if not (pod and pod.stand_in and pod.app and pod.app.gang and state.acting):
-            return
-        if not placeholders.creation_failed(state, pod.app, pod.stand_in):
-            message = f"a placeholder could not be created: {problem}"
-            assembly.give_up(state, pod.app, pod.app.gang, "PlaceholderCreateFailed", message)
-            applications.update_state(state, pod.app)
+        if pod and pod.stand_in and (gang := pod.gang) and state.acting:
+            assembly.creation_failed(state, gang, pod, pod.stand_in, problem)
+            applications.update_state(state, gang.app)
 
     # Running
 

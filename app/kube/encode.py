@@ -9,6 +9,7 @@ from app.model import names
 from app.model.instructions import CreatePlaceholder
 from app.model.pod import Receipt
 from app.model.refusals import Refusal
+from app.model.resources import CPU, PODS, Resources
 from app.model.user_info import format_user
 from app.model.wording import describe_stably
 
@@ -42,7 +43,7 @@ def placeholder_manifest(instruction: CreatePlaceholder, settings: Settings) -> 
     It names no user: the application's first pod has done that.
     """
     pod, template, owner = instruction.pod, instruction.group.template, instruction.owner
-    quantities = template.get("minResource", {})
+    quantities = template.get("minResource") or _quantities(pod.request)
     identity = {
         "runAsUser": settings.placeholder_run_as_user,
         "runAsGroup": settings.placeholder_run_as_group,
@@ -97,6 +98,10 @@ def placeholder_manifest(instruction: CreatePlaceholder, settings: Settings) -> 
             ],
         },
     }
+
+
+def _quantities(request: Resources) -> dict[str, str]:
+    return {name: f"{amount}{'m' if name == CPU else ''}" for name, amount in request.items() if name != PODS}
 
 
 def _placeholder_annotations(instruction: CreatePlaceholder) -> dict[str, str]:

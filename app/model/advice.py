@@ -22,6 +22,15 @@ _FOR_PREDICATE = {
     r.Predicate.POD_TOPOLOGY_SPREAD: "Raise the pod's maxSkew, or add room in its emptiest topology domain.",
     r.Predicate.INTER_POD_AFFINITY: "Loosen the pod affinity or anti-affinity that rules out {nodes}.",
 }
+_GIVE_SIZE = f"Set the annotation {names.GANG} to the number of members, or to false."
+_FOR_GANG_MISTAKE = {
+    r.GangMistake.BAD_SIZE: f"Write a whole number. {names.GANG} may also be true or false.",
+    r.GangMistake.NO_OWNER: _GIVE_SIZE,
+    r.GangMistake.UNSIZED_OWNER: _GIVE_SIZE,
+    r.GangMistake.TOO_MANY: f"Set the annotation {names.GANG} to a smaller number. Further pods are elastic.",
+    r.GangMistake.SIZES_DIFFER: "Give all its pods the same size. A waiting pod's annotation can be changed.",
+    r.GangMistake.QUEUES_DIFFER: "Submit all its pods as one user, to one queue, under one application id.",
+}
 _FOR_CLAIM = {
     r.ClaimProblem.NO_CLASS: "Create the storage class {about}, or make the claim {claim} with another.",
     r.ClaimProblem.NOT_BOUND: "Wait for a volume. If none comes, read the events of the claim {claim}.",
@@ -86,6 +95,25 @@ def remedies(refusal: r.Refusal) -> list[str]:
             return [
                 f"Set the label {names.QUEUE} to a leaf that user {user} may submit to.",
                 "Add the queue, a placement rule or a submitacl: the pod is placed again on each reload.",
+            ]
+        case r.AwaitingGang(members, present, _, False) if present < members:
+            return [
+                f"Create the missing members ({members - present}). "
+                "If their owner should have, read its events: a ResourceQuota may refuse them.",
+                f"If no more will come, lower the gang's size to {present}.",
+            ]
+        case r.AwaitingGangSource(kind, name, True):
+            return [f"Resume or scale up {kind} {name}, or delete the pod."]
+        case r.AwaitingGangSource(kind, name):
+            return [
+                f"Create {kind} {name} in the pod's namespace.",
+                f"To run the pod alone, set its annotation {names.GANG} to false.",
+            ]
+        case r.GangMisdeclared(cause):
+            return [_FOR_GANG_MISTAKE[cause]]
+        case r.BackingOff(r.Lapse.PLACEHOLDER_REFUSED):
+            return [
+                "Lift what the GangScheduling events of the gang's first pod name, such as a ResourceQuota."
             ]
         case r.AwaitingGang(members, present, with_room) if with_room < members and present < members:
             return [f"Create the missing members ({members - present}), or wait for their placeholders."]

@@ -30,6 +30,7 @@ class TaskGroup:
     labels: Mapping[str, str] = field(default_factory=dict)
     # What a placeholder copies as written: annotations, minResource, nodeSelector, tolerations and so on.
     template: Mapping[str, Any] = field(default_factory=dict)
+    has_placeholders: bool = True  # else the gang waits for its pods, and only they have its shape
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +42,8 @@ class GangSpec:
     annotations: Mapping[str, str] = field(default_factory=dict)
     image_pull_secrets: tuple[str, ...] = ()
     ignored: str = ""  # the parameters that are not understood, as written
+    waits: bool = False  # for as long as it takes; `timeout` then only ends placeholders that stay unused
+    zero_timeout: bool = False  # was written, which means the default
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,8 @@
 """The labels, annotations and gate that Usher reads and writes. They are public: never rename one."""
 
 YUNIKORN_SCHEDULER = "yunikorn"
-DEFAULT_SCHEDULER_NAMES = ("default-scheduler", YUNIKORN_SCHEDULER)
+DEFAULT_SCHEDULER = "default-scheduler"
+DEFAULT_SCHEDULER_NAMES = (DEFAULT_SCHEDULER, YUNIKORN_SCHEDULER)
 
 APP_ID = "yunikorn.apache.org/app-id"
 QUEUE = "yunikorn.apache.org/queue"

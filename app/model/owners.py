@@ -18,6 +18,7 @@ VOLCANO = "Volcano PodGroup"
 POD_GROUP = "PodGroup"
 WORKLOAD = "Workload"
 KUEUE = "Kueue pod group"  # no object: each pod has the size
+TASK_GROUPS = "task groups"  # of an application
 APPLICATION = "application"  # of pods that have no owner
 
 # Where each kind is read, as kubectl takes it.

@@ -199,6 +199,31 @@ class AwaitingGang:
     members: int
     present: int
     with_room: int = 0
+    placeholders: bool = True  # whether they will stand in for all who are missing
+
+
+@dataclass(frozen=True, slots=True)
+class AwaitingGangSource:
+    """The owner or the PodGroup that gives the gang its size does not exist, or runs nothing."""
+
+    kind: str
+    name: str
+    stopped: bool = False
+
+
+class GangMistake(StrEnum):
+    BAD_SIZE = "bad_size"
+    NO_OWNER = "no_owner"
+    UNSIZED_OWNER = "unsized_owner"
+    TOO_MANY = "too_many"
+    SIZES_DIFFER = "sizes_differ"
+    QUEUES_DIFFER = "queues_differ"
+
+
+@dataclass(frozen=True, slots=True)
+class GangMisdeclared:
+    cause: GangMistake
+    detail: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -221,6 +246,7 @@ class Lapse(StrEnum):
     IGNORED = "ignored"  # the scheduler did not come for it
     NODE_NOT_OFFERED = "node_not_offered"
     BIND_FAILED = "bind_failed"
+    PLACEHOLDER_REFUSED = "placeholder_refused"
     EXPIRED = "expired"
 
 
@@ -296,6 +322,8 @@ Refusal = (
     | UnusableClaim
     | Unplaced
     | AwaitingGang
+    | AwaitingGangSource
+    | GangMisdeclared
     | GangRefused
     | TooManyPlaceholders
     | BackingOff

@@ -77,7 +77,9 @@ def _shareable(pod: PodFacts) -> PodFacts:
     """Without what only placeholders copy (annotations, secrets' names) or only the live scheduler needs."""
     if isinstance(spec := pod.gang.spec, GangSpec):
         groups = tuple(replace(group, template={}) for group in spec.groups)
-        pod = pod._replace(gang=pod.gang._replace(spec=GangSpec(groups, spec.timeout, spec.hard)))
+        pod = pod._replace(
+            gang=pod.gang._replace(spec=GangSpec(groups, spec.timeout, spec.hard, waits=spec.waits))
+        )
     return pod._replace(
         version="", gated=False, shown=False, failed_attempt=None, woken=False, nominated_node=""
     )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import assert_never
 
 from app.model import refusals as r
+from app.model.gang import MAX_MEMBERS
 from app.model.resources import PODS, format_amount, format_resources
 
 _CLAIM_PROBLEMS = {
@@ -25,6 +26,15 @@ _LAPSES = {
     r.Lapse.NODE_NOT_OFFERED: "the scheduler refused its node",
     r.Lapse.BIND_FAILED: "its bind failed",
     r.Lapse.EXPIRED: "it was not bound in time",
+    r.Lapse.PLACEHOLDER_REFUSED: "it could not be created",
+}
+_GANG_MISTAKES = {
+    r.GangMistake.BAD_SIZE: f"{{}}, which is no number of members from 1 to {MAX_MEMBERS}",
+    r.GangMistake.NO_OWNER: "it has no owner to take a size from",
+    r.GangMistake.UNSIZED_OWNER: "Usher cannot tell how many pods {} runs",
+    r.GangMistake.TOO_MANY: f"it has {{}} members, and the limit is {MAX_MEMBERS}",
+    r.GangMistake.SIZES_DIFFER: "its pods name different sizes: {}",
+    r.GangMistake.QUEUES_DIFFER: "its pods are in different queues or of different users: {}",
 }
 
 
@@ -89,6 +99,11 @@ def describe(refusal: r.Refusal) -> str:
             return f"no queue takes application {application} of user {user}: {'; '.join(causes)}"
         case r.AwaitingGang(members, present, with_room):
             return f"waiting for its gang of {members}: {present} have arrived, {with_room} have room"
+        case r.AwaitingGangSource(kind, name, stopped):
+            problem = "is suspended, or has no pod left to run" if stopped else "does not exist"
+            return f"its gang takes its size from {kind} {name}, which {problem}"
+        case r.GangMisdeclared(cause, detail):
+            return f"its gang is declared wrongly: {_GANG_MISTAKES[cause].format(detail)}"
         case r.GangRefused(problem):
             return f"the gang is refused: {problem}"
         case r.TooManyPlaceholders(needed, _, limit, queue):

@@ -13,7 +13,7 @@ from app.core.views import Cause, Entry, Eviction, Kind
 from app.model import instructions as do
 from app.model.cluster import NamespaceFacts
 from app.model.counts import Counts
-from app.model.pod import GangMarks, PodFacts
+from app.model.pod import PodFacts
 from app.simulator.api_server import ApiServer
 from app.simulator.disruption import DisruptionController
 from app.simulator.recorder import Recorder
@@ -185,7 +185,7 @@ class Cluster(ApiServer):
     def _replace(self, controller: Controller) -> None:
         job = controller.job
         if job.replaced:
-            marks = GangMarks(job.template.gang.spec, job.template.gang.group)
+            marks = job.template.gang._replace(deadline=None, outcome=None)
             fresh = job.template._replace(node_name="", receipt=None, running=False, gang=marks)
             controller.job = job._replace(template=fresh)
             controller.active -= 1

@@ -122,7 +122,7 @@ class Scheduler:
         facts, app = pod.facts, pod.app
         if not (facts.may_preempt or not pod.is_managed):
             return
-        whose = (app if app.is_assembling else app.accounts) if app else facts.scheduler_name
+        whose = (pod.awaited_gang or app.accounts) if app else facts.scheduler_name
         key = (whose, facts.priority, facts.may_preempt, self._state.waitlist.pod_shape(facts))
         if key not in self._refused:
             self._untried[key] = None

@@ -139,7 +139,7 @@ class Simulation:
             view, last = self.engine.view, self.cluster.start + self.cluster.recorder.last_change
             policies = [queue.allowance.properties for queue in view.queues.values()]
             delay = max(max(policy.preemption_delay, policy.quota_preemption_delay) for policy in policies)
-            deadlines = [app.gang.deadline or 0.0 for app in view.applications() if app.gang]
+            deadlines = [gang.deadline or 0.0 for app in view.applications() for gang in app.gangs]
             self._horizon = min(max([last + delay, *deadlines]) + PATIENCE, last + LONGEST_QUIET)
         return when > self._horizon
 

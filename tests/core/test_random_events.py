@@ -263,7 +263,7 @@ def assert_nobody_is_stranded(world):
     state = world.engine.state
     for name, pod in world.pods.items():
         record = world.record(name)
-        if pod.node_name or record.app is None or record.app.is_assembling:
+        if pod.node_name or record.app is None or record.awaited_gang:
             continue
         refusal = world.why(name)
         assert record.stage is Stage.WAITING, name
@@ -277,10 +277,11 @@ def assert_nobody_is_stranded(world):
 
 def assert_gangs_are_whole_or_hold_nothing(world):
     for app in world.engine.state.books.all_apps():
-        if app.is_assembling:
-            assert not app.used, app.id
-        if app.placeholders:
-            assert app.gang and app.gang.outcome is not GangOutcome.DISSOLVED, app.id
+        for gang in app.gangs:
+            if gang.assembling:
+                assert not any(pod.node for pod in (*gang.pods, *gang.placeholders, *gang.stand_ins)), app.id
+        for pod in app.placeholders:
+            assert pod.gang and pod.gang.outcome is not GangOutcome.DISSOLVED, app.id
 
 
 @pytest.mark.parametrize("seed", SEEDS)

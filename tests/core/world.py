@@ -111,7 +111,18 @@ class World(ApiServer):
         self.engine.configure(self.partition, self.now)
 
     def pod(
-        self, name, cpu=1, queue="", app=None, *, resources=None, user=None, gang=None, group="", **facts
+        self,
+        name,
+        cpu=1,
+        queue="",
+        app=None,
+        *,
+        resources=None,
+        user=None,
+        gang=None,
+        group="",
+        ref=None,
+        **facts,
     ):
         """Each pod is a little younger than the last, and its own application unless `app` says otherwise."""
         serial = next(self._serials)
@@ -125,7 +136,7 @@ class World(ApiServer):
             "request": cores(cpu, pods=1, **(resources or {})),
             "scheduler_name": "yunikorn" if queue else "default-scheduler",
             "submission": submission,
-            "gang": GangMarks(gang, group),
+            "gang": GangMarks(gang, group, ref=ref),
             "running": bool(facts.get("node_name")),
         }
         if ("namespace" in facts) and (NamespaceFacts, "", facts["namespace"]) not in self.objects:

@@ -35,6 +35,8 @@ def test_a_placeholder_reads_back_as_it_was_planned():
     manifest = json.loads(json.dumps(placeholder_manifest(instruction, Settings())))
     group = instruction.group
     assert decode_pod(manifest) == instruction.pod._replace(
+        owner="u1",
+        owner_kind="Pod",
         uid="",
         request={"cpu": 1500, "example.com/gpu": 1, "pods": 1},
         constraints=group.constraints,

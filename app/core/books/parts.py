@@ -14,7 +14,7 @@ from app.core.base.timers import Timers
 from app.core.records.application import Application, Tenant
 from app.core.records.asks import Ask, Lane, Reservation
 from app.core.records.budgets import Budgets
-from app.core.records.gang import Gang, PlaceholderShare
+from app.core.records.gang import Gang, GangKey, PlaceholderShare
 from app.core.records.idle_budget import IdleBudget
 from app.core.records.pod import Pod
 from app.core.records.queue import Queue
@@ -87,6 +87,10 @@ class Books:
         self.tombstones: FIFOCache[str, None] = FIFOCache(TOMBSTONES)
         self.apps: dict[str, dict[str, Application]] = {}  # by namespace, then id
         self.finished_apps: deque[Application] = deque(maxlen=FINISHED_APPLICATIONS)
+
+        self.gangs: Groups[GangKey, Gang] = Groups()  # oldest first
+        self.gangs_by_source: Groups[ObjectName, Gang] = Groups()
+        self.gangs_by_owner: Groups[str, Gang] = Groups()  # by the UID of any of their pods' owners
 
         self.on_node: Groups[str, Pod] = Groups()  # bound or held
         self.held_on: Counts[str] = Counts()  # how many of them are not bound
@@ -172,7 +176,8 @@ class Deferred:
     """
 
     def __init__(self) -> None:
-        self.to_review: dict[Application, None] = {}
+        self.to_review: dict[Gang, None] = {}
+        self.to_sweep: dict[Application, None] = {}
         self.to_relane: dict[Application, None] = {}
         self.to_check_max: dict[Queue, None] = {}
         self.to_fence: dict[Pod, None] = {}
@@ -180,9 +185,20 @@ class Deferred:
         self.to_nominate: dict[Pod, None] = {}
         self.must_rerank = False
 
-    def review(self, app: Application) -> None:
-        """Have its gang and placeholders looked at."""
-        self.to_review[app] = None
+    def review(self, gang: Gang) -> None:
+        self.to_review[gang] = None
+
+    def sweep(self, app: Application) -> None:
+        """Have its placeholders deleted, if they are of no gang."""
+        if app.placeholders:
+            self.to_sweep[app] = None
+
+    def review_for(self, pod: Pod) -> None:
+        """Have the pod's gang looked at, or the placeholder itself if it has none."""
+        if pod.gang:
+            self.review(pod.gang)
+        elif pod.app and pod.is_placeholder:
+            self.sweep(pod.app)
 
     def relane(self, app: Application) -> None:
         self.to_relane[app] = None

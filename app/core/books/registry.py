@@ -6,7 +6,7 @@ from app.core.base.journal import Ending
 from app.core.books import ends, totals
 from app.core.books.state import State
 from app.core.records.application import Application
-from app.core.records.gang import Gang
+from app.core.records.gang import Gang, Origin
 from app.core.records.pod import Pod, Stage
 from app.model.pod import PodFacts
 
@@ -62,7 +62,45 @@ def add_tombstone(state: State, uid: str) -> None:
     state.books.tombstones[uid] = None
 
 
+def add_gang(state: State, gang: Gang) -> None:
+    gang.app.gangs[gang] = None
+    state.books.gangs.add(gang.key, gang)
+    state.books.gangs_by_source.add(gang.key.source, gang)
+
+
+def remove_gang(state: State, gang: Gang) -> None:
+    del gang.app.gangs[gang]
+    state.books.gangs.discard(gang.key, gang)
+    state.books.gangs_by_source.discard(gang.key.source, gang)
+
+
+def add_to_gang(state: State, gang: Gang, pod: Pod) -> None:
+    pod.gang, facts = gang, pod.facts
+    if pod.is_placeholder:
+        gang.placeholders[pod] = None
+        return
+    ref = facts.gang.ref if gang.ref else None
+    origin = gang.pods[pod] = Origin(
+        facts.owner, facts.gang.group, ref.size if ref and (ref.asked or ref.size) else None
+    )
+    gang.origins.change(origin, 1)
+    if facts.owner and gang.makers.change(facts.owner, 1) == 1:
+        state.books.gangs_by_owner.add(facts.owner, gang)
+
+
+def remove_from_gang(state: State, gang: Gang, pod: Pod) -> None:
+    pod.gang = None
+    if pod.is_placeholder:
+        del gang.placeholders[pod]
+        return
+    origin = gang.pods.pop(pod)
+    gang.origins.change(origin, -1)
+    if origin.owner and not gang.makers.change(origin.owner, -1):
+        state.books.gangs_by_owner.discard(origin.owner, gang)
+
+
 def add_stand_in(state: State, gang: Gang, pod: Pod) -> None:
+    pod.gang = gang
     gang.stand_ins[pod] = None
     state.books.stand_ins[pod.facts.uid] = pod
     totals.enter(state, pod)
@@ -74,10 +112,10 @@ def remove_stand_in(state: State, gang: Gang, pod: Pod) -> None:
     del gang.stand_ins[pod], state.books.stand_ins[pod.facts.uid]
 
 
-def replace_stand_in(state: State, app: Application, gang: Gang, pod: Pod, facts: PodFacts) -> None:
+def replace_stand_in(state: State, gang: Gang, pod: Pod, facts: PodFacts) -> None:
     """Turn a stand-in into the placeholder that `facts` describes, with whatever room it has."""
     del gang.stand_ins[pod], state.books.stand_ins[pod.facts.uid]
-    app.placeholders[pod] = state.books.unbound[pod] = None
+    gang.placeholders[pod] = gang.app.placeholders[pod] = state.books.unbound[pod] = None
     state.books.pods[facts.uid] = pod
     pod.stand_in = None
     totals.restate(state, pod, facts._replace(node_name=""))

@@ -1,4 +1,5 @@
-"""A gang's life: its roster, placeholders, start, swaps and giving up. Also where a waiting pod queues.
+"""A gang's life: its pods and size, placeholders, start, swaps and end. Also where a waiting pod queues.
 
-It changes gangs, their stand-ins and placeholders, and makes asks.
+It changes gangs, their stand-ins and placeholders, and makes asks. `joining` takes in pods, and
+`life_cycle.review` does whatever is due.
 """

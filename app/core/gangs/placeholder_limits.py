@@ -10,7 +10,6 @@ from itertools import islice
 from app.core.books.state import State
 from app.core.gangs import placeholders
 from app.core.records.accounts import check_usage
-from app.core.records.application import Application
 from app.core.records.gang import Gang, PlaceholderShare
 from app.model.gang import MAX_ROOMLESS, MAX_ROOMLESS_IN_QUEUE
 from app.model.refusals import TooManyPlaceholders
@@ -20,17 +19,15 @@ LOOKS = 20  # gangs for which the free room is measured at each look
 TRY_GAP = 30.0
 
 
-def take(
-    state: State, app: Application, gang: Gang, missing: Mapping[str, int]
-) -> TooManyPlaceholders | None:
+def take(state: State, gang: Gang, missing: Mapping[str, int]) -> TooManyPlaceholders | None:
     """Count these placeholders, by group, in place of those that the gang had, or say why not."""
     give_back(state, gang)
-    share = PlaceholderShare(app, app.queue.path if app.queue else "", sum(missing.values()))
+    share = PlaceholderShare(gang.app.queue.path if gang.app.queue else "", sum(missing.values()))
     if not share.number:
         return None
     use = state.placeholder_use
     refusal = _check(share.queue, share.number, use.by_queue.get(share.queue, 0), use.overall)
-    if refusal and not _may_try(state, app, gang, missing):
+    if refusal and not _may_try(state, gang, missing):
         use.turned_away[gang] = share
         gang.past_limit = refusal
         _keep_looking(state)
@@ -51,10 +48,9 @@ def give_back(state: State, gang: Gang) -> None:
     gang.share = gang.past_limit = None
 
 
-def note_refusal(state: State, app: Application, gang: Gang) -> None:
-    if gang.share and gang.share.on_trial:
-        gang.next_trial = state.now + TRY_GAP
-        state.deferred.review(app)
+def fail_trial(state: State, gang: Gang) -> None:
+    gang.next_trial = state.now + TRY_GAP
+    state.deferred.review(gang)
 
 
 def _check(queue: str, needed: int, in_queue: int, overall: int) -> TooManyPlaceholders | None:
@@ -63,13 +59,13 @@ def _check(queue: str, needed: int, in_queue: int, overall: int) -> TooManyPlace
     return TooManyPlaceholders(needed, overall, MAX_ROOMLESS) if overall + needed > MAX_ROOMLESS else None
 
 
-def _may_try(state: State, app: Application, gang: Gang, missing: Mapping[str, int]) -> bool:
+def _may_try(state: State, gang: Gang, missing: Mapping[str, int]) -> bool:
     return (
         state.now >= gang.next_trial
         and state.placeholder_use.overall <= MAX_ROOMLESS
-        and check_usage(app.accounts, gang.request, promised=False) is None
+        and check_usage(gang.app.accounts, gang.request, promised=False) is None
         and all(
-            state.nodes.copies_fitting(placeholders.template(app, group)) >= missing[group.name]
+            state.nodes.copies_fitting(placeholders.template(state, gang, group)) >= missing[group.name]
             for group in gang.spec.groups
             if missing.get(group.name)
         )
@@ -87,11 +83,11 @@ def _look(state: State) -> None:
     use = state.placeholder_use
     use.looking = False
     by_queue, overall = dict(use.by_queue), use.overall
-    for app, queue, count, _ in sorted(use.turned_away.values(), key=lambda share: share.app.submitted):
+    for gang, (queue, count, _) in sorted(use.turned_away.items(), key=lambda item: item[0].since):
         if overall + count <= MAX_ROOMLESS and by_queue.get(queue, 0) + count <= MAX_ROOMLESS_IN_QUEUE:
             by_queue[queue], overall = by_queue.get(queue, 0) + count, overall + count
-            state.deferred.review(app)
-    for share in islice(use.turned_away.values(), LOOKS):  # one that is refused again goes to the end
-        state.deferred.review(share.app)
+            state.deferred.review(gang)
+    for gang in islice(use.turned_away, LOOKS):  # one that is refused again goes to the end
+        state.deferred.review(gang)
     if use.turned_away:
         _keep_looking(state)

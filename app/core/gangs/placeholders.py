@@ -33,14 +33,15 @@ def stand_in_uid(namespace: str, name: str) -> str:
     return f"stand-in/{namespace}/{name}"
 
 
-def originator(app: Application) -> Pod:
-    """The application's first pod or, once that has gone, the first that is left."""
-    return next((pod for pod in app.pods if pod.facts.uid == app.originator), next(iter(app.pods)))
+def originator(state: State, gang: Gang) -> Pod:
+    """Its application's first pod if that is in the gang, or else the first of its own that is left."""
+    first = state.books.pods.get(gang.app.originator)
+    return first if first and first.gang is gang else next(iter(gang.pods))
 
 
-def template(app: Application, group: TaskGroup) -> PodFacts:
+def template(state: State, gang: Gang, group: TaskGroup) -> PodFacts:
     """A placeholder of this group, without a name."""
-    owner = originator(app).facts
+    app, owner = gang.app, originator(state, gang).facts
     labels = {key: value for key, value in group.labels.items() if key not in (names.APP_ID, names.QUEUE)}
     for key, value in ((names.APP_ID, app.id), (names.QUEUE, app.submission.queue)):
         if _LABEL_VALUE.fullmatch(value):
@@ -59,16 +60,18 @@ def template(app: Application, group: TaskGroup) -> PodFacts:
         priority=owner.priority,
         priority_class=owner.priority_class,
         may_preempt=owner.may_preempt,
+        owner=owner.uid,
+        owner_kind="Pod",
     )
 
 
-def new_stand_ins(state: State, app: Application, gang: Gang, group: TaskGroup) -> Iterator[Pod]:
+def new_stand_ins(state: State, gang: Gang, group: TaskGroup) -> Iterator[Pod]:
     """Names are a function of the place that they fill, so a restart cannot double a placeholder."""
-    owner, nameless = originator(app).facts, template(app, group)
+    app, nameless = gang.app, template(state, gang, group)
     taken = {pod.facts.name for pod in (*app.placeholders, *gang.stand_ins)}
     stem = "-".join(filter(None, ("tg", _dns_safe(app.id, 28), _dns_safe(group.name, 20))))
     for index in count():
-        digest = hashlib.sha256(ascii((app.id, owner.uid, group.name, index)).encode()).hexdigest()
+        digest = hashlib.sha256(ascii((app.id, nameless.owner, group.name, index)).encode()).hexdigest()
         name = f"{stem}-{digest[:10]}"
         if name not in taken and stand_in_uid(app.namespace, name) not in state.books.tombstones:
             facts = nameless._replace(uid=stand_in_uid(app.namespace, name), name=name)
@@ -77,59 +80,66 @@ def new_stand_ins(state: State, app: Application, gang: Gang, group: TaskGroup) 
             yield pod
 
 
-def create_missing(state: State, app: Application, gang: Gang) -> None:
+def create_missing(state: State, gang: Gang) -> None:
     if not gang.stand_ins:
         return
     groups = {group.name: group for group in gang.spec.groups}
-    owner = originator(app).facts
+    owner = originator(state, gang).facts
     stand_ins = {pod: pod.stand_in for pod in gang.stand_ins if pod.stand_in}
     for pod, stand_in in stand_ins.items():
         if stand_in.create_at <= state.now:
             stand_in.create_at = state.now + RECREATE_AFTER
             facts = pod.facts._replace(gang=pod.facts.gang._replace(deadline=gang.deadline))
             state.emit(CreatePlaceholder(facts, groups[facts.gang.group], gang.spec, owner))
-    review_at(state, app, min(stand_in.create_at for stand_in in stand_ins.values()))
+    review_at(state, gang, min(stand_in.create_at for stand_in in stand_ins.values()))
 
 
-def creation_failed(state: State, app: Application, stand_in: StandIn) -> bool:
+def retry_creation(state: State, gang: Gang, stand_in: StandIn) -> bool:
     """Returns whether it will be tried again."""
     stand_in.create_at = state.now + 2.0**stand_in.failures / 2
     if not state.status.stale:  # an API server that is away says nothing of the gang
         stand_in.failures += 1
-    review_at(state, app, stand_in.create_at)
+    review_at(state, gang, stand_in.create_at)
     return stand_in.failures < CREATION_ATTEMPTS
+
+
+def pause_creations(state: State, gang: Gang) -> None:
+    for pod in gang.stand_ins:
+        if pod.stand_in:
+            pod.stand_in.create_at, pod.stand_in.failures = state.now + RECREATE_AFTER, 0
+    review_at(state, gang, state.now + RECREATE_AFTER)
 
 
 def materialise(state: State, facts: PodFacts) -> Pod | None:
     """Let a new placeholder take over from its stand-in, if it has one."""
     pod = state.books.stand_ins.get(stand_in_uid(facts.namespace, facts.name))
-    if pod is None or pod.app is None or pod.app.gang is None:
+    if pod is None or pod.gang is None:
         return None
-    registry.replace_stand_in(state, pod.app, pod.app.gang, pod, facts)
+    registry.replace_stand_in(state, pod.gang, pod, facts)
     wakes.note_created(state, pod)
-    state.deferred.review(pod.app)
+    state.deferred.review(pod.gang)
     return pod
 
 
 def dismiss(state: State, pod: Pod, ending: Ending) -> None:
     """Delete a placeholder, or drop a stand-in."""
-    app = pod.app
-    if app is None or pod.ending is not None:
+    gang = pod.gang
+    if pod.ending is not None:
         return
     if pod.ask:
         grants.withdraw(state, pod.ask, AwaitingGang(len(pod.ask.pods), len(pod.ask.pods) - 1))
-    if app.gang and ending in (Ending.REPLACED, Ending.TIMED_OUT):
-        (app.gang.replaced if ending is Ending.REPLACED else app.gang.timed_out)[pod.facts.gang.group] += 1
-    if pod.stand_in and app.gang:
-        registry.remove_stand_in(state, app.gang, pod)
+    if gang and ending in (Ending.REPLACED, Ending.TIMED_OUT):
+        (gang.replaced if ending is Ending.REPLACED else gang.timed_out)[pod.facts.gang.group] += 1
+    if pod.stand_in and gang:
+        registry.remove_stand_in(state, gang, pod)
     else:
         registry.set_ending(pod, ending)
         totals.set_leaving(state, pod, True)
         state.emit(DeletePlaceholder(pod.facts))
 
 
-def dismiss_all(state: State, app: Application, ending: Ending) -> None:
-    for pod in [*app.placeholders, *(app.gang.stand_ins if app.gang else ())]:
+def dismiss_all(state: State, gang: Gang, ending: Ending) -> None:
+    for pod in [*gang.placeholders, *gang.stand_ins]:
         dismiss(state, pod, ending)
 
 
@@ -150,7 +160,7 @@ def forget_requests(state: State, app: Application) -> None:
     for pod in app.placeholders:
         registry.set_ending(pod, None)
         reservations.spare_victim(state, pod)
-    for pod in app.gang.stand_ins if app.gang else ():
+    for pod in [pod for gang in app.gangs for pod in gang.stand_ins]:
         if pod.stand_in:
             pod.stand_in.create_at = 0.0
 
@@ -166,17 +176,17 @@ def is_orphan(pod: Pod) -> bool:
     return is_older and pod.is_placeholder and not pod.stand_in
 
 
-def review_at(state: State, app: Application, when: float) -> None:
-    gang, when = app.gang, min(when, state.now + HORIZON)
-    if gang and (gang.review_alarm is None or when < gang.review_alarm):
+def review_at(state: State, gang: Gang, when: float) -> None:
+    when = min(when, state.now + HORIZON)
+    if gang.review_alarm is None or when < gang.review_alarm:
         gang.review_alarm = when
-        state.timers.at(when, _ring, state, app, when)
+        state.timers.at(when, _ring, state, gang, when)
 
 
-def _ring(state: State, app: Application, when: float) -> None:
-    if app.gang and app.gang.review_alarm == when:
-        app.gang.review_alarm = None
-        state.deferred.review(app)
+def _ring(state: State, gang: Gang, when: float) -> None:
+    if gang.review_alarm == when:
+        gang.review_alarm = None
+        state.deferred.review(gang)
 
 
 def _dns_safe(text: str, length: int) -> str:

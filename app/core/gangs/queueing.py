@@ -9,14 +9,22 @@ from app.core.holds import grants, wakes
 from app.core.records.asks import Ask
 from app.core.records.pod import Pod, Stage
 from app.model.gang import GangFault, GangOutcome
-from app.model.refusals import AwaitingTurn, GangRefused, OtherGates, RunTimeTooLong
+from app.model.pod import PodFacts
+from app.model.refusals import (
+    AwaitingTurn,
+    GangMisdeclared,
+    GangMistake,
+    GangRefused,
+    OtherGates,
+    RunTimeTooLong,
+)
 
 
 def enqueue(state: State, pod: Pod) -> None:
     """Put a waiting pod that has no ask where it belongs."""
     if pod.stage is not Stage.WAITING or pod.ask is not None:
         return
-    app, facts = pod.app, pod.facts
+    app, gang, facts = pod.app, pod.gang, pod.facts
     pod.blocked_by = None
     if facts.other_gates:
         pod.blocked_by = OtherGates(facts.other_gates)
@@ -32,14 +40,15 @@ def enqueue(state: State, pod: Pod) -> None:
         isinstance(facts.gang.spec, GangFault) and facts.gang.spec.past_limit and state.options.gangs_enabled
     ):
         pod.blocked_by = GangRefused(facts.gang.spec.problem)
-    elif app and (pod.is_placeholder or (app.gang and app.gang.outcome is None and not pod.required_node)):
-        state.deferred.review(app)
+    elif facts.gang.ref and (bad_size := misdeclared_size(state, facts)):
+        pod.blocked_by = bad_size
+    elif pod.is_placeholder or (gang and gang.outcome is None and not pod.required_node):
+        state.deferred.review_for(pod)
     else:
         ask = Ask(app, pod.since)
         ask.take([pod])
-        started = app and app.gang and app.gang.outcome is GangOutcome.STARTED
-        if app and started and app.placeholders and facts.gang.group and state.acting:
-            swaps.swap_in(state, app, ask)
+        if gang and gang.placeholders and gang.outcome is GangOutcome.STARTED and state.acting:
+            swaps.swap_in(state, gang, ask)
         totals.join_lane(state, ask)
 
 
@@ -57,6 +66,13 @@ def _check_run_time(state: State, pod: Pod) -> RunTimeTooLong | None:
         return None
     seconds = ends.declared(state, pod).seconds
     return RunTimeTooLong(queue.path, seconds, limit) if limit < seconds < math.inf else None
+
+
+def misdeclared_size(state: State, facts: PodFacts) -> GangMisdeclared | None:
+    marks = facts.gang
+    if marks.ref and marks.ref.bad_size and state.options.gangs_enabled and not (marks.spec or marks.group):
+        return GangMisdeclared(GangMistake.BAD_SIZE, marks.ref.bad_size)
+    return None
 
 
 def unblock(pod: Pod) -> None:

@@ -47,8 +47,8 @@ def confirmed(state: State, pod: Pod, node: str) -> None:
 def proceed(state: State, pod: Pod) -> None:
     """Post the Binding of a pod whose bind call waits, if nothing stands in the way any more."""
     state.stalled_binds.pop(pod, None)
-    if pod.ask and pod.ask.is_gang and pod.app:
-        state.deferred.review(pod.app)
+    if pod.ask and pod.ask.gang:
+        state.deferred.review(pod.ask.gang)
     elif pod.has_hold and may_post(state, [pod]):
         post(state, pod)
 
@@ -80,8 +80,8 @@ def may_post(state: State, pods: Sequence[Pod]) -> bool:
 def post(state: State, pod: Pod) -> None:
     totals.move(state, pod, Stage.BINDING, pod.node)
     pod.progress.woken = False  # a wake that is still unsent is dropped, as it would void the Binding
-    app = pod.app
-    outcome = app.gang.outcome if app and app.gang else None
+    app, gang = pod.app, pod.gang
+    outcome = gang.outcome if gang and gang.ref is None else None
     receipt = app.receipt(pod.facts) if app else None
     if receipt and pod.run_time is not UNKNOWN and pod.ask and _is_backfill(state, pod.ask, pod):
         receipt = receipt._replace(backfilled_for=max(pod.run_time.end(state.now) - state.now, 0.001))
@@ -193,8 +193,8 @@ def _let_go(state: State, pod: Pod) -> None:
     totals.move(state, pod, Stage.WAITING, "")
     if pod.ask and not pod.ask.is_gang:
         grants.end_backoff(state, pod.ask)
-    elif pod.app:
-        state.deferred.review(pod.app)
+    else:
+        state.deferred.review_for(pod)
 
 
 def _give_up_waiting(state: State, pod: Pod, called_at: float) -> None:

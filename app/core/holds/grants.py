@@ -202,8 +202,8 @@ def _requeue(state: State, ask: Ask) -> None:
 
 
 def _review_gang(state: State, ask: Ask) -> None:
-    if ask.is_gang and ask.app:
-        state.deferred.review(ask.app)
+    if ask.gang:
+        state.deferred.review(ask.gang)
 
 
 def _backoff_over(state: State, ask: Ask, backoff: BackingOff) -> None:

@@ -73,8 +73,8 @@ def _put_aside(state: State, ask: Ask, culprit: Pod, refusal: StockRefusal) -> N
     totals.leave_lane(state, ask)
     reservations.cancel(state, ask)
     ask.backoff, ask.culprit, ask.was_set_aside = refusal, culprit, True
-    if ask.is_gang and ask.app:
-        state.deferred.review(ask.app)
+    if ask.gang:
+        state.deferred.review(ask.gang)
 
 
 def _await_answer(state: State, ask: Ask, refusal: StockRefusal, asked_at: float) -> None:

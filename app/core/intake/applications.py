@@ -6,7 +6,7 @@ from app.config.partition import MAX_QUEUE_DEPTH, QUEUE_NAME, RECOVERY_QUEUE, RO
 from app.core.base.journal import Entry, Kind
 from app.core.books import receipts, registry, totals
 from app.core.books.state import State
-from app.core.gangs import assembly
+from app.core.gangs import joining, life_cycle
 from app.core.gangs.queueing import dequeue, enqueue, recheck_run_time
 from app.core.preemption import run_limits
 from app.core.records import app_ids
@@ -89,8 +89,7 @@ def place_again(state: State, apps: list[Application]) -> Iterator[None]:
                 _settle_in(state, app, app.queue, None)
             else:
                 _place(state, app, is_bound=is_bound)
-            if app.gang:
-                state.deferred.review(app)
+            life_cycle.outdate(state, app.gangs)
             update_state(state, app)
         yield
     state.waitlist.signal(Change.EVERYTHING)
@@ -124,7 +123,6 @@ def update_state(state: State, app: Application) -> None:
         _enter_state(state, app, _state_with_pods(app))
         return
     failed = app.state is AppState.FAILING
-    assembly.disband(state, app)
     totals.set_has_run(state, app, False)
     if not app.placeholders and (failed or app.state is AppState.REJECTED):
         _finish(state, app, AppState.FAILED if failed else AppState.REJECTED)
@@ -134,10 +132,11 @@ def update_state(state: State, app: Application) -> None:
 
 
 def _state_with_pods(app: Application) -> AppState:
-    gang = app.gang
-    if gang and gang.failure:
+    gang = next(iter(app.gangs)) if app.gangs else None
+    is_whole_app = gang is not None and len(gang.pods) == len(app.pods)
+    if gang and gang.failure and is_whole_app:
         return AppState.FAILING
-    if app.queue is None or (gang and gang.too_large):
+    if app.queue is None or (gang and gang.too_large and is_whole_app):
         return AppState.REJECTED
     if app.has_run or (gang and gang.outcome is GangOutcome.STARTED):
         return AppState.RUNNING
@@ -231,6 +230,9 @@ def _settle_in(state: State, app: Application, queue: Queue | None, unplaced: Un
             run_limits.watch(state, pod)
             recheck_run_time(state, pod)
     app.lane_terms = terms
+    if sorting and sorting.auto_gangs != app.auto_gangs:
+        app.auto_gangs = sorting.auto_gangs
+        joining.follow_queue(state, app)
     if app.generated:
         path = queue.path if queue and unplaced is None else ""
         _set_tenant(state, app, Tenant.of(app.namespace, app.submission, path))

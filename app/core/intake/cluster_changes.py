@@ -93,6 +93,7 @@ def _storage_changed(state: State, facts: StorageFacts, *, present: bool) -> Non
 
 
 def _set_readable(state: State, kind: UnreadableKind, *, readable: bool) -> None:
+    owner_changes.api_changed(state, kind.name)
     if readable:
         state.cluster.unreadable.pop(kind.name, None)
     else:
@@ -110,8 +111,8 @@ def _node_changed(state: State, name: str, kind: Kind, detail: object) -> None:
     grants.clear_misfits(state, name)
     pod_changes.node_changed(state, name)
     for pod in state.books.on_node.get(name, ()):
-        if pod.app and pod.is_placeholder:
-            state.deferred.review(pod.app)
+        if pod.is_placeholder:
+            state.deferred.review_for(pod)
 
 
 def _namespace_seen(state: State, facts: NamespaceFacts) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from app.core.books import receipts, totals
 from app.core.books.state import State
-from app.core.gangs import assembly
+from app.core.gangs import life_cycle
 from app.core.gangs.queueing import enqueue
 from app.core.holds import binding, grants, nominations, wakes
 from app.core.intake import pod_changes
@@ -42,8 +42,8 @@ def take_over(state: State) -> Iterator[None]:
     """Pick up whatever the last process left half done."""
     yield from binding.doubt_unbound(state)
     for app in state.books.all_apps():
-        if app.gang or app.placeholders:
-            assembly.resume(state, app)
+        if app.gangs or app.placeholders:
+            life_cycle.resume(state, app)
         for pod in app.pods:
             receipts.owe(state, pod)
             run_limits.watch(state, pod)

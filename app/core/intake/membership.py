@@ -7,6 +7,7 @@ so it takes only pods that would be given its queue as its user, and other pods 
 from itertools import chain
 
 from app.core.books.state import State
+from app.core.gangs import joining
 from app.core.intake import applications
 from app.core.records import app_ids
 from app.core.records.application import Application, Tenant
@@ -16,6 +17,8 @@ from app.model.refusals import QueueOverridden
 
 def id_for(state: State, facts: PodFacts) -> str:
     """The id of the pod's application, which may not exist yet."""
+    if facts.gang.ref and (of_gang := joining.application_of(state, facts)):
+        return of_gang.id
     named = app_ids.named_by(facts, unique=state.options.unique_app_ids)
     app = state.books.find_app(facts.namespace, named)
     if not (app.generated if app else facts.receipt is None and app_ids.is_shared(named, facts.namespace)):

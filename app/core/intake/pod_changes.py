@@ -7,17 +7,17 @@ from app.core.base.journal import Ending, Kind
 from app.core.base.timers import HORIZON
 from app.core.books import ends, receipts, registry, selected_labels, totals
 from app.core.books.state import State
-from app.core.gangs import assembly, placeholders
+from app.core.gangs import joining, placeholders, warnings
 from app.core.gangs.queueing import dequeue, enqueue, unblock
 from app.core.holds import binding, grants, nominations, setting_aside, unmanaged, wakes
-from app.core.intake import applications, dead_nodes, membership
+from app.core.intake import applications, dead_nodes, membership, submissions
 from app.core.preemption import evictions, other_schedulers, run_limits
 from app.core.records.application import Application
 from app.core.records.pod import Pod, Stage
 from app.core.records.triggers import Change, NodeChanged, PodChanged
 from app.core.seating import reservations
-from app.model.gang import GangFault, GangSpec
-from app.model.names import RUN_TIME, YUNIKORN_SCHEDULER
+from app.model.names import DEFAULT_SCHEDULER, RUN_TIME, YUNIKORN_SCHEDULER
+from app.model.owners import JOB, KUEUE, POD_GROUP_APIS
 from app.model.pod import PodFacts
 from app.model.refusals import PodNotFound
 from app.model.wording import describe_override
@@ -31,6 +31,8 @@ def is_over(facts: PodFacts) -> bool:
 
 def pod_seen(state: State, facts: PodFacts) -> None:
     """Take in a pod that is new, has changed or has ended."""
+    if facts.owner or facts.gang.ref or state.partition.app_id_labels:
+        facts = submissions.completed(state, facts)
     if is_over(facts):
         pod_gone(state, facts.uid)
         if facts.gang.placeholder and is_managed(state, facts):
@@ -106,10 +108,18 @@ def _recheck_charge(state: State, pod: Pod) -> None:
 def is_managed(state: State, facts: PodFacts) -> bool:
     if facts.receipt:
         return True
-    labelled = bool(facts.submission.app_id or facts.submission.queue)
+    labelled = bool(facts.submission.app_id or facts.submission.queue) or _asks_for_gang(facts)
     if facts.scheduler_name not in state.options.scheduler_names or facts.other_gates or facts.static:
         return False
     return labelled or (facts.scheduler_name == YUNIKORN_SCHEDULER and not _daemon_traits(state, facts)[1])
+
+
+def _asks_for_gang(facts: PodFacts) -> bool:
+    """Under the default scheduler's name, another system's marks are not enough to put a pod in a queue."""
+    ref = facts.gang.ref
+    if ref is None or not ref.asked:
+        return False
+    return facts.scheduler_name != DEFAULT_SCHEDULER or ref.kind not in (KUEUE, *POD_GROUP_APIS)
 
 
 def _daemon_traits(state: State, facts: PodFacts) -> tuple[bool, str]:
@@ -131,7 +141,7 @@ def _add(state: State, facts: PodFacts, since: float | None = None) -> None:
     permanent, required_node = _daemon_traits(state, facts)
     pod = Pod(facts, since, required_node=required_node, permanent=permanent)
     _list_as_daemon(state, pod)
-    if facts.owner_kind == "Job":
+    if facts.owner_kind == JOB:
         state.cluster.job_pods.add(facts.owner, pod)
     selected_labels.learn(state, facts.constraints)
     if is_managed(state, facts) and not (facts.deleted_at and dead_nodes.is_abandoned(state, facts)):
@@ -171,7 +181,7 @@ def _enrol(state: State, pod: Pod) -> None:
         app.originator = facts.uid
     elif not pod.is_placeholder and not app.originator:
         app.originator = "ended"  # the receipts say that it was none of the pods that are left
-    assembly.join(state, app, pod)
+    joining.join(state, app, pod)
 
 
 def _update(state: State, pod: Pod, facts: PodFacts) -> None:
@@ -193,8 +203,8 @@ def _update(state: State, pod: Pod, facts: PodFacts) -> None:
         wakes.note_attempt(state, pod)
     if facts.failed_attempt is not old.failed_attempt and not (pod.node or facts.node_name):
         setting_aside.attempt_changed(state, pod, old)
-    if pod.app and not facts.node_name and facts.gang != old.gang:
-        assembly.read_marks(state, pod.app, pod)
+    if pod.gang and not facts.node_name and facts.gang != old.gang:
+        joining.read_marks(state, pod)
     if facts.node_name and pod.stage is not Stage.BOUND:
         mark_bound(state, pod, facts.node_name, waited=state.now - pod.since)
     elif pod.stage is Stage.BOUND and facts.request != old.request:
@@ -237,6 +247,8 @@ def _matters_changed(state: State, old: PodFacts, new: PodFacts) -> bool:
         or (old.run_time, old.active_deadline) != (new.run_time, new.active_deadline)
         or old.gang.spec != new.gang.spec
         or old.gang.group != new.gang.group
+        or old.gang.ref != new.gang.ref
+        or old.owner != new.owner
     )
 
 
@@ -282,14 +294,14 @@ def mark_bound(state: State, pod: Pod, node: str, waited: float | None) -> None:
         receipts.owe(state, pod)
     if app:
         if pod.is_placeholder:
-            state.deferred.review(app)
-            if app.gang and app.gang.joint_ask:  # if the rest of it waits, it must not keep this room
-                state.waitlist.wake(app.gang.joint_ask.lane)
+            state.deferred.review_for(pod)
+            if pod.gang and pod.gang.joint_ask:  # if the rest of it waits, it must not keep this room
+                state.waitlist.wake(pod.gang.joint_ask.lane)
         else:
             totals.set_has_run(state, app, True)
             run_limits.watch(state, pod)
-            if app.is_assembling:
-                assembly.join(state, app, pod)
+            if pod.gang and pod.gang.assembling:
+                joining.read_marks(state, pod)
         applications.update_state(state, app)
 
 
@@ -307,8 +319,7 @@ def _note_deletion(state: State, pod: Pod) -> None:
         _check_stuck(state, pod.facts.uid)
         if pod.app:
             _await_abandonment(state, pod.facts.uid, pod.facts.deleted_at + dead_nodes.ABANDONED_AFTER)
-        if pod.app and pod.is_placeholder:
-            state.deferred.review(pod.app)
+        state.deferred.review_for(pod)
 
 
 def _await_abandonment(state: State, uid: str, due: float) -> None:
@@ -353,7 +364,7 @@ def _remove(state: State, pod: Pod) -> None:
     state.cluster.daemon_pods.discard(facts.daemon_set, pod)
     state.cluster.job_pods.discard(facts.owner, pod)
     if app:
-        assembly.leave(state, app, pod)
+        joining.leave(state, pod)
         if app.queue is None and app.pods and app.originator == facts.uid:
             applications.resubmit(state, app)
         applications.update_state(state, app)
@@ -367,16 +378,10 @@ def warn_of_faults(state: State, pod: Pod) -> None:
         state.announce(pod, "ConflictingMetadata", facts.submission.conflict, warning=True)
     if pod.app and (overridden := membership.overridden_queue(state, pod.app, facts)):
         state.announce(pod, "QueueOverridden", describe_override(overridden), warning=True)
-    if isinstance(fault := facts.gang.spec, GangFault) and state.options.gangs_enabled:
-        result = "the pod is refused" if fault.past_limit else "the pod is scheduled as an ordinary one"
-        message = f"the task-groups annotation is faulty, so {result}: {fault.problem}"
-        state.announce(pod, "TaskGroupsError", message, warning=True)
+    if facts.gang.spec or facts.gang.ref:
+        warnings.warn(state, pod)
     if pod.app is None or pod.app.originator != facts.uid:
         return
-    if isinstance(spec := facts.gang.spec, GangSpec) and spec.ignored and state.options.gangs_enabled:
-        known = "placeholderTimeoutInSeconds=<seconds> and gangSchedulingStyle=Soft or Hard"
-        message = f"ignored {spec.ignored!r} in schedulingPolicyParameters, which takes {known}"
-        state.announce(pod, "TaskGroupsError", message, warning=True)
     if namespace := state.cluster.namespaces.get(facts.namespace):
         for problem in namespace.faults:
             state.announce(pod, "NamespaceAnnotationIgnored", problem, warning=True)

@@ -54,6 +54,7 @@ class _LaneKey(NamedTuple):
     evicted_in_vain: bool
     lapses: int  # each one delays its preemption further
     doubts: object  # true if Usher may be unable to tell where it could run
+    replaces: bool
 
 
 class Waitlist:
@@ -65,6 +66,7 @@ class Waitlist:
         self.selected_labels: set[str] = set()  # keys that any pod's affinity or spread looks at
         self._root, self._cache, self._timers = root, cache, timers
         self._urgent: Ranking[Lane, UrgentRank] = Ranking()
+        self._replacing: Ranking[Lane, UrgentRank] = Ranking()  # these are in their leaves too
         self._parked: Groups[Trigger, Lane] = Groups()
         self._room_triggers: dict[RoomFor, None] = {}
         self._lines: dict[LineKey, None] = {}
@@ -145,7 +147,13 @@ class Waitlist:
             if not queue.ready_children:
                 return None
             queue = queue.ready_children.first()
-        return queue.ready_lanes.first()
+        lane = queue.ready_lanes.first()
+        if (
+            self._replacing
+            and (ahead := self._replacing.first()).asks.first().priority >= lane.asks.first().priority
+        ):
+            return ahead
+        return lane
 
     def park(self, lane: Lane, refusal: Refusal, triggers: Iterable[Trigger]) -> None:
         self._unpark(lane)
@@ -285,6 +293,7 @@ class Waitlist:
                     ask.evicted_in_vain,
                     ask.lapses,
                     facts.unchecked or bool(facts.failed_attempt and facts.failed_attempt.cause),
+                    ask.replaces,
                 )
         lane = self.lanes.get(key)
         if lane is None:
@@ -309,13 +318,14 @@ class Waitlist:
     def _set_ready(self, lane: Lane, ready: bool) -> None:
         if not ready:
             (self._urgent if lane.queue is None else lane.queue.ready_lanes).discard(lane)
+            if self._replacing:
+                self._replacing.discard(lane)
         elif lane.queue is None:
-            ask = lane.asks.first()
-            self._urgent.put(
-                lane, UrgentRank(ask.plan is None, -ask.priority, ask.since, ask.pods[0].facts.name)
-            )
+            self._urgent.put(lane, _urgent_rank(lane.asks.first()))
         else:
-            lane.queue.ready_lanes.put(lane, order(lane.asks.first(), with_usage=True))
+            lane.queue.ready_lanes.put(lane, order(ask := lane.asks.first(), with_usage=True))
+            if ask.replaces:
+                self._replacing.put(lane, _urgent_rank(ask))
         if lane.queue:
             self._touched[lane.queue] = None
 
@@ -348,12 +358,18 @@ def is_ahead(ask: Ask, other: Ask) -> bool:
     """Whether fair order would try `ask` before `other`."""
     if ask.queue is None or other.queue is None or ask.urgent != other.urgent:
         return ask.queue is None or ask.urgent
+    if ask.replaces != other.replaces and ask.priority == other.priority:
+        return ask.replaces
     mine, theirs = branches(ask.queue, other.queue)
     if mine and theirs:
         return mine[-1].rank < theirs[-1].rank
     if mine or theirs:  # a reload made one's leaf a parent of the other's
         return not mine
     return order(ask, with_usage=True) < order(other, with_usage=True)
+
+
+def _urgent_rank(ask: Ask) -> UrgentRank:
+    return UrgentRank(ask.plan is None, -ask.priority, ask.since, ask.pods[0].facts.name)
 
 
 def _set_member(asks: dict[Ask, None], ask: Ask, present: bool) -> None:

@@ -130,8 +130,8 @@ class _Planner:
         if (
             self._seating.allowed is None
         ):  # more members of a gang that is broken already cost no further gang
-            for app in self._victim_set.newly_broken()[-1:]:
-                homes = (member.node for member in app.pods if self._victim_set.is_candidate(member))
+            for gang in self._victim_set.newly_broken()[-1:]:
+                homes = (member.node for member in gang.pods if self._victim_set.is_candidate(member))
                 for node in islice((node for node in homes if node not in ruled_out), 1):
                     nodes.appendleft(node)
         index = 0

@@ -229,11 +229,10 @@ def _is_half_done(reservation: Reservation) -> bool:
 
 def _awaits_placeholders(state: State, ask: Ask, draft: Draft) -> bool:
     """Nothing is evicted for a gang before its placeholders exist, as a ResourceQuota may yet refuse them."""
-    app = ask.app
-    if not (draft.victims and ask.is_gang and app and app.gang and app.gang.stand_ins):
+    if not (draft.victims and ask.gang and ask.gang.stand_ins):
         return False
-    app.gang.would_preempt = True
-    state.deferred.review(app)
+    ask.gang.would_preempt = True
+    state.deferred.review(ask.gang)
     return True
 
 

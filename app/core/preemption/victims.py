@@ -8,14 +8,14 @@ from typing import NamedTuple
 from app.core.books.state import State
 from app.core.preemption.victim_policy import VictimPolicy
 from app.core.records.accounts import Account
-from app.core.records.application import Application
 from app.core.records.budgets import Budget
+from app.core.records.gang import Gang
 from app.core.records.pod import Pod, Stage
 from app.core.records.queue import Queue
 from app.model.gang import GangOutcome
 from app.model.resources import Resources, Tally
 
-Group = tuple[Application, str]
+Group = tuple[Gang, str]
 
 
 class VictimClass(IntEnum):
@@ -60,9 +60,9 @@ class VictimSet:
         self.freed: defaultdict[Account, Tally] = defaultdict(Tally)
         self._state, self._policy = state, policy
         self._disruptions: Counter[Budget] = Counter()
-        self._taken: defaultdict[Application, Counter[str]] = defaultdict(Counter)  # gang members, by group
-        self._surplus: dict[Application, dict[str, int]] = {}
-        self._newly_broken: dict[Application, None] = {}
+        self._taken: defaultdict[Gang, Counter[str]] = defaultdict(Counter)  # gang members, by group
+        self._surplus: dict[Gang, dict[str, int]] = {}
+        self._newly_broken: dict[Gang, None] = {}
 
     def is_candidate(self, pod: Pod) -> bool:
         if (
@@ -82,7 +82,7 @@ class VictimSet:
         ordered = sorted((pod for pod in pods if self.is_candidate(pod)), key=self.rank)
         seen: Counter[Group] = Counter()
         harmless: list[Pod] = []
-        vital: defaultdict[Application, list[Pod]] = defaultdict(list)
+        vital: defaultdict[Gang, list[Pod]] = defaultdict(list)
         for pod in ordered:
             group = self._group(pod)
             if group and self._spare(*group) <= seen[group] and not self.is_broken(group[0]):
@@ -116,15 +116,15 @@ class VictimSet:
         group = self._group(pod)
         return group is not None and self._spare(*group) <= 0 and not self.is_broken(group[0])
 
-    def is_broken(self, app: Application) -> bool:
-        return any(self._spare(app, group) < 0 for group in self._surplus_of(app))
+    def is_broken(self, gang: Gang) -> bool:
+        return any(self._spare(gang, group) < 0 for group in self._surplus_of(gang))
 
     def is_vital(self, victim: Pod) -> bool:
         """Whether this victim is one of those that break a gang."""
         group = self._group(victim)
         return group is not None and self._spare(*group) < 0
 
-    def newly_broken(self) -> list[Application]:
+    def newly_broken(self) -> list[Gang]:
         return list(self._newly_broken)
 
     def cost(self, victims: Collection[Pod]) -> PlanCost:
@@ -176,32 +176,31 @@ class VictimSet:
         for account in charge.accounts:
             self.freed[account].add(charge.amounts, sign)
         if charge.group:
-            app, name = charge.group
-            self._taken[app][name] += sign
-            if self.is_broken(app) and min(self._surplus_of(app).values()) >= 0:
-                self._newly_broken[app] = None
+            gang, name = charge.group
+            self._taken[gang][name] += sign
+            if self.is_broken(gang) and min(self._surplus_of(gang).values()) >= 0:
+                self._newly_broken[gang] = None
             else:
-                self._newly_broken.pop(app, None)
+                self._newly_broken.pop(gang, None)
 
     def _group(self, pod: Pod) -> Group | None:
-        app, name = pod.app, pod.facts.gang.group
-        if not name or app is None or app.gang is None or app.gang.outcome is GangOutcome.DISSOLVED:
+        gang = pod.gang
+        if gang is None or gang.outcome is GangOutcome.DISSOLVED or pod.has_hold:
             return None
-        return (app, name) if not pod.has_hold and name in self._surplus_of(app) else None
+        return (gang, name) if (name := gang.group_of(pod)) in gang.quorum else None
 
-    def _spare(self, app: Application, group: str) -> int:
-        return self._surplus_of(app)[group] - self._taken[app][group]
+    def _spare(self, gang: Gang, group: str) -> int:
+        return self._surplus_of(gang)[group] - self._taken[gang][group]
 
-    def _surplus_of(self, app: Application) -> dict[str, int]:
+    def _surplus_of(self, gang: Gang) -> dict[str, int]:
         """Members beyond each group's minimum. Negative if it has lost one: finishing is no loss."""
-        if app not in self._surplus:
-            bound = [pod for pod in (*app.pods, *app.placeholders) if pod.stage is Stage.BOUND]
-            present = Counter(pod.facts.gang.group for pod in bound)
-            leaving = Counter(pod.facts.gang.group for pod in bound if pod.leaving and not pod.is_placeholder)
-            waiting = Counter(pod.facts.gang.group for pod in app.pods if not (pod.node or app.is_assembling))
-            self._surplus[app] = {
-                group.name: max(present[group.name] - group.min_member, -waiting[group.name])
-                - leaving[group.name]
-                for group in (app.gang.spec.groups if app.gang else ())
+        if gang not in self._surplus:
+            bound = [pod for pod in (*gang.pods, *gang.placeholders) if pod.stage is Stage.BOUND]
+            present = Counter(map(gang.group_of, bound))
+            leaving = Counter(gang.group_of(pod) for pod in bound if pod.leaving and not pod.is_placeholder)
+            waiting = Counter(gang.group_of(pod) for pod in gang.pods if not (pod.node or gang.assembling))
+            self._surplus[gang] = {
+                name: max(present[name] - members, -waiting[name]) - leaving[name]
+                for name, members in gang.quorum.items()
             }
-        return self._surplus[app]
+        return self._surplus[gang]

@@ -61,6 +61,7 @@ class Application:
     unplaced: Unplaced | None = None  # why it has no queue, or only the recovery queue
     last_queue: str = ""  # the path of its queue, once it has finished
     lane_terms: object = None  # what its pods' lanes were chosen by
+    auto_gangs: bool = False  # its queue's property, as its pods were last grouped by
     states: list[tuple[float, AppState]] = field(default_factory=list)
 
     # Written by `books`.
@@ -68,6 +69,7 @@ class Application:
     accounts: tuple[Account, ...] = ()
     pods: dict[Pod, None] = field(default_factory=dict)  # the real ones
     placeholders: dict[Pod, None] = field(default_factory=dict)
+    gangs: dict[Gang, None] = field(default_factory=dict)
     used: Tally = field(default_factory=Tally)
     leaving: Tally = field(default_factory=Tally)
     promised: Tally = field(default_factory=Tally)
@@ -82,8 +84,6 @@ class Application:
     asks: dict[Ask, None] = field(default_factory=dict)  # those in a lane
     lanes: dict[Lane, None] = field(default_factory=dict)  # those that it has to itself
 
-    gang: Gang | None = None  # written by `gangs`
-
     @property
     def state(self) -> AppState:
         return self.states[-1][1]
@@ -93,12 +93,13 @@ class Application:
         return not (self.pods or self.placeholders)
 
     @property
-    def is_assembling(self) -> bool:
-        return self.gang is not None and self.gang.assembling
+    def gang(self) -> Gang | None:
+        """Its oldest gang, for readers that know only one."""
+        return next((gang for gang in self.gangs if not gang.is_dormant), None)
 
     def members(self) -> list[Pod]:
         """Everything that is on its books: real pods, placeholders and stand-ins."""
-        return [*self.pods, *self.placeholders, *(self.gang.stand_ins if self.gang else ())]
+        return [*self.pods, *self.placeholders, *(pod for gang in self.gangs for pod in gang.stand_ins)]
 
     def receipt(self, pod: PodFacts) -> Receipt | None:
         if self.queue is None:

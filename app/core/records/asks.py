@@ -10,6 +10,7 @@ from app.core.base.ranking import Ranking
 from app.core.records.accounts import Account
 from app.core.records.application import Application
 from app.core.records.contention import Competitor
+from app.core.records.gang import Gang
 from app.core.records.pod import Pod
 from app.core.records.queue import Queue
 from app.core.records.ranks import AskRank
@@ -28,6 +29,7 @@ class Ask:
     app: Application | None  # None for a DaemonSet pod in no queue
     since: float
     is_gang: bool = False
+    gang: Gang | None = None  # whose members it asks for, if `is_gang`
     pods: list[Pod] = field(default_factory=list)
     request: Resources = field(default_factory=dict)  # what its pods need of nodes
     charge: Resources = field(default_factory=dict)  # what they need of quota, as of when it last waited
@@ -35,6 +37,7 @@ class Ask:
     # Written by `gangs`.
     urgent: bool = False  # a gang's member whose room was granted before: it does not queue again
     swapped: bool = False  # it takes a placeholder's room, which nothing may displace
+    replaces: bool = False  # a started gang's lost member, so it goes ahead of new work of its priority
 
     # Written by `ordering`, each time it joins a lane.
     shape: AskShape = frozenset()

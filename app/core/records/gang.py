@@ -1,20 +1,41 @@
-"""The core's record of a gang. Written by `gangs`."""
+"""The core's record of a gang. One application may have several, at once or in turn."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-from app.model.gang import GangOutcome, GangSpec
-from app.model.refusals import TooLargeForQuota, TooManyPlaceholders
+from app.model.counts import Counts
+from app.model.gang import ANY_ROLE, GangOutcome, GangRef, GangSpec
+from app.model.owners import ObjectName
+from app.model.refusals import (
+    AwaitingGangSource,
+    GangMisdeclared,
+    Refusal,
+    TooLargeForQuota,
+    TooManyPlaceholders,
+)
 from app.model.resources import Resources, Tally
 
 if TYPE_CHECKING:
     from app.core.records.application import Application
     from app.core.records.asks import Ask
     from app.core.records.pod import Pod
+
+
+class GangKey(NamedTuple):
+    source: ObjectName  # its owner or PodGroup; for task groups, its application
+    instance: str = ""
+
+
+class Origin(NamedTuple):
+    """Where a gang's pod came from, as it said on joining."""
+
+    owner: str
+    group: str
+    size: int | None  # None if it names none
 
 
 class GangReport(NamedTuple):
@@ -26,7 +47,6 @@ class GangReport(NamedTuple):
 class PlaceholderShare(NamedTuple):
     """What a gang counts for against the limits on placeholders that lack room."""
 
-    app: Application
     queue: str
     number: int
     on_trial: bool = False  # past a limit, because there seems to be room
@@ -34,19 +54,36 @@ class PlaceholderShare(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Gang:
-    spec: GangSpec
+    app: Application
+    key: GangKey
+    declaration: GangSpec | GangRef  # of its first pod
+    since: float  # when that pod came
     changed_at: float  # when a real pod last came or went
+
+    # Written by `books`.
+    pods: dict[Pod, Origin] = field(default_factory=dict)  # the real ones, members or not
+    origins: Counts[Origin] = field(default_factory=Counts)
+    makers: Counts[str] = field(default_factory=Counts)  # its pods, by their owner
+    placeholders: dict[Pod, None] = field(default_factory=dict)
+    stand_ins: dict[Pod, None] = field(default_factory=dict)
+
+    # Written by `gangs`.
+    spec: GangSpec = field(default_factory=lambda: GangSpec((), waits=True))  # as it stands; see `resize`
+    quorum: dict[str, int] = field(default_factory=dict)  # each group's members
+    outdated: bool = False  # its pods, owner or PodGroup changed since `spec` was worked out
     outcome: GangOutcome | None = None
     failure: tuple[str, str] | None = None  # a Hard gang that gave up: the reason and the message
+    unsized: AwaitingGangSource | GangMisdeclared | None = None
     too_large: TooLargeForQuota | None = None
     past_limit: TooManyPlaceholders | None = None
     share: PlaceholderShare | None = None
     next_trial: float = 0.0
     joint_ask: Ask | None = None  # for all its members, until it starts
     roster: list[Pod] = field(default_factory=list)  # who fills each place: a member or its substitute
-    stand_ins: dict[Pod, None] = field(default_factory=dict)  # written by `books`
+    reached_head: bool = False  # of its line, with only room lacking
     deadline: float | None = None
-    would_preempt: bool = False  # so its placeholders are made, clock or not; written by `preemption`
+    strength: int = 0  # the most members that it has run: later pods replace lost ones up to this
+    extras: dict[Pod, None] = field(default_factory=dict)  # waiting pods that stay ordinary if it ends
     stored: set[tuple[str, str]] = field(default_factory=set)  # annotations asked for: the UID and the key
     sent_to_bind: set[Pod] = field(default_factory=set)  # by the scheduler, since the last grant
     review_alarm: float | None = None
@@ -56,17 +93,80 @@ class Gang:
     replaced: Counter[str] = field(default_factory=Counter)  # placeholders, by group
     timed_out: Counter[str] = field(default_factory=Counter)
 
+    would_preempt: bool = False  # so its placeholders are made, at the head or not; written by `preemption`
+
+    def resize(self, spec: GangSpec) -> None:
+        self.spec, self.quorum = spec, {group.name: group.min_member for group in spec.groups}
+
+    @property
+    def ref(self) -> GangRef | None:
+        """None for task groups."""
+        return self.declaration if isinstance(self.declaration, GangRef) else None
+
     @property
     def assembling(self) -> bool:
         return self.outcome is None and self.failure is None
 
     @property
+    def evicted_whole(self) -> bool:
+        """Whether its `members` go together or not at all. Task groups may lose single ones."""
+        return self.outcome is GangOutcome.STARTED and self.ref is not None
+
+    @property
+    def is_dormant(self) -> bool:
+        """Whether it is no gang for now, as when its owner has one pod. Its pods are then ordinary."""
+        return self.outcome is GangOutcome.DISSOLVED and self.ref is not None
+
+    @property
+    def is_at_head(self) -> bool:
+        return self.reached_head or self.deadline is not None
+
+    @property
+    def awaits_head(self) -> bool:
+        """Whether reaching the head of its line would start its clock, or have its placeholders made."""
+        return not self.is_at_head and (bool(self.stand_ins) or not self.spec.waits)
+
+    @property
+    def obstacle(self) -> Refusal | None:
+        """What keeps it out of line, apart from missing pods."""
+        return self.unsized or self.too_large or self.past_limit
+
+    @property
     def size(self) -> int:
-        return sum(group.min_member for group in self.spec.groups)
+        return sum(self.quorum.values())
 
     @property
     def request(self) -> Resources:
+        """As declared. Members that take their shapes from real pods count only as pods."""
         result = Tally()
         for group in self.spec.groups:
             result.add(group.request, group.min_member)
         return result
+
+    def group_of(self, pod: Pod) -> str:
+        """The group whose places the pod may fill. One that `quorum` lacks has none."""
+        marks = pod.facts.gang
+        if marks.placeholder or isinstance(self.declaration, GangSpec):
+            return marks.group
+        return marks.ref.role if marks.ref and marks.ref.role in self.quorum else ANY_ROLE
+
+    def cast(self, candidates: Iterable[Pod]) -> dict[str, list[Pod]]:
+        """Each group's places, filled by the first of these pods that suit them."""
+        quorum, spills = self.quorum, self.ref is not None and ANY_ROLE in self.quorum
+        places: dict[str, list[Pod]] = {name: [] for name in quorum}
+        for pod in candidates:
+            group = self.group_of(pod)
+            if spills and not pod.is_placeholder and len(places[group]) == quorum[group]:
+                group = ANY_ROLE
+            if group in places and len(places[group]) < quorum[group]:
+                places[group].append(pod)
+        return places
+
+    def members(self) -> set[Pod]:
+        """The real pods that it needs: the oldest that have room, then the oldest that wait.
+
+        Its other pods are elastic. This sorts them all, so keep the answer while nothing changes.
+        """
+        staying = [pod for pod in self.pods if pod.facts.deleted_at is None and not pod.leaving]
+        staying.sort(key=lambda pod: (not pod.node, pod.facts.created, pod.facts.name))
+        return {pod for places in self.cast(staying).values() for pod in places}

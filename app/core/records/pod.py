@@ -21,6 +21,7 @@ from app.model.resources import Resources
 if TYPE_CHECKING:
     from app.core.records.application import Application
     from app.core.records.asks import Ask
+    from app.core.records.gang import Gang
     from app.core.records.queue import Queue
 
 
@@ -79,6 +80,7 @@ class Pod:
     facts: PodFacts
     since: float  # when it began to wait, and once bound, when that was seen
     app: Application | None = None  # None for a pod in no queue
+    gang: Gang | None = None
     required_node: str = ""  # set for a verified DaemonSet pod of a served scheduler
     permanent: bool = False  # a DaemonSet or static pod: it never frees its room
     stand_in: StandIn | None = None
@@ -105,6 +107,11 @@ class Pod:
     def is_managed(self) -> bool:
         """Whether it needs a hold from Usher to be bound."""
         return self.app is not None or bool(self.required_node)
+
+    @property
+    def awaited_gang(self) -> Gang | None:
+        """Its gang, while that has yet to start. A DaemonSet's pod waits for none."""
+        return self.gang if self.gang and self.gang.assembling and not self.required_node else None
 
     @property
     def queue(self) -> Queue | None:

@@ -127,8 +127,8 @@ def _room_for(ask: Ask) -> RoomFor:
 def _park(
     state: State, lane: Lane, ask: Ask, refusal: Refusal, triggers: list[Trigger], *, fits_quota: bool
 ) -> None:
-    if ask.is_gang:
-        assembly.refused(state, ask, refusal, fits_quota=fits_quota)
-        if fits_quota and ask.queue and ask.app and ask.app.gang and ask.app.gang.deadline is None:
+    if ask.gang:
+        assembly.refused(state, ask.gang, ask, refusal, fits_quota=fits_quota)
+        if fits_quota and ask.queue and ask.gang.awaits_head:
             triggers.append(GangLeftLine(ask.queue))
     state.waitlist.park(lane, refusal, triggers)

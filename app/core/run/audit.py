@@ -54,6 +54,10 @@ def _audit_pod(state: State, pod: Pod, repair: bool) -> Iterator[str]:
         "is missing from its application": pod.app
         and pod not in pod.app.pods
         and pod not in pod.app.placeholders,
+        "is missing from its gang": pod.gang
+        and (
+            pod.gang not in pod.gang.app.gangs or not (pod in pod.gang.pods or pod in pod.gang.placeholders)
+        ),
         "has a hold that cannot lapse": pod.has_hold
         and (pod.app or ask)
         and (ask is None or ask.held_at is None),
@@ -82,7 +86,7 @@ def _audit_listing(state: State, pod: Pod, node: str, repair: bool) -> Iterator[
 def _is_lost(pod: Pod) -> bool:
     if pod.stage is not Stage.WAITING or pod.blocked_by or not pod.is_managed:
         return False
-    if pod.is_placeholder or (pod.app and pod.app.gang and pod.app.gang.outcome is None):
+    if pod.is_placeholder or (pod.gang and pod.gang.outcome is None):
         return False
     return pod.ask is None or (pod.ask.lane is None and pod.ask.backoff is None)
 

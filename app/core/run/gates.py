@@ -10,20 +10,19 @@ from itertools import islice
 from app.core.books import totals
 from app.core.books.state import State
 from app.core.holds import wakes
-from app.core.intake import applications, membership
+from app.core.intake import applications, membership, submissions
 from app.core.intake.pod_changes import is_managed
 from app.core.records.accounts import Account
 from app.core.records.application import Application
 from app.core.records.asks import Ask, Lane
 from app.core.records.queue import Queue
-from app.model.pod import GangMarks, PodFacts
+from app.model.pod import PodFacts
 from app.model.refusals import NoRoom
-
-_NO_GANG = GangMarks()
 
 
 def would_wait(state: State, facts: PodFacts) -> bool:
     """Whether a pod about to be created would wait: for quota, for room or for its gang."""
+    facts = submissions.completed(state, facts)
     if (
         not state.status.ready
         or facts.node_name
@@ -35,13 +34,14 @@ def would_wait(state: State, facts: PodFacts) -> bool:
     if app and app.pods:
         if app.placeholders and facts.gang.group:
             return False  # its quota is held by a placeholder
-        accounts = app.accounts
+        queue, accounts = app.queue, app.accounts
     else:
         path = applications.choose_queue(state, facts.namespace, facts.submission)
         if not isinstance(path, str):
             return False
-        accounts = state.tree.accounts_for(state.tree.preview(path, facts.namespace), facts.submission.user)
-    return facts.gang != _NO_GANG or _lacks_room(state, facts) or _lacks_quota(accounts, app, facts)
+        queue = state.tree.preview(path, facts.namespace)
+        accounts = state.tree.accounts_for(queue, facts.submission.user)
+    return _is_in_gang(facts, queue) or _lacks_room(state, facts) or _lacks_quota(accounts, app, facts)
 
 
 def release_preemptor(state: State, lane: Lane, ask: Ask, refusal: NoRoom) -> bool:
@@ -61,6 +61,12 @@ def ungate(state: State, ask: Ask) -> None:
     for pod in ask.pods:
         wakes.ungate(state, pod)
     totals.relane(state, ask)
+
+
+def _is_in_gang(facts: PodFacts, queue: Queue | None) -> bool:
+    marks = facts.gang
+    is_auto = queue is not None and queue.allowance.properties.auto_gangs
+    return bool(marks.spec or marks.group or (marks.ref and (marks.ref.asked or is_auto)))
 
 
 def _lacks_room(state: State, facts: PodFacts) -> bool:

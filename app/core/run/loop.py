@@ -4,7 +4,7 @@ from itertools import islice
 
 from app.core.books import totals
 from app.core.books.state import State
-from app.core.gangs import assembly
+from app.core.gangs import life_cycle
 from app.core.holds import binding, nominations
 from app.core.intake import applications
 from app.core.preemption import quota_preemption
@@ -83,16 +83,22 @@ def _do_deferred(state: State, steps: int) -> int:
     """Do what events put off. Returns the steps that took."""
     taken = 0
     while taken < steps and (
-        state.deferred.to_review or state.deferred.to_relane or state.deferred.to_check_max
+        state.deferred.to_review
+        or state.deferred.to_sweep
+        or state.deferred.to_relane
+        or state.deferred.to_check_max
     ):
         taken += 1 + state.effort.take_steps()
         if state.deferred.to_review:
-            app = next(iter(state.deferred.to_review))
-            del state.deferred.to_review[app]
-            assembly.review(state, app)
-            applications.update_state(state, app)
-            taken += (len(app.pods) + len(app.placeholders)) // 50
-            taken += len(app.gang.spec.groups) + len(app.gang.stand_ins) // 4 if app.gang else 0
+            gang = next(iter(state.deferred.to_review))
+            del state.deferred.to_review[gang]
+            life_cycle.review(state, gang)
+            applications.update_state(state, gang.app)
+            taken += (
+                (len(gang.pods) + len(gang.placeholders)) // 50 + len(gang.quorum) + len(gang.stand_ins) // 4
+            )
+        elif state.deferred.to_sweep:
+            life_cycle.sweep(state, state.deferred.to_sweep.popitem()[0])
         elif state.deferred.to_relane:
             totals.relane_app(state, state.deferred.to_relane.popitem()[0])
         else:
@@ -105,6 +111,7 @@ def _do_deferred(state: State, steps: int) -> int:
 def _drop_deferred(state: State) -> None:
     """On standby it would pile up for ever. Taking over looks at every gang and queue anyway."""
     state.deferred.to_review.clear()
+    state.deferred.to_sweep.clear()
     state.deferred.to_check_max.clear()
     state.deferred.to_nominate.clear()
     while state.deferred.to_relane:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from app.core.base.jobs import Job
 from app.core.base.journal import Kind
 from app.core.books.state import State
-from app.core.gangs import assembly
 from app.core.records.pod import Pod, Stage
 from app.core.views.explain import why_waiting
 from app.model.instructions import Announce
@@ -92,5 +91,4 @@ class PendingEvents:
             message = f"in queue {queue.path}: {message}"
         state.note(Kind.POD_BLOCKED, pod, detail=refusal)
         state.emit(Announce(pod.facts, type(refusal).__name__, message))
-        assembly.store_outcome(state, pod)
         return True

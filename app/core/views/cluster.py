@@ -7,12 +7,12 @@ from app.config.partition import Partition
 from app.core.base.jobs import Sliced
 from app.core.books.state import State
 from app.core.intake import membership
-from app.core.records.application import Application
+from app.core.records.gang import Gang
 from app.core.records.pod import Pod
 from app.core.views.explain import Blockers, why_no_node, why_waiting
 from app.core.views.gangs import GangStanding, gang_standing
 from app.core.views.place_in_line import Line, place_in_line, remedies
-from app.core.views.records import ApplicationView, PodView, QueueView, ReservationView
+from app.core.views.records import ApplicationView, GangView, PodView, QueueView, ReservationView
 from app.core.views.snapshot import snapshot
 from app.core.views.summary import Summary, summarise
 from app.core.views.usage import OwnerUsage, usage_by
@@ -101,8 +101,8 @@ class ClusterView:
     def has_finished(self, app: ApplicationView) -> bool:
         return self.find_application(app.namespace, app.id) is not app
 
-    def gang_standing(self, app: ApplicationView) -> GangStanding | None:
-        return gang_standing(cast(Application, app))
+    def gang_standing(self, gang: GangView) -> GangStanding:
+        return gang_standing(cast(Gang, gang))
 
     # Pods
 

@@ -28,13 +28,13 @@ def why_waiting(state: State, pod: Pod) -> Refusal | None:
         return pod.blocked_by
     if not state.acting:
         return NotActing(standby=state.status.ready)
-    gang = app.gang if app else None
+    gang = pod.gang
     if gang and gang.failure:
         return GangRefused(gang.failure[1])
-    if app and gang and gang.assembling and not pod.required_node:
+    if gang and pod.awaited_gang:
         ask = gang.joint_ask
-        if gang.too_large or ask is None or (ask.lane is None and ask.backoff is None):
-            return gang.too_large or gang.past_limit or reports.progress(app, gang)
+        if gang.obstacle or ask is None or (ask.lane is None and ask.backoff is None):
+            return gang.obstacle or reports.progress(gang)
     elif obstacle := state.nodes.storage.obstacle(pod.facts):
         return obstacle
     if ask and ask.backoff:
@@ -81,13 +81,13 @@ class Blockers:
 
     def of(self, view: PodView) -> Refusal | None:
         pod = cast(Pod, view)
-        ask, app = pod.ask, pod.app
+        ask = pod.ask
         if pod.gone or pod.stage is not Stage.WAITING:
             return None
         key: object = None
         if pod.blocked_by is None and not pod.required_node:
-            if app and app.is_assembling:
-                key = app
+            if gang := pod.awaited_gang:
+                key = gang
             elif ask and ask.backoff is None and ask.reservation is None:
                 key = ask.lane
         if key is None:

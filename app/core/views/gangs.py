@@ -3,34 +3,41 @@
 from typing import Literal, NamedTuple
 
 from app.core.gangs import reports
-from app.core.records.application import Application
+from app.core.records.gang import Gang
 from app.model.gang import GangOutcome
 from app.model.refusals import NoRoom
 
 
 class GangStanding(NamedTuple):
+    kind: str  # of what declared it
+    name: str
     members: int
     present: int
     with_room: int
+    elastic: int  # its further pods
+    placeholders: int
     phase: GangOutcome | Literal["assembling", "failed"]
     deadline: float | None  # while it assembles
+    evicted_whole: bool
 
 
-def gang_standing(app: Application) -> GangStanding | None:
-    """None for an application that is no gang."""
-    if (gang := app.gang) is None:
-        return None
-    progress = reports.progress(app, gang)
+def gang_standing(gang: Gang) -> GangStanding:
+    progress = reports.progress(gang)
     if gang.assembling:
         refusal = gang.joint_ask.lane.refusal if gang.joint_ask and gang.joint_ask.lane else None
         with_room = max(progress.with_room, refusal.members_with_room if isinstance(refusal, NoRoom) else 0)
     else:
-        placed = sum(bool(pod.node and pod.facts.gang.group) for pod in (*app.pods, *app.placeholders))
-        with_room = min(placed, progress.members)
+        seated = (pod for pod in (*gang.pods, *gang.placeholders) if pod.node)
+        with_room = sum(map(len, gang.cast(seated).values()))
     return GangStanding(
+        gang.key.source.kind,
+        gang.key.source.name,
         progress.members,
         progress.present,
         with_room,
+        elastic=len(gang.pods) - progress.present if gang.quorum else 0,
+        placeholders=len(gang.placeholders),
         phase="failed" if gang.failure else gang.outcome or "assembling",
         deadline=gang.deadline if gang.assembling else None,
+        evicted_whole=gang.ref is not None,
     )

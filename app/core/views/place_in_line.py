@@ -28,8 +28,7 @@ class Line:
 
 def ask_of(pod: Pod) -> Ask | None:
     """What waits in a lane on the pod's behalf."""
-    app = pod.app
-    ask = app.gang.joint_ask if app and app.gang and app.is_assembling and not pod.required_node else pod.ask
+    ask = gang.joint_ask if (gang := pod.awaited_gang) else pod.ask
     return ask if ask and ask.lane and pod.stage is Stage.WAITING and not pod.blocked_by else None
 
 

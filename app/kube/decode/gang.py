@@ -20,7 +20,7 @@ _FIELDS = {
     field.lower(): field
     for field in ("name", "minMember", "minResource", "labels", "annotations", *CONSTRAINT_FIELDS)
 }
-_PARAMETER = re.compile(r"placeholderTimeoutInSeconds=\+?[0-9]{1,18}|gangSchedulingStyle=(Soft|Hard)")
+_PARAMETER = re.compile(r"placeholderTimeoutInSeconds=\+?[0-9]{1,18}|gangSchedulingStyle=(Soft|Hard|Wait)")
 
 
 @shared
@@ -51,17 +51,22 @@ def decode_gang(
         groups[group.name] = group
     if fault := _too_large(list(groups.values())):
         return fault
+    if not (members := tuple(group for group in groups.values() if group.min_member)):
+        return None
 
     options = dict(item.split("=") for item in parameters.split() if _PARAMETER.fullmatch(item))
     ignored = [item for item in parameters.split() if not _PARAMETER.fullmatch(item)]
+    timeout = float(options.get("placeholderTimeoutInSeconds", DEFAULT_TIMEOUT))
     own_words = {names.TASK_GROUPS: task_groups, names.GANG_PARAMETERS: parameters}
     return GangSpec(
-        groups=tuple(groups.values()),
-        timeout=float(options.get("placeholderTimeoutInSeconds", 0)) or DEFAULT_TIMEOUT,
+        groups=members,
+        timeout=timeout or DEFAULT_TIMEOUT,
         hard=options.get("gangSchedulingStyle") == "Hard",
         annotations={key: value for key, value in own_words.items() if value},
         image_pull_secrets=tuple(pull_secrets),
         ignored=" ".join(ignored)[:200],
+        waits=options.get("gangSchedulingStyle") == "Wait",
+        zero_timeout=not timeout,
     )
 
 
@@ -75,8 +80,8 @@ def _task_group(written: Json, namespace: str) -> TaskGroup | PastLimit:
         if fields.get(required, "") == "":
             raise DecodeError(f"{required} is missing")
     members = fields["minMember"]
-    if type(members) is not int or members < 1:
-        raise wrong_type("minMember", "a whole number above zero", members)
+    if type(members) is not int or members < 0:
+        raise wrong_type("minMember", "a whole number", members)
 
     quantities, request = _min_resource(child(fields, "minResource"))
     labels = text_map(fields, "labels")

@@ -3,6 +3,8 @@
 from collections import Counter
 
 from app.model import instructions as do
+from app.model.gang import GangRef
+from app.model.owners import OwnerFacts
 from tests.core.world import World, gang_of, queue
 
 SPARK = {"driver": (1, 1), "w": (3, 1)}
@@ -41,3 +43,18 @@ def refuse_creations(world, allowed=0):
 
     world.intercept = refuse
     return refused
+
+
+def owner(world, name, size, kind="Job", **fields):
+    """An owner, whose UID is its name."""
+    return world.put(OwnerFacts(name, "default", kind, name, size, **{"width": size, **fields}))
+
+
+def ref_of(facts, **fields):
+    return GangRef(facts.kind, facts.name, **{"instance": facts.uid, "asked": True, **fields})
+
+
+def pods_of(world, facts, number, prefix=None, *, cpu=1, leaf="a", app="shared", **fields):
+    """Pods of this owner, in one application with those of all others. By default they ask for its gang."""
+    fields = {"ref": ref_of(facts), "owner": facts.uid, "owner_kind": facts.kind, **fields}
+    return world.pods_of(prefix or facts.name, number, cpu, leaf, app, **fields)

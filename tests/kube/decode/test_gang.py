@@ -43,7 +43,7 @@ def test_keys_are_case_blind_and_vcore_is_cpu():
         (a_group(), "must be a JSON list"),
         ([3], "group 1: it must be an object"),
         ([a_group(), a_group(name="")], "group 2: name is missing"),
-        ([a_group(minMember=-1)], "minMember must be a whole number above zero, not -1"),
+        ([a_group(minMember=-1)], "minMember must be a whole number, not -1"),
         ([a_group(minMember=True)], "minMember must be"),
         ([a_group(minMember="2")], "minMember must be"),
         ([a_group(minResource=None)], "minResource is missing"),

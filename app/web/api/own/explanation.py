@@ -42,7 +42,7 @@ def explain(view: ClusterView, pod: PodView, now: float) -> Job[shapes.Explanati
         message=message,
         limit=_limit(refusal),
         nodes=_nodes(refusal),
-        gang=gang_progress(view, app) if app else None,
+        gang=gang_progress(view, pod.gang),
         reservedNode=view.reserved_node(pod),
         line=_line(line) if line and refusal else None,
         remedies=remedies,

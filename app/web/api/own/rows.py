@@ -1,6 +1,7 @@
 """One row of each list, as things are when it is written."""
 
 from functools import partial
+from itertools import islice
 from typing import cast
 
 from app.core.views import (
@@ -16,6 +17,7 @@ from app.core.views import (
     Stage,
     Summary,
 )
+from app.core.views.records import GangView
 from app.model.cluster import NodeFacts
 from app.model.pod import PodFacts
 from app.model.resources import total
@@ -26,6 +28,9 @@ from app.web.http.replies import capped, lazily
 
 def queue_of(app: ApplicationView | None) -> str:
     return app.queue.path if app and app.queue else ""
+
+
+SHOWN_GANGS = 10  # of one application
 
 
 def queue_row(view: ClusterView, summary: Summary, queue: QueueView) -> shapes.QueueRow:
@@ -52,6 +57,7 @@ def application_row(view: ClusterView, blockers: Blockers, app: ApplicationView)
     waiting = [pod for pod in app.pods if not pod.node] if app.pending else []
     candidates = waiting or [*app.placeholders]
     blocked, refusal = next(((pod, why) for pod in candidates if (why := blockers.of(pod))), (None, None))
+    gangs = sorted((gang for gang in app.gangs if not gang.is_dormant), key=lambda gang: not gang.assembling)
     return shapes.ApplicationRow(
         namespace=app.namespace,
         id=app.id,
@@ -66,18 +72,25 @@ def application_row(view: ClusterView, blockers: Blockers, app: ApplicationView)
         waiting=len(waiting),
         waitingPod=blocked.facts.name if blocked else "",
         message=describe(refusal) if refusal else "",
-        gang=gang_progress(view, app),
+        gang=gang_progress(view, app.gang),
+        gangs=[shown for gang in islice(gangs, SHOWN_GANGS) if (shown := gang_progress(view, gang))],
+        gangCount=len(gangs),
     )
 
 
-def gang_progress(view: ClusterView, app: ApplicationView) -> shapes.GangProgress | None:
-    if (gang := view.gang_standing(app)) is None:
+def gang_progress(view: ClusterView, record: GangView | None) -> shapes.GangProgress | None:
+    if record is None or record.is_dormant:
         return None
+    gang = view.gang_standing(record)
     return shapes.GangProgress(
+        kind=gang.kind,
+        name=gang.name,
         members=gang.members,
         present=gang.present,
         withRoom=gang.with_room,
-        placeholders=len(app.placeholders),
+        elastic=gang.elastic,
+        evictedWhole=gang.evicted_whole,
+        placeholders=gang.placeholders,
         phase=gang.phase,
         deadline=gang.deadline,
     )

@@ -65,6 +65,10 @@ class QueueRow(TypedDict):
 
 
 class GangProgress(TypedDict):
+    kind: str
+    name: str
+    elastic: int
+    evictedWhole: bool
     members: int
     present: int
     withRoom: int
@@ -87,7 +91,9 @@ class ApplicationRow(TypedDict):
     waiting: int
     waitingPod: str
     message: str
-    gang: GangProgress | None
+    gang: GangProgress | None  # its oldest
+    gangs: list[GangProgress]  # the first few, those that wait first
+    gangCount: int
 
 
 class PodRow(TypedDict):

@@ -116,10 +116,10 @@ def show_application(status: Status, app: ApplicationView) -> ApplicationInfo:
     waiting = [pod for pod in pods if not pod.node] if app.pending else []
     reserved = [pod.facts.uid for pod in waiting if pod.ask and pod.ask.reservation]
     used = Tally(app.used)
-    for pod in (*app.placeholders, *(app.gang.stand_ins if app.gang else ())):
+    for pod in (*app.placeholders, *(pod for gang in app.gangs for pod in gang.stand_ins)):
         if pod.node:
             used.subtract(pod.charge)
-    rejection = app.unplaced or (app.gang and app.gang.too_large)
+    rejection = app.unplaced or (app.state is AppState.REJECTED and app.gang and app.gang.too_large)
     started = next((at for at, entered in app.states if entered is AppState.RUNNING), 0)
     info = ApplicationInfo(
         applicationID=app.id,
@@ -141,7 +141,7 @@ def show_application(status: Status, app: ApplicationView) -> ApplicationInfo:
             for at, entered in app.states
             if entered is not AppState.RESERVING
         ],
-        placeholderData=_show_groups(app.gang) if app.gang else [],
+        placeholderData=[group for gang in app.gangs for group in _show_groups(gang)],
         hasReserved=bool(reserved),
         reservations=reserved,
         maxRequestPriority=max(app.priorities, default=LOWEST_PRIORITY),
@@ -223,5 +223,6 @@ def _show_groups(gang: GangView) -> list[PlaceholderInfo]:
             timedout=gang.timed_out[group.name],
         )
         for group in gang.spec.groups
+        if group.has_placeholders
     )
     return [sparse(PlaceholderInfo, info) for info in infos]
