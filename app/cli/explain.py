@@ -1,5 +1,6 @@
 """`usher explain`: why a pod waits, and what would let it start."""
 
+import time
 from collections.abc import Iterator
 from typing import Annotated, Any
 
@@ -55,11 +56,22 @@ def _sections(report: Any) -> Iterator[tuple[str, list[str]]]:
         yield "Nodes", [f"{count} of {nodes['total']} {why}" for count, why in counts if count]
     if line := report["line"]:
         yield "In line", list(_place(line, report["queue"]))
+    if report["stage"] == "waiting" and "expectedStart" in report:  # an older Usher gives none
+        yield "Expected start", [_start(report)]
     yield "To unblock", report["remedies"]
     yield (
         "Story",
         [f"{age(report['now'] - each['at']):>4} ago  {each['message']}" for each in report["story"]],
     )
+
+
+def _start(report: Any) -> str:
+    from app.cli.display import age
+
+    if (start := report["expectedStart"]) is None:
+        return f"unknown: {report['expectedStartUnknown']}"
+    moment = time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(start))
+    return f"in {age(max(start - report['now'], 0))}, at {moment}"
 
 
 def _place(line: Any, queue: str) -> Iterator[str]:

@@ -142,6 +142,11 @@ def reserved(nodes: Sequence[str]) -> str:
     return f"Wait: room that is freed on {list_names(nodes)} is reserved for it."
 
 
+def end_in_time(seconds: float) -> str:
+    longest = format_duration(seconds // 60 * 60)
+    return f"If it ends within {longest}, say so in {names.RUN_TIME}: it may then use reserved room."
+
+
 def within_guarantee(queue: str, seconds: float) -> str:
     when = f"in {math.ceil(seconds)} s" if seconds > 0 else "as soon as it finds enough victims"
     return f"Wait: it is within the guarantee of {queue}, so it may preempt other queues {when}."

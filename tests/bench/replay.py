@@ -11,17 +11,18 @@ import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
-from statistics import fmean, geometric_mean
+from statistics import fmean, geometric_mean, quantiles
 
 from app.simulator.inputs.loading import load_scenario
 from app.simulator.simulation import Simulation
 from tests.bench import report
 from tests.bench.easy import LoggedJob, easy_starts, shape
+from tests.core.scenes import finish
 
 CORPUS = Path(__file__).parents[3] / "shared/corpus/traces"
 WINDOWS = ("lublin-1.swf:1", "lublin-2.swf:1", "lublin-1.swf:5001")  # a file, and the first job
 SIZE, NODES, GPUS = 1024, 32, 8
-VARIANTS = ("declared", "undeclared", "overstated", "roomy")
+VARIANTS = ("declared", "undeclared", "overstated", "estimates", "roomy")
 HOUR = 3600
 QUEUE = {"name": "default", "properties": {"application.sort.policy": "fifo"}}
 PARTITION = {
@@ -85,6 +86,27 @@ def usher(jobs, nodes=NODES):
     return measures(jobs, starts) | {"cpu_seconds": cpu_seconds}
 
 
+def estimate_errors(jobs):
+    """How far off each job's `expectedStart` was at its arrival, for the jobs that had to wait."""
+    simulation, rows, expected = simulation_of(jobs, NODES), [], {}
+    cluster, view = simulation.cluster, simulation.engine.view
+
+    def ask_about_arrivals(_):
+        for pod in [pod for pod in view.unbound if pod.facts.created == cluster.now and pod.app]:
+            if (name := pod.app.id) not in expected:
+                expected[name] = finish(view.expected_start(pod)).at
+
+    simulation.run(on_progress=ask_about_arrivals, on_job=rows.append)
+    known = [row for row in rows if expected.get(row.name) is not None]
+    errors = [abs(expected[row.name] - cluster.start - row.start) / HOUR for row in known]
+    deciles = quantiles(errors, n=10) if len(errors) > 1 else [0] * 9
+    return {
+        "median_error_h": deciles[4],
+        "p90_error_h": deciles[8],
+        "given": len(known) / max(len(expected), 1),
+    }
+
+
 def easy(jobs):
     return measures(jobs, easy_starts(jobs, NODES, GPUS))
 
@@ -99,6 +121,8 @@ def runs(jobs, variants):
     if "overstated" in variants:
         yield "easy-overstated", easy(overstated(jobs))
         yield "overstated", usher(overstated(jobs))
+    if "estimates" in variants:
+        yield "estimates", estimate_errors(jobs)
     if "roomy" in variants:
         yield "roomy", {"cpu_seconds": usher(jobs, 10 * NODES)["cpu_seconds"]}
 

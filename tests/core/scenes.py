@@ -3,7 +3,7 @@
 from app.model import instructions as do
 from app.model.gang import GangOutcome
 from app.model.pod import FailedAttempt
-from tests.core.world import queue
+from tests.core.world import World, queue
 
 DELAY = 5.0
 
@@ -114,3 +114,38 @@ class SecondScheduler:
             if nodes:
                 self.pending.remove(name)
                 world.change(name, node_name=nodes[0], failed_attempt=None, running=True)
+
+
+def finish(sliced):
+    """Run a sliced answer to its end."""
+    try:
+        while True:
+            next(sliced)
+    except StopIteration as end:
+        return end.value
+
+
+def due(world, name):
+    return world.record(name).ask.reservation.due
+
+
+def timed(world, name, cpu, seconds, path="q", *arguments, declared=1, **facts):
+    """A pod that ends `seconds` after its start, and declares `declared` times that: with 0, nothing."""
+
+    def end_later(pod):
+        if pod.name in world.durations:
+            uid = pod.uid
+            still_there = lambda: pod.name in world.pods and world.pods[pod.name].uid == uid  # noqa: E731
+            world.after(world.durations[pod.name], lambda: still_there() and world.delete(pod.name))
+
+    if not hasattr(world, "durations"):
+        world.durations, world.on_bind = {}, end_later
+    world.durations[name] = seconds
+    world.pod(name, cpu, path, *arguments, run_time=declared * seconds or None, **facts)
+    if facts.get("node_name"):
+        end_later(world.pods[name])
+
+
+def quiet_world(*queues, **fields):
+    """For tests in which pods wait for hours: it raises no events that say why."""
+    return World(*queues, explains=False, **fields)

@@ -53,7 +53,8 @@ def selecting(**labels):
 
 
 class World(ApiServer):
-    def __init__(self, *queues, **fields):
+    def __init__(self, *queues, explains=True, **fields):
+        self.explains = explains  # its ticks make long waits slow
         super().__init__(START)
         self.partition = partition(*queues, **fields)
         self.nodes = {}
@@ -299,7 +300,7 @@ class World(ApiServer):
         return pod.name
 
     def _boot(self):
-        self.engine = Engine(self.partition, names.DEFAULT_SCHEDULER_NAMES, self.now)
+        self.engine = Engine(self.partition, names.DEFAULT_SCHEDULER_NAMES, self.now, explains=self.explains)
         self.engine.set_leading(True, self.now)
         for facts in (*self.objects.values(), *self.nodes.values()):
             self.engine.seen(facts, self.now)

@@ -17,7 +17,7 @@ from app.core.records.application import Application
 from app.core.records.asks import Ask, Lane, order
 from app.core.records.pod import Pod
 from app.core.records.queue import Queue, branches
-from app.core.records.ranks import UrgentRank
+from app.core.records.ranks import AskRank, UrgentRank
 from app.core.records.run_time import RunTime, longest
 from app.core.records.shapes import AskShape, PodShape
 from app.core.records.triggers import (
@@ -69,7 +69,7 @@ class Waitlist:
         self._replacing: Ranking[Lane, UrgentRank] = Ranking()  # these are in their leaves too
         self._parked: Groups[Trigger, Lane] = Groups()
         self._room_triggers: dict[RoomFor, None] = {}
-        self._lines: dict[LineKey, None] = {}
+        self._lines: dict[LineKey, Ranking[Lane, AskRank]] = {}
         self._fired: dict[Trigger, None] = {}
         self._freed: set[str] = set()
         self._touched: dict[Queue, None] = {}
@@ -125,6 +125,10 @@ class Waitlist:
         """Those in which a lane waits to reserve."""
         return list(self._lines)
 
+    def first_in_line(self, line: LineKey) -> Lane | None:
+        """Of the lanes that wait to reserve."""
+        return self._lines[line].first() if line in self._lines else None
+
     def shape_of(self, ask: Ask) -> AskShape:
         if ask.is_gang:
             return frozenset(Counter(self.pod_shape(pod.facts) for pod in ask.pods).items())
@@ -165,7 +169,9 @@ class Waitlist:
             if type(trigger) is RoomFor:
                 self._room_triggers[trigger] = None
             elif type(trigger) is LineKey:
-                self._lines[trigger] = None
+                self._lines.setdefault(trigger, Ranking()).put(
+                    lane, order(lane.asks.first(), with_usage=True)
+                )
         self._staggered.parked(lane)
         self._pass_turn_on(lane)
         self.exposure_due |= lane.gated
@@ -260,8 +266,7 @@ class Waitlist:
             self.wake(lane)
 
     def _give_turn(self, line: LineKey) -> None:
-        if lanes := self._parked.get(line):
-            first = min(lanes, key=lambda lane: order(lane.asks.first(), with_usage=True))
+        if first := self.first_in_line(line):
             self._turns[first] = line
             self.wake(first)
 
@@ -344,8 +349,10 @@ class Waitlist:
             self._parked.discard(trigger, lane)
             if type(trigger) is RoomFor and trigger not in self._parked:
                 del self._room_triggers[trigger]
-            elif type(trigger) is LineKey and trigger not in self._parked:
-                del self._lines[trigger]
+            elif type(trigger) is LineKey:
+                self._lines[trigger].discard(lane)
+                if not self._lines[trigger]:
+                    del self._lines[trigger]
         lane.triggers = ()
 
     def _ring(self, lane: Lane, when: float) -> None:
@@ -354,15 +361,16 @@ class Waitlist:
             self.wake(lane)
 
 
-def is_ahead(ask: Ask, other: Ask) -> bool:
-    """Whether fair order would try `ask` before `other`."""
+def is_ahead(ask: Ask, other: Ask, *, clearly: bool = False) -> bool:
+    """Whether fair order would try `ask` before `other`. Queues with equal shares are not `clearly` apart."""
     if ask.queue is None or other.queue is None or ask.urgent != other.urgent:
         return ask.queue is None or ask.urgent
     if ask.replaces != other.replaces and ask.priority == other.priority:
         return ask.replaces
     mine, theirs = branches(ask.queue, other.queue)
     if mine and theirs:
-        return mine[-1].rank < theirs[-1].rank
+        own, rival = mine[-1].rank, theirs[-1].rank
+        return own.without_ties < rival.without_ties if clearly else own < rival
     if mine or theirs:  # a reload made one's leaf a parent of the other's
         return not mine
     return order(ask, with_usage=True) < order(other, with_usage=True)

@@ -11,7 +11,7 @@ from app.core.records.asks import Ask
 from app.core.records.pod import Pod
 from app.core.records.run_time import GRACE
 from app.core.records.shapes import PodShape
-from app.core.seating.reservations import rivals
+from app.core.seating.reservations import standing_in_the_way
 from app.core.seating.trial_seats import Seats, TrialSeats
 from app.model.pod import PodFacts
 from app.model.resources import Tally, fits_within
@@ -96,7 +96,7 @@ class _Choice:
         ends = [(expected_end(state, other), other) for other in state.books.on_node.get(node, ())]
         beside: dict[str, PodFacts] = {}
         free = Tally(state.nodes.free(node))
-        for other, reservation in rivals(state, self._ask, node).items():
+        for other, reservation in standing_in_the_way(state, self._ask, node).items():
             if not (own and own.seats.get(pod) == node and own.serial < reservation.serial):
                 beside[other.facts.uid] = other.facts
                 free.subtract(other.facts.request)

@@ -202,7 +202,7 @@ def outranks(state: State, ask: Ask, other: Ask) -> bool:
         return True
     # Seniority saves up room from smaller asks. Against one as large, it would only undo fair order.
     is_peer = ask.priority > other.priority or fits_within(other.request, ask.request)
-    return (is_peer or not _is_senior(state, other)) and is_ahead(ask, other)
+    return (is_peer or not _is_senior(state, other)) and is_ahead(ask, other, clearly=not is_peer)
 
 
 def _has_better_claim(ask: Ask, holder: Ask) -> bool:

@@ -46,6 +46,8 @@ def reserve_ordinary(state: State, lane: Lane, ask: Ask) -> list[Trigger]:
     ahead = [other for other in kept.ordinary if other.line == line and not is_ahead(ask, other.ask)]
     if not all(rationing.is_rationed(state, other) for other in ahead):
         return [line]
+    if (first := state.waitlist.first_in_line(line)) and is_ahead(first.asks.first(), ask):
+        return [line]
     if ahead and rationing.await_budget(state, rationing.FURTHER_BACK):
         return [line]
     if state.now < ask.since + RESERVE_AFTER:

@@ -9,6 +9,7 @@ from app.core.books.state import State
 from app.core.intake import membership
 from app.core.records.gang import Gang
 from app.core.records.pod import Pod
+from app.core.views.estimates import expected_start
 from app.core.views.explain import Blockers, why_no_node, why_waiting
 from app.core.views.gangs import GangStanding, gang_standing
 from app.core.views.place_in_line import Line, place_in_line, remedies
@@ -17,6 +18,7 @@ from app.core.views.snapshot import snapshot
 from app.core.views.summary import Summary, summarise
 from app.core.views.usage import OwnerUsage, usage_by
 from app.model.cluster import NamespaceFacts, NodeFacts
+from app.model.estimates import StartEstimate
 from app.model.pod import PodFacts
 from app.model.refusals import QueueOverridden, Refusal
 from app.model.resources import Resources, tightest
@@ -128,6 +130,9 @@ class ClusterView:
 
     def place_in_line(self, pod: PodView) -> Sliced[Line | None]:
         return place_in_line(cast(Pod, pod))
+
+    def expected_start(self, pod: PodView) -> Sliced[StartEstimate]:
+        return expected_start(self._state, cast(Pod, pod))
 
     def overridden_queue(self, pod: PodView) -> QueueOverridden | None:
         app = cast(Pod, pod).app

@@ -73,10 +73,21 @@ def _from_the_cluster(state: State, pod: Pod, refusal: Refusal) -> Iterator[str]
         could_help = refusal.owner.kind == "queue" and refusal.owner.queue != ask.queue.path
     else:
         could_help = bool(refusal.kept) or any(failure.eviction_helps for failure in refusal.failures)
-    if could_help and ask.reservation:
+    if could_help and ask.reservation and ask.reservation.seats:
         yield advice.reserved(sorted(set(ask.reservation.seats.values())))
+    elif isinstance(refusal, NoRoom) and refusal.kept and (dues := _due_times(state, ask)):
+        yield advice.end_in_time(max(dues) - state.now)
     if could_help and state.partition.preemption_enabled and pod.facts.may_preempt:
         yield _about_preemption(state, ask, ask.queue)
+
+
+def _due_times(state: State, ask: Ask) -> list[float]:
+    """Of the reservations whose idle room a pod like the ask's first could use, if it ended in time."""
+    nodes = (
+        state.nodes.fitting(ask.pods[0].facts, list(state.reservations.by_node)) if not ask.is_gang else ()
+    )
+    dues = (min(each.due or 0.0 for each in state.reservations.by_node[node].values()) for node in nodes)
+    return [due for due in dues if due > state.now + 60]
 
 
 def _about_preemption(state: State, ask: Ask, leaf: Queue) -> str:

@@ -13,6 +13,7 @@ from app.config.partition import Allowance, QueueConfig
 from app.core.base.journal import Cause, Ending, Entry
 from app.core.records.application import AppState
 from app.core.records.pod import Stage
+from app.core.records.run_time import RunTime
 from app.model.gang import GangSpec
 from app.model.pod import PodFacts, Submission
 from app.model.refusals import Refusal, TooLargeForQuota, Unplaced
@@ -125,6 +126,8 @@ class PodView(Protocol):
     def facts(self) -> PodFacts: ...
     @property
     def since(self) -> float: ...
+    @property
+    def run_time(self) -> RunTime: ...
     @property
     def app(self) -> ApplicationView | None: ...
     @property

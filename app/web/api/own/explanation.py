@@ -1,5 +1,6 @@
 """The answer to "why is my pod pending?"."""
 
+import math
 from collections import Counter
 
 from app.core.views import ClusterView, Line, PodView, Stage
@@ -23,6 +24,7 @@ _UNBLOCKED = {
 
 def explain(view: ClusterView, pod: PodView, now: float) -> Job[shapes.Explanation]:
     line = yield from view.place_in_line(pod)
+    start = yield from view.expected_start(pod)
     app, refusal = pod.app, view.why_waiting(pod)
     message = describe(refusal) if refusal else _unblocked(view, pod)
     remedies = view.remedies(pod, refusal) if refusal else []
@@ -45,6 +47,9 @@ def explain(view: ClusterView, pod: PodView, now: float) -> Job[shapes.Explanati
         gang=gang_progress(view, pod.gang),
         reservedNode=view.reserved_node(pod),
         line=_line(line) if line and refusal else None,
+        runTime=pod.run_time.seconds if pod.run_time.seconds < math.inf else None,
+        expectedStart=start.at,
+        expectedStartUnknown=start.unknown.value if start.unknown else "",
         remedies=remedies,
         story=[
             shapes.Happening(at=each.at, kind=each.kind, message=narrate(each)) for each in pod.story or ()

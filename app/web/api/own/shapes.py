@@ -200,5 +200,8 @@ class Explanation(PodRow):
     gang: GangProgress | None
     reservedNode: str
     line: PlaceInLine | None
+    runTime: float | None
+    expectedStart: float | None
+    expectedStartUnknown: str
     remedies: list[str]
     story: list[Happening]

@@ -1,7 +1,7 @@
 // Why one pod waits: the thing that blocks it, what would help, its place in line and its story.
 
 import { h } from "./dom.js";
-import { amount, amounts, clock, count, duration, number, words } from "./format.js";
+import { amount, amounts, clock, count, dayAndTime, duration, number, words } from "./format.js";
 import { badge, explainLink, gangProgress, meter, note, queueLink } from "./parts.js";
 import { adjust } from "./route.js";
 
@@ -29,6 +29,7 @@ function sections(pod) {
   const event = ({ at, message }) => h("li", h("span.note", clock(at)), h("span", message));
   return [
     h("div.verdict", { class: tone }, badge(words(pod.reason || pod.stage), tone), h("p", pod.message)),
+    section("Expected start", pod.stage === "waiting" && h("p", start(pod))),
     section("What would unblock it", pod.remedies.length > 0 && h("ul.bullets", pod.remedies.map((text) => h("li", text)))),
     section("The limit", pod.limit && limit(pod.limit)),
     section("Nodes", pod.nodes && failures(pod.nodes)),
@@ -37,6 +38,11 @@ function sections(pod) {
     section("Pod", facts(pod)),
     section("Story", pod.story.length > 0 && h("ol.story", pod.story.map(event))),
   ];
+}
+
+function start({ expectedStart, expectedStartUnknown, now }) {
+  if (expectedStart === null) return `Unknown: ${expectedStartUnknown}.`;
+  return `In ${duration(expectedStart - now)}, at ${dayAndTime(expectedStart)}, if pods keep to their run times.`;
 }
 
 function limit({ kind, name, queue, requested, used, max }) {
@@ -79,6 +85,7 @@ function facts(pod) {
     Queue: queueLink(pod.queue),
     User: pod.user,
     Request: amounts(pod.request),
+    "Run time": pod.runTime && duration(pod.runTime),
     Priority: number(pod.priority),
     Age: duration(pod.now - pod.since),
     Node: pod.node,

@@ -5,10 +5,12 @@ const TIME_UNITS = [["d", 86400], ["h", 3600], ["min", 60]];
 const fine = new Intl.NumberFormat("en", { maximumFractionDigits: 3 });
 const coarse = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
 const timeOfDay = new Intl.DateTimeFormat("en", { timeStyle: "medium", hourCycle: "h23" });
+const dayAndMinute = new Intl.DateTimeFormat("en", { dateStyle: "medium", timeStyle: "short", hourCycle: "h23" });
 
 export const number = (value) => fine.format(value);
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const clock = (time) => timeOfDay.format(time * 1000);
+export const dayAndTime = (time) => dayAndMinute.format(time * 1000);
 export const percent = (part, whole) => `${whole > 0 ? Math.min(100, (100 * part) / whole) : 0}%`;
 
 export function amount(name, value = 0) {

@@ -1,0 +1,202 @@
+"""When a waiting pod will start: the line, played forward on the run times that are known.
+
+The play knows requests, node rules, maxima, fair order, and one reservation for each line with backfill
+around it. It cannot know of later arrivals, of preemption or of pods that end early.
+"""
+
+import heapq
+import math
+from collections import Counter, deque
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from itertools import count, groupby
+from operator import itemgetter
+
+import numpy as np
+
+from app.core.base.jobs import Sliced
+from app.core.books.state import State
+from app.core.records.accounts import Account
+from app.core.records.asks import Ask, order
+from app.core.records.pod import Pod
+from app.core.records.queue import Queue
+from app.core.records.ranks import AskRank
+from app.core.records.shapes import PodShape
+from app.core.records.triggers import LineKey
+from app.core.seating.due_seats import expected_end
+from app.core.seating.reservations import line_of
+from app.core.views.explain import why_waiting
+from app.core.views.future import Amounts, Future, Members, Use, amounts_of, seat
+from app.core.views.place_in_line import ask_of
+from app.model import refusals as r
+from app.model.estimates import NoEstimate, StartEstimate
+from app.model.resources import Tally
+
+MAX_STEPS = 100_000
+_IN_LINE = (r.NoRoom, r.OverQuota, r.QuotaKept, r.AwaitingTurn, r.AwaitingVictims, r.RequiredNodeBlocked)
+
+
+def expected_start(state: State, pod: Pod) -> Sliced[StartEstimate]:
+    """For a bound pod, when it did start."""
+    if pod.node:
+        return StartEstimate(state.now if pod in state.books.unbound else pod.started)
+    ask, refusal = ask_of(pod), why_waiting(state, pod)
+    if ask is None or not isinstance(refusal, _IN_LINE):
+        too_large = isinstance(refusal, r.TooLargeForQuota)
+        return StartEstimate(None, NoEstimate.NEVER_FITS if too_large else NoEstimate.NOT_IN_LINE)
+    if ask.plan:
+        return StartEstimate(max([state.now, *(each.facts.deleted_at or 0 for each in ask.plan.awaited)]))
+    if (own := ask.reservation) and own.seats and own.due is not None:
+        return StartEstimate(max(own.due, state.now))
+    constraints = pod.facts.constraints
+    if constraints.affinity or constraints.anti_affinity or constraints.spread:
+        return StartEstimate(None, NoEstimate.NEIGHBOURS)
+    if not next(state.nodes.closest(pod.facts, ask.allowed_nodes), None):
+        return StartEstimate(None, NoEstimate.NEVER_FITS)
+    if not state.tree.root.ends:
+        return StartEstimate(None, NoEstimate.NO_RUN_TIMES)
+    steps = _Play(state, ask).run()
+    for _ in range(MAX_STEPS):
+        if (estimate := next(steps)) is not None:
+            return estimate
+        yield
+    return StartEstimate(None, NoEstimate.TOO_FAR_BACK)
+
+
+@dataclass(slots=True, eq=False)
+class _Waiter:
+    """What the play needs of an ask, which may itself change meanwhile."""
+
+    ask: Ask
+    leaf: Queue
+    rank: AskRank
+    line: LineKey
+    members: list[Members]
+    use: Use  # with no nodes yet
+
+
+@dataclass(slots=True)
+class _Promise:
+    waiter: _Waiter
+    due: float
+    spare: Future  # what will be left then, beside it
+
+
+class _Play:
+    def __init__(self, state: State, target: Ask) -> None:
+        self._state, self._target, self._now = state, target, state.now
+        self._rows = {node: row for row, node in enumerate(state.nodes.by_name)}
+        self._names = list(state.nodes.capacity)
+        self._scale = np.maximum(amounts_of(state.nodes.capacity, self._names), 1)
+        self._future = Future(np.zeros((len(self._rows), len(self._names))), {})
+        self._kinds: dict[PodShape, Members] = {}
+        self._lanes: list[deque[_Waiter]] = []
+        self._running: list[tuple[float, int, Use]] = []
+        self._promises: dict[LineKey, _Promise] = {}
+        self._tickets = count()
+
+    def run(self) -> Iterator[StartEstimate | None]:
+        """Yields None after each step, until it has the answer."""
+        yield from self._copy_line()
+        yield from self._copy_cluster()
+        while True:
+            started = yield from self._start_one()
+            if started and started.ask is self._target:
+                yield StartEstimate(self._now)
+            if not (started or self._running):
+                yield StartEstimate(None, NoEstimate.NO_RUN_TIMES)
+            if not started:
+                self._now = self._running[0][0]
+                while self._running and self._running[0][0] == self._now:
+                    self._future.book(heapq.heappop(self._running)[2], -1)
+
+    def _copy_line(self) -> Iterator[None]:
+        target, last = self._target, order(self._target, with_usage=True)
+        for lane in list(self._state.waitlist.lanes.values()):
+            waiters: deque[_Waiter] = deque()
+            in_line = lane.refusal is None or isinstance(lane.refusal, _IN_LINE) or lane is target.lane
+            for ask in lane.asks.in_order() if in_line else ():
+                rank = order(ask, with_usage=True)
+                if ask.queue is target.queue and rank > last:
+                    break
+                waiters.append(self._waiter(ask, rank))
+                yield
+            if waiters:
+                self._lanes.append(waiters)
+
+    def _waiter(self, ask: Ask, rank: AskRank) -> _Waiter:
+        state, accounts = self._state, ask.app.accounts if ask.app else ()
+        shapes = {pod: state.waitlist.pod_shape(pod.facts) for pod in ask.pods}
+        for pod, shape in shapes.items():
+            if shape not in self._kinds:
+                allowed = np.zeros(len(self._rows), dtype=np.bool_)
+                allowed[[self._rows[n] for n in state.nodes.closest(pod.facts) if n in self._rows]] = True
+                self._kinds[shape] = Members(amounts_of(pod.facts.request, self._names), 1, allowed)
+        members = [self._kinds[shape]._replace(number=n) for shape, n in Counter(shapes.values()).items()]
+        members.sort(key=lambda kind: -(kind.request / self._scale).max())
+        self._future.used.update((account, Tally()) for account in accounts)
+        leaf = ask.queue or state.tree.root
+        return _Waiter(ask, leaf, rank, line_of(ask), members, Use([], accounts, ask.request))
+
+    def _copy_cluster(self) -> Iterator[None]:
+        state, future = self._state, self._future
+        future.used = {account: Tally(account.used) for account in future.used}
+        free = map(state.nodes.free, self._rows)
+        future.free[:] = [[each.get(name, 0) for name in self._names] for each in free]
+        for pod in state.tree.root.ends.in_order():
+            if (end := expected_end(state, pod)) < math.inf and pod.app and pod.node in self._rows:
+                on_node = (self._rows[pod.node], amounts_of(pod.facts.request, self._names))
+                self._run_until(end, Use([on_node], pod.app.accounts, pod.facts.request))
+            yield
+
+    def _start_one(self) -> Generator[None, None, _Waiter | None]:
+        """Start the first that can. The first of each line that cannot gets a promise."""
+        shares = {leaf: self._shares(leaf) for leaf in {lane[0].leaf for lane in self._lanes}}
+        self._lanes.sort(key=lambda lane: (shares[lane[0].leaf], lane[0].rank))
+        ahead: dict[LineKey, _Promise] = {}
+        for lane in self._lanes:
+            waiter = lane[0]
+            end = waiter.ask.longest_run.end(self._now)
+            delayed = [promise.spare for promise in ahead.values() if end > promise.due]
+            if use := self._fit(waiter, [self._future, *delayed]):
+                for future in (self._future, *delayed):
+                    future.book(use, 1)
+                self._run_until(end, use)
+                if waiter.line in self._promises and self._promises[waiter.line].waiter is waiter:
+                    del self._promises[waiter.line]
+                lane.popleft()
+                self._lanes = [each for each in self._lanes if each]
+                return waiter
+            if waiter.line not in self._promises or self._promises[waiter.line].due < self._now:
+                yield from self._promise(waiter)
+            ahead[waiter.line] = self._promises[waiter.line]
+            yield
+        return None
+
+    def _promise(self, waiter: _Waiter) -> Iterator[None]:
+        then = self._future.copy()
+        for end, ending in groupby(sorted(self._running), key=itemgetter(0)):
+            for _, _, use in ending:
+                then.book(use, -1)
+            if own := self._fit(waiter, [then]):
+                then.book(own, 1)
+                self._promises[waiter.line] = _Promise(waiter, end, then)
+                return
+            yield
+        self._promises[waiter.line] = _Promise(waiter, math.inf, then)
+
+    def _fit(self, waiter: _Waiter, futures: list[Future]) -> Use | None:
+        """Where it would fit at each of these moments."""
+        if not all(future.has_quota(waiter.use.accounts, waiter.use.charge) for future in futures):
+            return None
+        free: Amounts = futures[0].free if len(futures) == 1 else np.minimum.reduce([f.free for f in futures])
+        on_nodes = seat(waiter.members, free, -(self._future.free @ (1 / self._scale)))
+        return None if on_nodes is None else waiter.use._replace(on_nodes=on_nodes)
+
+    def _shares(self, leaf: Queue) -> list[tuple[int, float, int]]:
+        used: dict[Account, Tally] = self._future.used
+        return [queue.rank_with(used.get(queue, queue.used)).without_ties for queue in leaf.lineage[-2::-1]]
+
+    def _run_until(self, end: float, use: Use) -> None:
+        if end < math.inf:
+            heapq.heappush(self._running, (max(end, self._now), next(self._tickets), use))
