@@ -26,6 +26,10 @@ def lost_from_its_lane(world):
     totals.leave_lane(world.engine.state, world.record("waiting").ask)
 
 
+def beyond_repair(world):
+    world.engine.state.books.unbound[world.record("running")] = None
+
+
 # What goes unnoticed, and the cores that the queue then uses and waits for.
 DRIFTS = {
     "deleted": (lambda world: world.pods.pop("running"), 2, 0),
@@ -95,14 +99,14 @@ async def test_a_stale_view_is_no_evidence(world, status, monkeypatch):
 async def test_what_cannot_be_repaired_ends_the_task(world, status):
     repairer = repairer_of(world, status)
     await repairer.check()
-    world.engine.state.books.held_on["n"] = 7
+    beyond_repair(world)
     await repairer.check()
-    with pytest.raises(LastingDrift, match="node n miscounts its holds"):
+    with pytest.raises(LastingDrift, match="pod default/running is wrongly listed as unbound"):
         await repairer.check()
 
 
 async def test_what_a_restart_did_not_mend_causes_no_further_restart(world, status):
-    world.engine.state.books.held_on["n"] = 7
+    beyond_repair(world)
     repairer = repairer_of(world, status)
     for _ in range(3):
         await repairer.check()

@@ -44,7 +44,7 @@ class FreeRoom:
         for index, pod in enumerate(members):
             node = search.take(own.get(pod)) if search and index % batch else None
             if node is None and (search is None or first.facts.constraints.spread):
-                search = _Search(self._state, self, pod, self._trial)
+                search = _BestNodes(self._state, self, pod, self._trial)
                 node = search.take(own.get(pod))
             if node is None:
                 return
@@ -108,7 +108,7 @@ class FreeRoom:
         return Places(open_, usable, free)
 
 
-class _Search:
+class _BestNodes:
     """The nodes for one kind of member, best first as they fill. Yielded room is the last resort."""
 
     def __init__(self, state: State, room: FreeRoom, pod: Pod, trial: TrialSeats) -> None:

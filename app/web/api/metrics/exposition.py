@@ -14,24 +14,24 @@ Labels: TypeAlias = dict[str, str]
 _PIECE = 100
 
 
-class Family(NamedTuple):
+class MetricFamily(NamedTuple):
     name: str  # as it is queried, but without a counter's `_total`
     kind: str
     help: str
     samples: Iterable[Sample]
 
 
-def gauge(name: str, help: str, values: float | Iterable[tuple[Labels, float]]) -> Family:
-    return Family(name, "gauge", help, _samples(name, values))
+def gauge(name: str, help: str, values: float | Iterable[tuple[Labels, float]]) -> MetricFamily:
+    return MetricFamily(name, "gauge", help, _samples(name, values))
 
 
-def counter(name: str, help: str, values: float | Iterable[tuple[Labels, float]]) -> Family:
-    return Family(name, "counter", help, _samples(f"{name}_total", values))
+def counter(name: str, help: str, values: float | Iterable[tuple[Labels, float]]) -> MetricFamily:
+    return MetricFamily(name, "counter", help, _samples(f"{name}_total", values))
 
 
 def histogram(
     name: str, help: str, values: Iterable[tuple[Labels, Histogram]], bounds: Sequence[float] = ()
-) -> Family:
+) -> MetricFamily:
     """`bounds` picks some of the buckets."""
 
     def samples() -> Iterator[Sample]:
@@ -45,14 +45,14 @@ def histogram(
             yield Sample(f"{name}_sum", labels, total)
             yield Sample(f"{name}_count", labels, counts[-1])
 
-    return Family(name, "histogram", help, samples())
+    return MetricFamily(name, "histogram", help, samples())
 
 
 def by(label: str, values: Mapping[str, float]) -> list[tuple[Labels, float]]:
     return [({label: key}, value) for key, value in values.items()]
 
 
-def expose(families: Iterable[Family]) -> Iterator[bytes]:
+def expose(families: Iterable[MetricFamily]) -> Iterator[bytes]:
     for family in families:
         remaining, first = iter(family.samples), True
         while samples := list(islice(remaining, _PIECE)):
@@ -62,7 +62,7 @@ def expose(families: Iterable[Family]) -> Iterator[bytes]:
 
 
 class _Piece:
-    def __init__(self, family: Family) -> None:
+    def __init__(self, family: MetricFamily) -> None:
         self._metric = Metric(family.name, family.help, family.kind)
         self._metric.samples.extend(family.samples)
 

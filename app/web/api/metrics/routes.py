@@ -11,7 +11,7 @@ from prometheus_client import PROCESS_COLLECTOR, generate_latest
 from app.core.views import Cause, QueueView, Summary
 from app.model.refusals import Lapse, Refusal
 from app.web.api.metrics import yunikorn
-from app.web.api.metrics.exposition import Family, by, counter, expose, gauge, histogram
+from app.web.api.metrics.exposition import MetricFamily, by, counter, expose, gauge, histogram
 from app.web.api.status import Status
 from app.web.http.replies import paced_reply
 from app.web.observers.counters import QueueCounters
@@ -42,7 +42,7 @@ def create_router(status: Status) -> APIRouter:
     return router
 
 
-def _service(status: Status) -> Iterator[Family]:
+def _service(status: Status) -> Iterator[MetricFamily]:
     yield gauge("usher_ready", "1 while the view of the cluster is complete.", not status.why_unready())
     yield gauge("usher_leading", "1 on the replica that acts.", status.engine.view.leading)
     yield gauge("usher_dead_tasks", "Background tasks that have died.", len(status.dead_tasks))
@@ -72,7 +72,7 @@ def _service(status: Status) -> Iterator[Family]:
         yield family(f"usher_watch_{name}", about, by("watch", values))
 
 
-def _scheduling(status: Status, queues: Sequence[QueueView], summary: Summary) -> Iterator[Family]:
+def _scheduling(status: Status, queues: Sequence[QueueView], summary: Summary) -> Iterator[MetricFamily]:
     view, counters = status.engine.view, status.counters
     leaves = [queue.path for queue in queues if queue.is_leaf]
     latencies = [({"verb": verb}, counters.webhooks[verb]) for verb in _VERBS]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from app.core.views import AppState, ClusterView, QueueView, Summary
 from app.model.refusals import Lapse
-from app.web.api.metrics.exposition import Family, Labels, by, counter, gauge, histogram
+from app.web.api.metrics.exposition import Labels, MetricFamily, by, counter, gauge, histogram
 from app.web.api.yunikorn.applications import state_name
 from app.web.observers.counters import Counters, QueueCounters
 from app.web.observers.units import resource_name
@@ -24,7 +24,7 @@ _WEBHOOK_LATENCIES = {
 
 def queue_families(
     view: ClusterView, queues: Sequence[QueueView], summary: Summary, counters: Counters
-) -> Iterator[Family]:
+) -> Iterator[MetricFamily]:
     leaves = {
         queue.path: counters.queues.get(queue.path) or QueueCounters() for queue in queues if queue.is_leaf
     }
@@ -62,7 +62,7 @@ def queue_families(
         )
 
 
-def scheduler_families(view: ClusterView, summary: Summary, counters: Counters) -> Iterator[Family]:
+def scheduler_families(view: ClusterView, summary: Summary, counters: Counters) -> Iterator[MetricFamily]:
     prefix, overall = "yunikorn_scheduler", counters.overall
     failed_binds = counters.lapses[Lapse.BIND_FAILED]
     attempts = {
