@@ -13,7 +13,7 @@ from app.core.seating import quota_reservations
 from app.core.seating.free_room import find_offered_node, fits
 from app.core.seating.reservations import check_beside, standing_in_the_way
 from app.core.seating.trading import trade
-from app.core.seating.trial_seats import without_hold
+from app.core.seating.trial_seats import allowed_nodes, without_hold
 from app.core.views.explain import why_waiting
 from app.model.refusals import AwaitingTurn, BindFailed, Lapse, NodeNotFound, OtherNode, Refusal, RoomKept
 from app.model.webhooks import Verdict
@@ -132,7 +132,7 @@ def _offer(state: State, ask: Ask, pod: Pod, nodes: Sequence[str]) -> Sequence[s
             return [node]
         return [pod.node] if not ask.is_gang and trade(state, ask, pod, nodes) else []
     with without_hold(state, pod):
-        fitting = state.nodes.fitting(pod.facts, nodes)
+        fitting = state.nodes.fitting(pod.facts, allowed_nodes(ask, nodes))
         passed = [
             node for node in fitting if node not in state.reservations.by_node or fits(state, ask, pod, node)
         ]
@@ -142,7 +142,7 @@ def _offer(state: State, ask: Ask, pod: Pod, nodes: Sequence[str]) -> Sequence[s
 def _follow_scheduler(state: State, ask: Ask, pod: Pod, node: str) -> Refusal | None:
     """Move the hold to the node that scoring chose. Holds granted there since the filter call make way."""
     if node != pod.node:
-        if pod.required_node:
+        if not allowed_nodes(ask, [node]):
             return OtherNode(pod.node)
         if node not in state.nodes.by_name:
             return NodeNotFound(node)
