@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from app.core.base.journal import Kind
 from app.core.books import totals
 from app.core.books.state import State
-from app.core.ordering.waitlist import is_ahead
+from app.core.ordering.fair_order import is_ahead
 from app.core.records.accounts import Account
 from app.core.records.asks import Ask, Plan, Reservation
 from app.core.records.pod import Pod

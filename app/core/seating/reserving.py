@@ -4,7 +4,7 @@ from functools import partial
 from itertools import islice
 
 from app.core.books.state import State
-from app.core.ordering.waitlist import is_ahead
+from app.core.ordering.fair_order import is_ahead
 from app.core.records.asks import Ask, Lane, Reservation
 from app.core.records.pod import Pod
 from app.core.records.run_time import GRACE
