@@ -58,10 +58,10 @@ def create_extender(
             observe(verb, time.perf_counter() - started)
 
     app, verbs = FastAPI(openapi_url=None), _Verbs(webhooks, decode_pod)
-    app.add_route("/filter", partial(answer, "filter", verbs.filter), ["POST"])
-    app.add_route("/bind", partial(answer, "bind", verbs.bind), ["POST"])
-    app.add_route("/prioritize", partial(answer, "prioritize", verbs.prioritize), ["POST"])
-    app.add_route("/preempt", partial(answer, "preempt", verbs.preempt), ["POST"])
+    # The scheduler joins its URL and a verb with a slash, whichever slashes the verb has already.
+    for path in ("/{}", "/{}/", "//{}", "//{}/"):
+        for verb in (verbs.filter, verbs.bind, verbs.prioritize, verbs.preempt):
+            app.add_route(path.format(verb.__name__), partial(answer, verb.__name__, verb), ["POST"])
 
     @app.exception_handler(404)
     async def no_such_webhook(request: Request, _: Exception) -> Response:

@@ -92,6 +92,12 @@ async def test_replies_take_the_form_of_the_request(http, core):
     assert core.timed == [verb for verb, _, _ in cases]
 
 
+@pytest.mark.parametrize("path", ["/bind/", "//bind", "//bind/"])
+async def test_a_verb_may_be_configured_with_slashes(http, core, path):
+    response = await http.post(http.base_url.copy_with(path=path), json={"PodUID": "u", "Node": "good"})
+    assert (response.status_code, core.asked, core.timed) == (200, 1, ["bind"])
+
+
 async def test_a_malformed_request_is_explained_and_never_reaches_the_core(http, core):
     for verb, request, problem in [
         ("filter", b'{"Pod": {"metad', "not JSON"),
