@@ -1,6 +1,7 @@
 """One stand-in for every node's kubelet. It runs no container: it only reports what a kubelet would.
 
-A bound pod becomes Running and Ready, a deleted one goes away, and one with a run time succeeds after it.
+A bound pod becomes Running and Ready, with its start time, and a deleted one goes away. One with a run time
+succeeds after it, and one that reaches its `activeDeadlineSeconds` fails.
 One thread watches, one keeps time, and a few make the calls, each from the pod's latest known state.
 """
 
@@ -145,9 +146,11 @@ def _next_step(pod: Json) -> tuple[str | None, float] | None:
         return None if only_finalizers_remain else (None, _seconds(pod, LINGER_SECONDS) or 0)
     if pod["status"]["phase"] == "Pending":
         return "Running", 0
-    if pod["status"]["phase"] == "Running" and (seconds := _seconds(pod, RUN_SECONDS)) is not None:
-        return "Succeeded", seconds
-    return None
+    if pod["status"]["phase"] != "Running":
+        return None
+    ends = [("Succeeded", _seconds(pod, RUN_SECONDS)), ("Failed", pod["spec"].get("activeDeadlineSeconds"))]
+    known = [(phase, seconds) for phase, seconds in ends if seconds is not None]
+    return min(known, key=lambda end: end[1], default=None)
 
 
 def _seconds(pod: Json, annotation: str) -> float | None:

@@ -83,6 +83,9 @@ def test_it_tells_the_story_and_stays_up_until_ctrl_c(start_demo, tmp_path):
     prose = " ".join(output.split())
 
     assert "\x1b" not in output
+    assert re.search(
+        r"short-1 starts on node-\d.* long-1: .* reserved .* The large job starts on time", prose
+    )
     assert "report-5: queue root.etl is at its max: cpu 8 of 8 in use, 2 more needed" in prose
     assert "2 of 3 gang members have room" in prose
     assert re.search(r"sweep-\d: evicted .* default/agent-\w+, a DaemonSet pod", prose)
@@ -107,7 +110,7 @@ def test_it_tells_the_story_and_stays_up_until_ctrl_c(start_demo, tmp_path):
 
 def test_sigterm_in_the_middle_stops_everything(start_demo, tmp_path):
     demo = start_demo(*BIN_DIR)
-    read_until(demo, "1. A quota fills")
+    read_until(demo, "1. A short job slips in")
     demo.terminate()
     _, errors = demo.communicate()
     assert (demo.returncode, errors.strip()) == (143, "Interrupted. Everything is stopped.")

@@ -1,4 +1,6 @@
-"""Five chapters. Each does something to the cluster, then reports only what it has seen follow."""
+"""Six chapters. Each does something to the cluster, then reports only what it has seen follow."""
+
+import time
 
 import orjson
 
@@ -10,7 +12,8 @@ from app.sandbox.demo import layout
 from app.sandbox.demo.cluster import DemoCluster, DemoPod
 from app.sandbox.demo.narrator import Narrator
 
-_GANG = [{"name": "workers", "minMember": 3, "minResource": {"cpu": "5", "memory": "16Gi"}}]
+_MEMORY = "2Gi"
+_UNTIL_RESERVED = 2.5  # a job reserves once it has waited two seconds
 
 
 class Story:
@@ -21,6 +24,7 @@ class Story:
 
     def play(self) -> None:
         for title, chapter in [
+            ("A short job slips in, and delays nobody", self._backfill),
             ("A quota fills", self._fill_a_quota),
             ("A pod waits, and says why", self._explain_the_wait),
             ("A gang starts whole", self._start_a_gang),
@@ -30,8 +34,37 @@ class Story:
             with self._tell.chapter(title):
                 chapter()
 
+    def _backfill(self) -> None:
+        tell, queue = self._tell, layout.ML
+        tell.say("Each node runs a backup of 6 cpu, which declares a run time of 1h.")
+        self._submit("backup", 3, 6, queue, annotations={names.RUN_TIME: "1h"})
+        tell.expect("the backups to start", lambda: len(self._running("backup")) == 3)
+        tell.say("A large job needs all three nodes whole, so it reserves them for an hour from now.")
+        self._submit("large", 3, layout.NODE_CPU, queue, annotations=_gang(layout.NODE_CPU))
+        self._event("NoRoom", "large")
+        time.sleep(_UNTIL_RESERVED)
+
+        tell.say("Two jobs of 2 cpu come after it. The long one declares 3h, and the short one 10m.")
+        self._submit("long", 1, 2, queue, annotations={names.RUN_TIME: "3h"})
+        self._submit("short", 1, 2, queue, annotations={names.RUN_TIME: "10m"})
+        [short] = tell.expect("the short job to start", lambda: self._running("short"))
+        tell.confirm(
+            f"{short.name} starts on {short.node}, as it will be gone in time. The long one would not:"
+        )
+        tell.quote(*self._event("NoRoom", "long"))
+
+        tell.say("Skip an hour: the short job finishes, and then the backups.")
+        self._finish("short", "backup")
+        tell.expect("the large job to start", lambda: len(self._running("large")) == 3)
+        tell.insist("the long job to wait", lambda: self._waiting("long"))
+        tell.confirm("The large job starts on time, the moment that the backups end.")
+
     def _fill_a_quota(self) -> None:
         tell = self._tell
+        tell.say("Those jobs run and finish, which empties the cluster.")
+        self._finish("large")
+        tell.expect("the long job to start", lambda: self._running("long"))
+        self._finish("long")
         tell.say(f"{layout.ETL.path} has a max of {layout.ETL.max} cpu. It gets five pods of 2 cpu.")
         self._submit("report", 5, 2, layout.ETL)
         tell.expect("four report pods to start", lambda: len(self._running("report")) == 4)
@@ -51,14 +84,12 @@ class Story:
     def _start_a_gang(self) -> None:
         tell = self._tell
         tell.say(f"A training job in {layout.ML.path} needs three workers of 5 cpu, all or none.")
-        marks = {names.TASK_GROUPS: orjson.dumps(_GANG).decode(), names.TASK_GROUP_NAME: "workers"}
-        self._submit("train", 3, 5, layout.ML, memory="16Gi", annotations=marks)
+        self._submit("train", 3, 5, layout.ML, annotations=_gang(5))
         tell.quote(*self._event("NoRoom", "train"))
         tell.insist("the whole gang to wait", lambda: len(self._waiting("train")) == 3)
         tell.confirm("No worker starts, so none sits idle on a node.")
         tell.say("Now the reports finish.")
-        for pod in self._running("report"):
-            self._cluster.plane.kubelet.finish(pod.name)
+        self._finish("report")
         tell.expect("the gang to start", lambda: len(self._running("train")) == 3)
         tell.confirm("All three workers start.")
 
@@ -101,14 +132,18 @@ class Story:
         count: int,
         cpu: int,
         queue: layout.DemoQueue,
-        memory: str = "2Gi",
         annotations: Json | None = None,
     ) -> None:
         for number in range(1, count + 1):
             pod = build.pod(
-                f"{app}-{number}", cpu, memory, queue=queue.path, app=app, annotations=annotations
+                f"{app}-{number}", cpu, _MEMORY, queue=queue.path, app=app, annotations=annotations
             )
             self._cluster.plane.client.create(pod)
+
+    def _finish(self, *prefixes: str) -> None:
+        for prefix in prefixes:
+            for pod in self._running(prefix):
+                self._cluster.plane.kubelet.finish(pod.name)
 
     def _event(self, reason: str, prefix: str) -> tuple[str, str]:
         def told() -> tuple[str, str] | None:
@@ -122,3 +157,9 @@ class Story:
 
     def _waiting(self, prefix: str) -> list[DemoPod]:
         return [pod for pod in self._tell.pods if pod.name.startswith(prefix) and not pod.node]
+
+
+def _gang(cpu: int) -> Json:
+    """The annotations of a gang of three."""
+    groups = [{"name": "workers", "minMember": 3, "minResource": {"cpu": str(cpu), "memory": _MEMORY}}]
+    return {names.TASK_GROUPS: orjson.dumps(groups).decode(), names.TASK_GROUP_NAME: "workers"}
