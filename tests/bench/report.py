@@ -50,15 +50,21 @@ ROWS = [
     ),
     _against_stock("Hard shapes on 500 nodes", "hard-shapes"),
     _against_stock("Steady churn", "churn"),
-    *(
-        Row(
-            f"A freed node's idle time, {backlog}, against stock",
-            "ms",
-            f"full-cluster.{arm}.idle_ms",
-            "full-cluster.stock.idle_ms",
-        )
-        for arm, backlog in [("usher", "1,000 pods waiting"), ("gated", "only 50 of them ungated")]
+    Row(
+        "A freed node's idle time behind 600 pods, against stock",
+        "ms",
+        "full-cluster.usher.idle_ms",
+        "full-cluster.stock.idle_ms",
+        most=3,
     ),
+    Row(
+        "The same behind 10,000, against 600",
+        "ms",
+        "long-line.usher.idle_ms",
+        "full-cluster.usher.idle_ms",
+        most=2,
+    ),
+    Row("The same behind 10,000, against stock", "ms", "long-line.usher.idle_ms", "long-line.stock.idle_ms"),
     *_against_easy("run times declared", "declared", "easy", 0.97, 1.05, 1.2),
     *_against_easy("none declared", "undeclared", "easy", 0.93, 2.0, 1.8),
     *_against_easy("declared 1 to 5 times too long", "overstated", "easy-overstated"),
