@@ -3,14 +3,11 @@
 Usher has only the rights that those manifests grant. Each Service is replaced by a loopback address.
 """
 
-import base64
 import json
 import subprocess
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import pytest
-import yaml
 
 from app.kube import self_signed
 from app.model import names
@@ -18,68 +15,29 @@ from app.sandbox import build
 from app.sandbox.client import path_of
 from app.sandbox.errors import RequestFailed
 from app.sandbox.process import LOOPBACK, free_port
+from tests.e2e.harness.admission import (
+    QUEUES,
+    admitting,
+    encoded,
+    expect_wanting_nodes,
+    gated,
+    gates_of,
+    install,
+    is_called,
+    scheduled_condition,
+    start,
+    start_controllers,
+    user_of,
+)
 from tests.e2e.harness.usher import USHER, as_config_map, queue, queues_file
 from tests.e2e.harness.waiting import consistently, eventually
 from tests.e2e.test_manifests import overlay, render, the
 
-MANIFESTS = Path(__file__).parents[2] / "manifests"
-INSTALLED = ("base/namespace", "base/rbac", "admission/rbac", "admission/webhooks", "policy/policy")
 NAME = "usher-admission"
 GROUPS = ["dev", "system:masters"]
 FORGED = {names.USER_INFO: '{"user": "root", "groups": ["admins"]}'}
+UNGATING = "admissionController.gates.ungateForAutoscalers"
 OTHER_GATE = "example.com/other"
-QUEUES = queues_file(queue("a", max=2), queue("b", max=2), queue("default"))
-
-
-def install(cluster, port, ca_bundle=None):
-    for file in INSTALLED:
-        for manifest in yaml.safe_load_all((MANIFESTS / f"{file}.yaml").read_text()):
-            for hook in manifest.get("webhooks", ()):
-                url = f"https://{LOOPBACK}:{port}{hook['clientConfig']['service']['path']}"
-                hook["clientConfig"] = {"url": url, "caBundle": ca_bundle and encoded(ca_bundle)}
-            cluster.client.create(manifest, fieldValidation="Strict")
-
-
-def start(cluster, port, queues=QUEUES, *args, **options):
-    kubeconfig = cluster.plane.write_kubeconfig(cluster.plane.service_account_token("usher", "usher"))
-    args = ["--admission-listen", f"{LOOPBACK}:{port}", *args]
-    usher = cluster.start_usher(queues, args, kubeconfig=kubeconfig, env={"NAMESPACE": "usher"}, **options)
-    eventually(lambda: is_called(cluster), what="the API server to call the webhook")
-    return usher
-
-
-def admitting(cluster, queues=QUEUES):
-    port = free_port()
-    install(cluster, port)
-    return start(cluster, port, queues)
-
-
-def is_called(cluster):
-    return user_of(cluster.client.create(build.pod("probe"), dryRun="All"))
-
-
-def start_controllers(cluster, *controllers):
-    """Each under its own service account, as in a real cluster."""
-    plane = cluster.plane
-    flags = ["--use-service-account-credentials", "--leader-elect=false", "--secure-port=0"]
-    flags += [f"--kubeconfig={plane.kubeconfig}", f"--controllers={','.join(controllers)}"]
-    cluster.processes.append(plane.run([plane.bin_dir / "kube-controller-manager", *flags]))
-
-
-def user_of(pod):
-    return json.loads(pod["metadata"].get("annotations", {}).get(names.USER_INFO, "{}")).get("user")
-
-
-def gates_of(pod):
-    return [gate["name"] for gate in pod["spec"].get("schedulingGates", [])]
-
-
-def gated(cluster):
-    return {pod["metadata"]["name"] for pod in cluster.pods() if names.GATE in gates_of(pod)}
-
-
-def encoded(pem):
-    return base64.b64encode(pem).decode()
 
 
 def refused(match):
@@ -245,9 +203,11 @@ def test_a_jobs_backlog_drains_within_its_quota(cluster):
     eventually(done)
 
 
-def test_pods_that_lack_only_room_are_ungated_in_fair_order_within_the_quota(cluster):
+@pytest.mark.parametrize("ungating", [False, True], ids=["marked", "ungated"])
+def test_pods_that_lack_only_room_are_shown_in_fair_order_within_the_quota(cluster, ungating):
     children = queue("a", guaranteed=1), queue("b", guaranteed=3)
-    admitting(cluster, queues_file(queue("team", *children, max=4), queue("default"), queue("other")))
+    queues = queues_file(queue("team", *children, max=4), queue("default"), queue("other"))
+    admitting(cluster, as_config_map(queues, {UNGATING: str(ungating)}))
     cluster.add_node("a", cpu=4)
     blocker = cluster.add_pod("blocker", cpu=4, queue="root.team.a", app="blocker")
     cluster.wait_bound(blocker)
@@ -257,31 +217,28 @@ def test_pods_that_lack_only_room_are_ungated_in_fair_order_within_the_quota(clu
     assert gated(cluster) == backlog
 
     cluster.client.patch("Node", "a", {"spec": {"unschedulable": True}})
-    cluster.wait_explained(cluster.add_pod("after-the-cordon", queue="root.other"), "unschedulable")
+    cluster.wait_explained(cluster.add_pod("after-the-cordon", queue="root.other"), "cordoned")
     cluster.delete("after-the-cordon")
     cluster.finish(blocker)
     shown = {"a-0", "b-0", "b-1", "b-2"}
-    eventually(lambda: backlog - gated(cluster) == shown)
-    consistently(lambda: backlog - gated(cluster) == shown, 1.5)
-    for name in shown:  # this is what an autoscaler looks for
-        eventually(
-            lambda name=name: cluster.pod(name)["status"]["conditions"][0]["reason"] == "Unschedulable"
-        )
+    expect_wanting_nodes(cluster, *shown, seconds=1.5)
+    assert backlog - gated(cluster) == (shown if ungating else set())
     assert gates_of(cluster.add_pod("late", queue="root.team.a", app="a")) == [names.GATE]
 
     cluster.add_node("grown", cpu=8)
     assert set(cluster.wait_bound_count(4)) == shown
 
 
-def test_a_limit_on_ungated_pods_gates_those_that_lack_only_room(cluster):
-    limit = {"admissionController.gates.maxUngatedPods": "2"}
-    admitting(cluster, as_config_map(queues_file(queue("a"), queue("default")), limit))
-    for index in range(2):
-        cluster.wait_explained(cluster.add_pod(f"shown-{index}", queue="root.a"), "root.a")
-    hidden = [cluster.add_pod(f"unseen-{index}", queue="root.a") for index in range(3)]
-    assert all(map(gates_of, hidden))
+@pytest.mark.parametrize("ungating", [False, True], ids=["marked", "ungated"])
+def test_a_limit_hides_the_rest_of_those_that_lack_only_room(cluster, ungating):
+    settings = {"admissionController.gates.maxUngatedPods": "2", UNGATING: str(ungating)}
+    admitting(cluster, as_config_map(queues_file(queue("a"), queue("default")), settings))
+    pods = [cluster.add_pod(f"p-{index}", queue="root.a") for index in range(5)]
+    assert all(map(gates_of, pods))
+    expect_wanting_nodes(cluster, "p-0", "p-1")
     cluster.add_node("small", cpu=1)
-    eventually(lambda: gated(cluster) == {"unseen-1", "unseen-2"})
+    expect_wanting_nodes(cluster, "p-1", "p-2")
+    assert gated(cluster) == ({"p-3", "p-4"} if ungating else {"p-1", "p-2", "p-3", "p-4"})
     cluster.add_node("large", cpu=4)
     cluster.wait_bound_count(5)
 
@@ -303,7 +260,11 @@ def test_placeholders_pass_the_webhook_the_policy_and_restricted_pod_security(cl
 
 def test_an_outage_stops_only_forgery_and_ungate_frees_the_backlog(cluster):
     usher = admitting(cluster)
+    cluster.add_pod("shown", queue="root.a")
+    expect_wanting_nodes(cluster, "shown")
     usher.stop()
+    cluster.scheduler.stop()  # it would write over what is left on a pod
+    cluster.client.patch("Pod", "shown/status", {"status": {"nominatedNodeName": "a"}})
     ana = cluster.client.as_user("ana", GROUPS)
     assert user_of(ana.create(build.pod("unstamped"))) is None
     ana.create(build.deployment("web"))
@@ -321,9 +282,12 @@ def test_an_outage_stops_only_forgery_and_ungate_frees_the_backlog(cluster):
     denied = ungate(cluster.plane.write_kubeconfig("not-a-token"))
     assert (denied.returncode, denied.stderr) == (1, "usher: cannot list the pods: Unauthorized\n")
     freed = ungate(cluster.plane.kubeconfig)
-    assert (freed.returncode, freed.stdout, freed.stderr) == (0, "Ungated 31 pods.\n", "")
+    assert (freed.returncode, freed.stdout, freed.stderr) == (0, "Ungated 32 pods.\n", "")
     left = {pod["metadata"]["name"]: gates_of(pod) for pod in cluster.pods() if gates_of(pod)}
     assert left == {"both": [OTHER_GATE], "theirs": [OTHER_GATE]}
+    shown, never_shown = (scheduled_condition(cluster.pod(name)) for name in ("shown", "backlog-0"))
+    assert (shown["reason"], shown["message"]) == (never_shown["reason"], never_shown["message"])
+    assert "nominatedNodeName" not in cluster.pod("shown")["status"]
 
 
 def test_a_self_made_certificate_is_renewed_and_shared(cluster):

@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 from app.sandbox.process import LOOPBACK, free_port
-from tests.e2e.test_admission import install, is_called, start
+from tests.e2e.harness.admission import install, is_called, start
 from tests.web.http.stalling import HALF_A_HANDSHAKE, stalled, ways_to_stall
 
 FILES, STALLED = 1024, 1100

@@ -4,10 +4,10 @@ import pytest
 
 from app.model import names
 from app.sandbox import build
+from tests.e2e.harness.admission import admitting
 from tests.e2e.harness.figures import expect_usage
 from tests.e2e.harness.usher import queue, queues_file, scheduler_config
 from tests.e2e.harness.waiting import consistently, eventually
-from tests.e2e.test_admission import admitting
 from tests.e2e.test_tenancy import sent_by
 
 FIRST_ID = "yunikorn-default-autogen"

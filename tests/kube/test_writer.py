@@ -11,12 +11,25 @@ from app.kube.decode import decode_pod
 from app.kube.writer import Writer
 from app.model import names
 from app.model.gang import GangSpec, TaskGroup
-from app.model.instructions import Annotate, Announce, Bind, CreatePlaceholder, Evict, Fence, Ungate, Wake
+from app.model.instructions import (
+    Annotate,
+    Announce,
+    Bind,
+    CreatePlaceholder,
+    Evict,
+    Fence,
+    Nominate,
+    Show,
+    Ungate,
+    Wake,
+)
+from app.model.refusals import NoRoom
 from tests.fakes import cut, failure, pod_object, running, until
 
 pytestmark = pytest.mark.anyio
 
 POD = decode_pod(pod_object("p"))
+NO_ROOM = NoRoom({"cpu": 1000}, 0, {})
 PODS = "/api/v1/namespaces/ns/pods"
 PATH = f"{PODS}/p"
 EVENTS = "/api/v1/namespaces/ns/events"
@@ -162,7 +175,8 @@ async def test_a_retry_waits_as_long_as_the_server_asks(api, writer):
     assert api.requests[1].at - api.requests[0].at >= 1
 
 
-async def test_a_bind_cancels_a_waiting_wake(api, inbox, writer):
+async def test_a_bind_cancels_a_waiting_wake_and_nomination(api, inbox, writer):
+    writer.perform(Nominate(POD, "n"))
     writer.perform(Wake(POD))
     writer.perform(Bind(POD, "n"))
     await until(lambda: inbox.calls and not len(writer.editor))
@@ -208,3 +222,63 @@ async def test_an_expired_event_is_created_again(api, writer):
     api.script("PATCH", f"{EVENTS}/{api.requests[0].body['metadata']['name']}", failure(404))
     writer.perform(Announce(POD, "Waiting", "for quota"))
     await until(lambda: [request.verb for request in api.requests] == ["POST", "PATCH", "POST"])
+
+
+def gated_pod(version):
+    pod = pod_object("p", version=version)
+    pod["spec"]["schedulingGates"] = [{"name": names.GATE}]
+    return pod
+
+
+@pytest.mark.parametrize(("refusal", "reason"), [(NO_ROOM, "Unschedulable"), (None, "SchedulingGated")])
+async def test_only_the_latest_mark_is_written_and_it_reads_back(api, writer, refusal, reason):
+    for each in (None, NO_ROOM, refusal):
+        writer.perform(Show(POD, each))
+    await until(lambda: not len(writer.editor))
+    [request] = api.requests
+    assert request.path == f"{PATH}/status"
+    assert request.body["metadata"] == {"uid": POD.uid, "resourceVersion": POD.version}
+    assert [each["reason"] for each in request.body["status"]["conditions"]] == [reason]
+    marked = decode_pod(gated_pod("2") | {"status": request.body["status"]})
+    assert (marked.shown, marked.failed_attempt) == (refusal is not None, None)
+
+
+@pytest.mark.parametrize(
+    ("fresh", "versions"),
+    [
+        pytest.param(gated_pod("7"), [POD.version, "7"], id="still-gated"),
+        pytest.param(pod_object("p", version="7"), [POD.version], id="ungated"),
+        pytest.param(failure(404), [POD.version], id="gone"),
+    ],
+)
+async def test_a_pod_that_has_changed_is_marked_only_if_it_is_still_gated(api, writer, fresh, versions):
+    api.script("PATCH", f"{PATH}/status", failure(409))
+    api.script("GET", PATH, fresh)
+    writer.perform(Show(POD, NO_ROOM))
+    await until(lambda: not len(writer.editor))
+    assert [request.body["metadata"]["resourceVersion"] for request in api.seen("PATCH")] == versions
+
+
+async def test_ungating_cancels_a_waiting_mark(api, writer):
+    writer.perform(Show(POD, NO_ROOM))
+    writer.perform(Ungate(POD))
+    await until(lambda: not len(writer.editor))
+    assert [request.path for request in api.requests] == [PATH]
+
+
+@pytest.mark.parametrize(("node", "written"), [("n", "n"), ("", None)], ids=["set", "cleared"])
+async def test_only_the_latest_nomination_is_written(api, writer, node, written):
+    writer.perform(Nominate(POD, "earlier"))
+    writer.perform(Nominate(POD, node))
+    await until(lambda: not len(writer.editor))
+    assert [request.body["status"] for request in api.requests] == [{"nominatedNodeName": written}]
+
+
+async def test_a_nomination_is_given_up_once_the_pod_is_bound(api, writer):
+    bound = pod_object("p", version="2")
+    bound["spec"]["nodeName"] = "n"
+    api.script("PATCH", f"{PATH}/status", failure(422))
+    api.script("GET", PATH, bound)
+    writer.perform(Nominate(POD, "n"))
+    await until(lambda: not len(writer.editor))
+    assert [request.verb for request in api.requests] == ["PATCH", "GET"]

@@ -1,7 +1,6 @@
 """Keeping `status.nominatedNodeName` in line with each pod's plan.
 
 A preemptor is nominated to its victims' node, so that no autoscaler adds one for it. A nomination keeps room
-from app.core.records.pod import Nomination
 from other pods in the stock scheduler, so it must not outlive its reason.
 """
 

@@ -111,7 +111,7 @@ class Waitlist:
 
     def park(self, lane: Lane, refusal: Refusal, triggers: Iterable[Trigger]) -> None:
         self._ready.set_ready(lane, False)
-        self.exposure_due |= lane.gated
+        self.exposure_due |= lane.gated or type(refusal) is not type(lane.refusal)
         lane.refusal = refusal
         self._parked.add(lane, triggers)
 

@@ -6,18 +6,21 @@ its work, so that a long backlog costs a few percent of the time however often i
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import count
 
 from app.core.base.jobs import Job, Sliced
 from app.core.books.state import State
 from app.core.holds import wakes
+from app.core.preemption import doubts
 from app.core.records.accounts import Account
 from app.core.records.application import Application
 from app.core.records.asks import Ask, Lane, order
 from app.core.records.queue import Queue
 from app.core.records.ranks import AskRank
 from app.core.run import gates
+from app.model import refusals
+from app.model.counts import Counts
 from app.model.refusals import NoRoom
 from app.model.resources import PODS, Tally, total
 
@@ -26,6 +29,15 @@ _Rank = tuple[tuple[tuple[int, float, int], ...], str, AskRank]
 REST_PER_STEP = 0.0005
 # Marks share the API server and their connections with the writes that start pods.
 WRITES_PER_TICK, TICK = 25, 0.1
+# A new node would not start these, so they take no part of a quota from pods that it would.
+_NO_NODE_HELPS = (
+    refusals.TooLargeForQuota,
+    refusals.RunTimeTooLong,
+    refusals.PastLimit,
+    refusals.MissingClaim,
+    refusals.UnusableClaim,
+    refusals.RequiredNodeBlocked,
+)
 
 
 def expose_soon(state: State) -> None:
@@ -56,7 +68,8 @@ def _write(state: State, chosen: dict[Ask, NoRoom], untried: set[Ask]) -> Iterat
             wakes.show(state, pod, None)
             yield
     for ask, refusal in chosen.items():
-        if state.partition.ungate_for_autoscalers and ask.lane:
+        # Where Usher is in doubt, only the scheduler can say what the pod lacks.
+        if ask.lane and (state.partition.ungate_for_autoscalers or doubts.doubt_about(state, ask)):
             gates.ungate(state, ask)
             yield
         for pod in ask.pods:
@@ -72,7 +85,7 @@ class _Showing:
         self.untried: set[Ask] = set()
         self._state = state
         self._ahead: dict[Account, Tally] = {}
-        self._apps: dict[Account, set[Application]] = {}
+        self._apps: dict[Account, Counts[Application]] = {}
         self._highest: defaultdict[Queue | None, float] = defaultdict(lambda: float("-inf"))
 
     def choose(self) -> Sliced[dict[Ask, NoRoom]]:
@@ -85,7 +98,12 @@ class _Showing:
                 heapq.heappush(heap, (self._rank(ask), next(tickets), ask, refusal, rest))
 
         for lane in list(self._state.waitlist.lanes.values()):
-            if lane.asks and not lane.gated:
+            if not lane.gated and isinstance(lane.refusal, _NO_NODE_HELPS):
+                for ask in list(lane.asks):
+                    if ask.lane is lane:
+                        self._count(ask, -1)
+                    yield
+            elif lane.asks and not lane.gated:
                 self._note_priority(lane.asks.first())
             elif lane.asks and lane.refusal is None:  # it is yet to be tried, so its pods stay as they are
                 untried.update(lane.asks)
@@ -104,20 +122,29 @@ class _Showing:
         return chosen
 
     def _take(self, ask: Ask) -> bool:
-        app, accounts = ask.app, ask.app.accounts if ask.app else ()
-        for account in accounts:
-            if account not in self._ahead:
-                self._ahead[account], self._apps[account] = Tally(account.exposed), set(account.exposed_apps)
+        for account in self._accounts_of(ask):
             ahead, apps = self._ahead[account], self._apps[account]
-            if account.exceeded_by(ask.charge, ahead) or not account.has_place_for(app, apps):
+            if account.exceeded_by(ask.charge, ahead) or not account.has_place_for(ask.app, apps):
                 return False
         if self._is_crowded() and not self._cannot_wait(ask):
             return False
-        for account in accounts:
-            self._ahead[account].add(ask.charge)
-            self._apps[account].update([app] if app else ())
+        self._count(ask, 1)
         self._note_priority(ask)
         return True
+
+    def _count(self, ask: Ask, sign: int) -> None:
+        if app := ask.app:
+            for account in self._accounts_of(ask):
+                self._ahead[account].add(ask.charge, sign)
+                self._apps[account].change(app, sign)
+
+    def _accounts_of(self, ask: Ask) -> Sequence[Account]:
+        accounts = ask.app.accounts if ask.app else ()
+        for account in accounts:
+            if account not in self._ahead:
+                self._ahead[account] = Tally(account.exposed)
+                self._apps[account] = Counts(account.exposed_apps)
+        return accounts
 
     def _is_crowded(self) -> bool:
         root = self._state.tree.root

@@ -102,6 +102,25 @@ def test_the_marks_follow_the_quota_and_the_line(change, expected, restart):
     assert seen(world) == expected
 
 
+@pytest.mark.parametrize("limit", [{"max": 2}, {"max": 2, "maxapplications": 1}], ids=["max", "applications"])
+@pytest.mark.parametrize(
+    ("cpu", "facts"), [(2, {"claims": ("missing",)}), (3, {})], ids=["a-missing-claim", "too-large"]
+)
+def test_an_ungated_pod_that_no_node_would_start_hides_no_other(limit, cpu, facts):
+    world = World(queue("q", **limit))
+    world.pod("stuck", cpu, "q", **facts)
+    world.pod("sound", 1, "q", gated=True)
+    assert "sound" in seen(world)
+
+
+def test_pods_whose_wait_usher_cannot_judge_are_ungated_within_the_quota():
+    world = World(queue("q", max=3))
+    world.pod("plain", 1, "q", gated=True)
+    world.pods_of("p", 3, 1, "q", gated=True, unchecked=("resource claims",))
+    assert len(seen(world)) == 3
+    assert ungated(world) == [name for name in seen(world) if name != "plain"] != []
+
+
 def test_a_restart_rewrites_no_mark():
     world = World(queue("q"))
     world.pods_of("p", 5, 1, "q", gated=True)
