@@ -4,6 +4,7 @@ import pytest
 
 from app.model import names
 from app.sandbox import build
+from app.sandbox.process import LOOPBACK
 from tests.e2e.harness import gangs
 from tests.e2e.harness.admission import admitting, expect_wanting_nodes, gated, scheduled_condition
 from tests.e2e.harness.usher import queue, queues_file
@@ -79,6 +80,25 @@ def test_the_backlog_of_a_version_that_ungated_for_autoscalers_is_taken_over(clu
     cluster.add_node("grown", cpu=8)
     cluster.finish(list(cluster.wait_bound_count(3, settle=0.5)))
     cluster.wait_bound("p-3", "p-4")
+
+
+def test_an_ungated_pod_too_large_for_its_quota_hides_no_other(cluster):
+    cluster.scheduler.start()
+    cluster.add_pod("too-large", 4, queue="root.a")  # while there is no webhook
+    admitting(cluster, capped(3))
+    for index in range(4):
+        cluster.add_pod(f"p-{index}", queue="root.a")
+    expect_wanting_nodes(cluster, "too-large", "p-0", "p-1", "p-2")
+
+
+def test_a_pod_whose_wait_usher_cannot_judge_is_left_to_the_scheduler(cluster):
+    admitting(cluster, capped(2))
+    disk = {"name": "disk", "iscsi": {"targetPortal": LOOPBACK, "iqn": "iqn.2001-04.com.example:a", "lun": 0}}
+    cluster.add_pod("plain", queue="root.a")
+    for name in ("doubtful", "over-quota"):
+        cluster.add_pod(name, queue="root.a", volumes=[disk])
+    expect_wanting_nodes(cluster, "plain", "doubtful")
+    assert gated(cluster) == {"plain", "over-quota"}
 
 
 def test_freed_room_is_used_while_the_whole_backlog_stays_shown_and_out_of_the_schedulers_line(cluster):

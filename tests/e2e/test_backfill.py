@@ -1,4 +1,6 @@
-"""Run times, backfill and reserved quota, behind the admission webhook."""
+"""Run times, backfill, reserved quota and start estimates."""
+
+from datetime import datetime
 
 import pytest
 
@@ -8,6 +10,7 @@ from tests.e2e.harness import gangs
 from tests.e2e.harness.admission import admitting, start_controllers
 from tests.e2e.harness.usher import queue, queues_file
 from tests.e2e.harness.waiting import eventually
+from tests.e2e.test_operator import run
 
 QUEUES = queues_file(queue("a"), queue("default"))
 
@@ -21,8 +24,9 @@ def wait_reserved(usher):
     eventually(lambda: any(node.get("isReserved") for node in usher.get("nodes")), what="a reservation")
 
 
-def test_pods_that_end_in_time_start_ahead_of_a_large_one(cluster):
-    usher = admitting(cluster, QUEUES)
+@pytest.mark.parametrize("admission", [True, False], ids=["gated", "without-admission"])
+def test_pods_that_end_in_time_start_ahead_of_a_large_one(cluster, admission):
+    usher = admitting(cluster, QUEUES) if admission else cluster.start_usher(QUEUES)
     start_controllers(cluster, "job")
     cluster.add_node("n", cpu=8)
     cluster.wait_running(add(cluster, "first", 2, "1h"))
@@ -49,6 +53,32 @@ def test_pods_that_end_in_time_start_ahead_of_a_large_one(cluster):
     assert not cluster.bound("long")
 
 
+def test_expected_starts_count_from_the_pods_own_start_across_a_restart(cluster):
+    usher = admitting(cluster, QUEUES)
+    cluster.add_node("n", cpu=4)
+    cluster.wait_running(add(cluster, "first", 4, "1h"))
+    started = datetime.fromisoformat(cluster.pod("first")["status"]["startTime"]).timestamp()
+    for name, run_time in [("second", "2h"), ("third", None), ("fourth", "1h")]:
+        cluster.wait_explained(add(cluster, name, 4, run_time, app="line"), "insufficient cpu")
+    wait_reserved(usher)
+
+    def told(name):
+        report = usher.get(f"/usher/v1/explain/default/{name}")
+        return report["runTime"], report["expectedStart"], report["expectedStartUnknown"]
+
+    def agrees():
+        assert told("second") == (7200, started + 3600, "")
+        assert told("third") == (None, started + 3 * 3600, "")
+        assert told("fourth") == (3600, None, "it waits for pods whose run time is unknown or has passed")
+        return True
+
+    eventually(agrees)
+    usher.restart()
+    eventually(agrees)
+    assert "Expected start in 59m" in " ".join(run(usher, "explain", "second").split())
+    assert "unknown: it waits for pods" in run(usher, "explain", "fourth")
+
+
 def test_an_overstayer_is_evicted_after_a_restart_though_it_raised_its_run_time(cluster):
     usher = admitting(cluster, QUEUES)
     cluster.add_node("n", cpu=4)
@@ -56,15 +86,18 @@ def test_an_overstayer_is_evicted_after_a_restart_though_it_raised_its_run_time(
     add(cluster, "large", 4)
     wait_reserved(usher)
     cluster.wait_running(add(cluster, "overstayer", run_time="1s"))
+    cluster.kubelet.linger("overstayer")
 
     usher.kill()
     cluster.client.patch("Pod", "overstayer", {"metadata": {"annotations": {names.RUN_TIME: "5h"}}})
     usher.start()
     cluster.finish("first")
+    eventually(lambda: not cluster.is_untouched("overstayer"), what="the eviction")
+    eventually(lambda: cluster.pod("large")["status"].get("nominatedNodeName") == "n", what="a nomination")
+    cluster.kubelet.release("overstayer")
     cluster.wait_bound("large")
-    assert cluster.pod("overstayer") is None
     cluster.wait_explained("overstayer", "default/large, ahead of which it started on a run time")
-    assert [each["cause"] for each in usher.get("/usher/v1/preemptions")] == ["overstay"]
+    assert [each["cause"] for each in usher.get("/usher/v1/preemptions")["items"]] == ["overstay"]
 
 
 def test_a_queues_max_run_time_refuses_a_longer_one_and_ends_a_pod_across_a_restart(cluster):
@@ -77,12 +110,13 @@ def test_a_queues_max_run_time_refuses_a_longer_one_and_ends_a_pod_across_a_rest
     usher.restart()
     cluster.wait_gone("silent")
     cluster.wait_explained("silent", "running past the 1s that queue root.a allows")
-    assert [each["cause"] for each in usher.get("/usher/v1/preemptions")] == ["run_time"]
+    assert [each["cause"] for each in usher.get("/usher/v1/preemptions")["items"]] == ["run_time"]
     assert cluster.is_untouched("elsewhere")
     assert not cluster.node_of("long")
 
 
 USER_LIMIT = [{"limit": "each user", "users": ["*"], "maxresources": {"vcore": "4"}}]
+GROUP_LIMIT = [{"limit": "admins", "groups": ["system:masters"], "maxresources": {"vcore": "4"}}]
 
 
 @pytest.mark.parametrize(
@@ -92,6 +126,7 @@ USER_LIMIT = [{"limit": "each user", "users": ["*"], "maxresources": {"vcore": "
         pytest.param(queue("p", queue("a", max=4)), "root.p.a", 1, id="one-pod"),
         pytest.param(queue("p", queue("a"), queue("b"), max=4), "root.p.b", 1, id="a-parents-max"),
         pytest.param(queue("p", queue("a", limits=USER_LIMIT)), "root.p.a", 1, id="a-users-limit"),
+        pytest.param(queue("p", queue("a", limits=GROUP_LIMIT)), "root.p.a", 1, id="a-groups-limit"),
     ],
 )
 def test_small_pods_do_not_starve_a_large_job_of_quota(cluster, limited, small_queue, members):
