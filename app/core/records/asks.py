@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
@@ -48,6 +49,7 @@ class Ask:
     # Written by `seating`.
     reservation: Reservation | None = None
     first_reserved: float | None = None
+    displaced_at: float = -math.inf
 
     # Written by `holds`.
     held_at: float | None = None

@@ -70,7 +70,7 @@ def reserve(state: State, lane: Lane, ask: Ask, refusal: OverQuota) -> None:
         return
     if not (stands and own and own.due == due):
         for other in [] if stands else others:
-            reservations.cancel(state, other.ask)
+            reservations.displace(state, other)
         reservations.reserve(state, ask, {}, accounts=accounts, due=due)
     if due is not None:
         state.waitlist.wake_at(lane, max(due, state.now) + GRACE + 1)

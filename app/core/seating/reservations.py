@@ -21,6 +21,7 @@ from app.model.pod import PodFacts
 from app.model.refusals import NodeNotFound, PredicateFailure
 from app.model.resources import fits_within
 
+DISPLACED_PAUSE = 2.0
 SENIOR_AFTER = 30.0  # shares flip as pods end; past this age a flip no longer costs a reservation its room
 
 
@@ -187,8 +188,22 @@ def yields(state: State, reservation: Reservation, ask: Ask) -> bool:
 
 
 def displaces(state: State, ask: Ask, other: Reservation) -> bool:
-    """Whether `ask` may end the reservation to make its own. Mutual yielding would pass it back and forth."""
+    """Whether `ask` may end the reservation to make its own.
+
+    Claims can form a ring of any length, so one that was just displaced itself may not.
+    """
+    if state.now < ask.displaced_at + DISPLACED_PAUSE:
+        if ask.lane:
+            state.waitlist.wake_at(ask.lane, ask.displaced_at + DISPLACED_PAUSE)
+        return False
     return yields(state, other, ask) and not outranks(state, other.ask, ask)
+
+
+def displace(state: State, reservation: Reservation) -> None:
+    """End it in favour of another's."""
+    reservation.ask.displaced_at = state.now
+    cancel(state, reservation.ask)
+    state.waitlist.wake(reservation.ask.lane)
 
 
 def outranks(state: State, ask: Ask, other: Ask) -> bool:

@@ -66,8 +66,7 @@ def reserve_ordinary(state: State, lane: Lane, ask: Ask) -> list[Trigger]:
     if not _reserve(state, lane, ask, timed):
         return []
     for other in displaced:
-        reservations.cancel(state, other.ask)
-        state.waitlist.wake(other.ask.lane)
+        reservations.displace(state, other)
     return [Change.NEIGHBOURS]
 
 
