@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from app.core.books import parts
-from app.core.preemption.preemptors import GATHER
+from app.core.preemption.plans import GATHER
 from app.simulator import simulation
 from app.simulator.inputs.loading import load_scenario
 from app.simulator.simulation import Simulation

@@ -3,7 +3,7 @@
 from app.core.books.state import State
 from app.core.gangs import assembly
 from app.core.holds import grants, setting_aside, wakes
-from app.core.preemption import evictions, preemptors
+from app.core.preemption import evictions, following_up, overstayers, preemptors
 from app.core.records.accounts import QuotaRefusal
 from app.core.records.asks import Ask, Lane
 from app.core.records.triggers import (
@@ -50,7 +50,7 @@ def try_lane(state: State, lane: Lane) -> int:
     if ask.plan:
         _await_victims(state, lane, ask, QuotaFreed(over_quota.owner) if over_quota else _room_for(ask))
         return len(ask.pods)
-    if preemptors.evict_overstayers(state, lane, ask):
+    if overstayers.evict_overstayers(state, lane, ask):
         return len(ask.pods) * 50
     if isinstance(over_quota, QuotaKept):
         reservations.cancel(state, ask)
@@ -78,7 +78,7 @@ def try_lane(state: State, lane: Lane) -> int:
 
 
 def _await_victims(state: State, lane: Lane, ask: Ask, obstacle: Trigger) -> None:
-    if (awaited := preemptors.follow_up(state, ask)) and ask.reservation:
+    if (awaited := following_up.follow_up(state, ask)) and ask.reservation:
         nodes = tuple(dict.fromkeys(ask.reservation.seats.values()))
         refusal = AwaitingVictims(nodes, tuple(dict.fromkeys(pod.facts.full_name for pod in awaited)))
         # Swaps and DaemonSet pods come in thousands, and have no use for room on any other node.

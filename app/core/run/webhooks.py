@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from app.core.books import totals
 from app.core.books.state import State
 from app.core.holds import binding, grants, nominations, setting_aside, unmanaged, wakes
-from app.core.preemption import preemptors
+from app.core.preemption import preemptors, stock_preemption
 from app.core.records.asks import Ask
 from app.core.records.pod import Pod, Stage
 from app.core.records.quota import check_quota
@@ -104,14 +104,14 @@ def preempt(state: State, pod: Pod, proposals: Mapping[str, Sequence[str]]) -> d
         nominations.note(state, pod)
         return {}
     nominations.note(state, pod)
-    return preemptors.review_proposals(state, ask, proposals)
+    return stock_preemption.review_proposals(state, ask, proposals)
 
 
 def _preempt_despite_hold(
     state: State, ask: Ask, pod: Pod, proposals: Mapping[str, Sequence[str]]
 ) -> dict[str, list[str]]:
     grants.revoke(state, ask, RoomKept())
-    victims = {} if check_quota(ask) else preemptors.review_proposals(state, ask, proposals)
+    victims = {} if check_quota(ask) else stock_preemption.review_proposals(state, ask, proposals)
     if ask.plan is None:
         totals.leave_lane(state, ask)
         grants.lapse(state, ask, Lapse.REFUSED, pod)

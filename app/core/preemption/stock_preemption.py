@@ -1,0 +1,82 @@
+"""The stock scheduler's priority preemption, as the preempt webhook sees it."""
+
+from collections.abc import Mapping, Sequence
+
+from app.core.base.journal import Cause
+from app.core.books.state import State
+from app.core.preemption import (
+    doubts,
+    evictions,
+    other_schedulers,
+    planner,
+    plans,
+    victim_policy,
+)
+from app.core.preemption.trial import Draft
+from app.core.preemption.victim_policy import VictimPolicy
+from app.core.preemption.victims import VictimSet
+from app.core.records.asks import Ask, Plan
+from app.core.records.victim_search import VictimSearch
+from app.core.seating import reservations
+from app.core.seating.trial_seats import allowed_nodes
+
+
+def review_proposals(state: State, ask: Ask, proposals: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    """Answer the stock scheduler's priority preemption with at most one node, whose room is then kept."""
+    if ask.is_gang:
+        _preempt_for_gang(state, ask, list(proposals))
+        return {}
+    nodes = list(allowed_nodes(ask, list(proposals)) or ())
+    policy = victim_policy.for_priority(ask, {uid for node in nodes for uid in proposals[node]})
+    draft = other_schedulers.screen(state, ask, policy, planner.plan(state, ask, policy, nodes), nodes)
+    took_holds = False
+    while draft and evictions.take_holds(state, draft.victims):  # a revoked gang frees more than was planned
+        draft, took_holds = planner.plan(state, ask, policy, list(draft.seats.values())), True
+    if draft and not (draft.victims or draft.leaving or took_holds):
+        draft = _take_on_trust(state, ask, policy, {node: proposals[node] for node in nodes})
+    if draft is None:
+        return {}
+    evictions.mark_victims(state, draft.victims)
+    reservations.reserve(state, ask, draft.seats, Plan(Cause.PRIORITY, draft.victims + draft.leaving))
+    for victim in draft.victims:
+        evictions.spend_budget(state, victim)
+        evictions.record(state, victim, plans.eviction_for(ask, Cause.PRIORITY))
+        evictions.credit(ask, victim)
+    evictions.name_victims(state, ask)
+    uids = [victim.facts.uid for victim in draft.victims]
+    return {node: uids for node in draft.seats.values() if uids}
+
+
+def _preempt_for_gang(state: State, ask: Ask, proposed: list[str]) -> None:
+    """The scheduler would evict for one member. Usher evicts for all of them or for none."""
+    if ask.evicted_in_vain or not all(pod.facts.may_preempt for pod in ask.pods):
+        return
+    if doubts.forbids_eviction(state, ask):
+        return
+    policy, search = victim_policy.for_priority(ask, ()), VictimSearch()
+    draft = planner.plan(state, ask, policy, None, search)
+    if search.unfinished:  # a webhook cannot wait for the rest of a large cluster
+        draft = planner.plan(state, ask, policy, proposed)
+    draft = other_schedulers.screen(state, ask, policy, draft, proposed)
+    if draft and (draft.victims or draft.leaving) and not plans.awaits_placeholders(state, ask, draft):
+        plans.carry_out(state, ask, Cause.PRIORITY, draft)
+
+
+def _take_on_trust(
+    state: State, ask: Ask, policy: VictimPolicy, proposals: Mapping[str, Sequence[str]]
+) -> Draft | None:
+    """The scheduler keeps refusing room that Usher sees: it lacks something else, such as a volume slot."""
+    for node, uids in proposals.items() if ask.lapses else ():
+        victim_set = VictimSet(state, policy)
+        for uid in uids:
+            victim = state.books.pods.get(uid)
+            if (
+                victim is None
+                or victim.has_hold
+                or not (victim_set.is_candidate(victim) and victim_set.allows(victim, ()))
+            ):
+                break
+            victim_set.take(victim)
+        else:
+            return Draft({ask.pods[0]: node}, list(victim_set.victims), []) if uids else None
+    return None
