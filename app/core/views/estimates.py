@@ -134,19 +134,19 @@ class _Play:
                 self._kinds[shape] = Members(amounts_of(pod.facts.request, self._names), 1, allowed)
         members = [self._kinds[shape]._replace(number=n) for shape, n in Counter(shapes.values()).items()]
         members.sort(key=lambda kind: -(kind.request / self._scale).max())
-        self._future.used.update((account, Tally()) for account in accounts)
+        self._future.charged.update((account, Tally()) for account in accounts)
         leaf = ask.queue or state.tree.root
-        return _Waiter(ask, leaf, rank, line_of(ask), members, Use([], accounts, ask.request))
+        return _Waiter(ask, leaf, rank, line_of(ask), members, Use([], accounts, ask.charge))
 
     def _copy_cluster(self) -> Iterator[None]:
         state, future = self._state, self._future
-        future.used = {account: Tally(account.used) for account in future.used}
+        future.charged = {account: Tally(account.used) for account in future.charged}
         free = map(state.nodes.free, self._rows)
         future.free[:] = [[each.get(name, 0) for name in self._names] for each in free]
         for pod in state.tree.root.ends.in_order():
             if (end := expected_end(state, pod)) < math.inf and pod.app and pod.node in self._rows:
                 on_node = (self._rows[pod.node], amounts_of(pod.facts.request, self._names))
-                self._run_until(end, Use([on_node], pod.app.accounts, pod.facts.request))
+                self._run_until(end, Use([on_node], pod.app.accounts, pod.charge))
             yield
 
     def _start_one(self) -> Generator[None, None, _Waiter | None]:
@@ -194,7 +194,7 @@ class _Play:
         return None if on_nodes is None else waiter.use._replace(on_nodes=on_nodes)
 
     def _shares(self, leaf: Queue) -> list[tuple[int, float, int]]:
-        used: dict[Account, Tally] = self._future.used
+        used: dict[Account, Tally] = self._future.charged
         return [queue.rank_with(used.get(queue, queue.used)).without_ties for queue in leaf.lineage[-2::-1]]
 
     def _run_until(self, end: float, use: Use) -> None:

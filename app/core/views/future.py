@@ -36,21 +36,21 @@ class Future:
     """The cluster at one moment."""
 
     free: Amounts
-    used: dict[Account, Tally]
+    charged: dict[Account, Tally]
 
     def copy(self) -> Future:
-        return Future(self.free.copy(), {account: Tally(used) for account, used in self.used.items()})
+        return Future(self.free.copy(), {account: Tally(used) for account, used in self.charged.items()})
 
     def book(self, use: Use, sign: int) -> None:
         for row, amounts in use.on_nodes:
             self.free[row] -= sign * amounts
         for account in use.accounts:
-            if account in self.used:
-                self.used[account].add(use.charge, sign)
+            if account in self.charged:
+                self.charged[account].add(use.charge, sign)
 
     def has_quota(self, accounts: tuple[Account, ...], charge: Resources) -> bool:
         return all(
-            self.used[account].get(name, 0) + charge[name] <= limit
+            self.charged[account].get(name, 0) + charge[name] <= limit
             for account in accounts
             for name, limit in account.max.items()
             if name in charge
