@@ -112,12 +112,11 @@ class Books:
 
 @dataclass(slots=True)
 class Measured:
-    """When idle room was last measured, and is next."""
+    """When idle room was last measured."""
 
     taken_at: float = float("-inf")
     balance: float = float("inf")  # the lowest that a waiting ask has met since
     changes: int = 0
-    next_at: float | None = None
 
 
 @dataclass(slots=True)
@@ -164,7 +163,6 @@ class Evictions:
     def __init__(self) -> None:
         self.in_flight: dict[str, SentEviction] = {}  # by the victim's UID
         self.falling_due: Ranking[Lane, tuple[float]] = Ranking()  # lanes that may soon preempt
-        self.limit_alarms: dict[str, float] = {}  # by UID, when a pod's run time is next checked
         self.caught_up_to = float("-inf")  # the watches have shown every change before then
         self.awaiting_proof = Timers()  # these run by `caught_up_to`
 

@@ -177,16 +177,7 @@ def is_orphan(pod: Pod) -> bool:
 
 
 def review_at(state: State, gang: Gang, when: float) -> None:
-    when = min(when, state.now + HORIZON)
-    if gang.review_alarm is None or when < gang.review_alarm:
-        gang.review_alarm = when
-        state.timers.at(when, _ring, state, gang, when)
-
-
-def _ring(state: State, gang: Gang, when: float) -> None:
-    if gang.review_alarm == when:
-        gang.review_alarm = None
-        state.deferred.review(gang)
+    state.timers.by(min(when, state.now + HORIZON), state.deferred.review, gang)
 
 
 def _dns_safe(text: str, length: int) -> str:

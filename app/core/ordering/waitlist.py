@@ -67,6 +67,7 @@ class Waitlist:
             self._parked.discard(lane)
             self._ready.set_ready(lane, False)
             del self.lanes[lane.key]
+            self._timers.cancel(self.wake, lane)
             self.gated_lanes.pop(lane, None)
             self._parked.pass_turn_on(lane)
             if self.gated_lanes and not lane.gated:
@@ -121,9 +122,7 @@ class Waitlist:
             self._ready.set_ready(lane, True)
 
     def wake_at(self, lane: Lane, when: float) -> None:
-        if lane.alarm is None or when < lane.alarm:
-            lane.alarm = when
-            self._timers.at(when, self._ring, lane, when)
+        self._timers.by(when, self.wake, lane)
 
     def signal(self, trigger: Trigger) -> None:
         if trigger in _MAY_GIVE_ROOM:
@@ -203,11 +202,6 @@ class Waitlist:
             if not waiting:
                 self.signal(GangLeftLine(app.queue))
         self.exposure_due = True
-
-    def _ring(self, lane: Lane, when: float) -> None:
-        if lane.alarm == when:
-            lane.alarm = None
-            self.wake(lane)
 
 
 def _set_member(asks: dict[Ask, None], ask: Ask, present: bool) -> None:

@@ -38,16 +38,9 @@ def check_max(state: State, queue: Queue) -> None:
         queue.over_max.next_run = float("inf")
         evictions.once_caught_up(state, _start, state, queue)
     wait = queue.over_max.began + delay - state.now
-    alarm = state.now + (wait if 0 < wait < CHECK_EVERY else CHECK_EVERY)
-    if queue.over_max.check_alarm is None or alarm < queue.over_max.check_alarm:
-        queue.over_max.check_alarm = alarm
-        state.timers.at(alarm, _ring, state, queue, alarm)
-
-
-def _ring(state: State, queue: Queue, alarm: float) -> None:
-    if queue.over_max.check_alarm == alarm:
-        queue.over_max.check_alarm = None
-        state.deferred.check_max([queue])
+    state.timers.by(
+        state.now + (wait if 0 < wait < CHECK_EVERY else CHECK_EVERY), state.deferred.check_max, (queue,)
+    )
 
 
 def _is_due(state: State, queue: Queue) -> bool:

@@ -25,16 +25,10 @@ def _limit(pod: Pod) -> float:
 
 
 def _look_at(state: State, uid: str, when: float) -> None:
-    alarms, when = state.evictions.limit_alarms, min(max(when, state.now), state.now + HORIZON)
-    if uid not in alarms or when < alarms[uid]:
-        alarms[uid] = when
-        state.timers.at(when, _look, state, uid, when)
+    state.timers.by(min(max(when, state.now), state.now + HORIZON), _look, state, uid)
 
 
-def _look(state: State, uid: str, when: float) -> None:
-    if state.evictions.limit_alarms.get(uid) != when:
-        return
-    del state.evictions.limit_alarms[uid]
+def _look(state: State, uid: str) -> None:
     pod = state.books.pods.get(uid)
     if pod is None or not (limit := _limit(pod)) or pod.facts.deleted_at is not None or not state.acting:
         return

@@ -124,7 +124,6 @@ class Lane:
     asks: Ranking[Ask, AskRank] = field(default_factory=Ranking)
     refusal: Refusal | None = None
     triggers: tuple[Trigger, ...] = ()  # what it is parked on
-    alarm: float | None = None
 
     # Written by `run`.
     rests_until: float = 0.0

@@ -86,7 +86,6 @@ class Gang:
     extras: dict[Pod, None] = field(default_factory=dict)  # waiting pods that stay ordinary if it ends
     stored: set[tuple[str, str]] = field(default_factory=set)  # annotations asked for: the UID and the key
     sent_to_bind: set[Pod] = field(default_factory=set)  # by the scheduler, since the last grant
-    review_alarm: float | None = None
     report: GangReport | None = None  # the latest obstacle
     reported: Hashable = None  # the topic of the last event
     reported_at: float = 0.0

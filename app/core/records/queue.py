@@ -31,7 +31,6 @@ class OverMax:
     """A queue's time above its max, for quota preemption. Written by `preemption`."""
 
     began: float | None = None
-    check_alarm: float | None = None
     next_run: float = 0.0  # infinite while one is under way
 
 

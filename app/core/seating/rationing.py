@@ -6,7 +6,6 @@ An empty budget stops new ones, and never ends one. Room that nobody else waits 
 import math
 from collections import defaultdict
 
-from app.core.base.timers import HORIZON
 from app.core.books.state import State
 from app.core.records.asks import Reservation
 from app.core.records.idle_budget import FULL, IdleBudget
@@ -40,20 +39,14 @@ def await_budget(state: State, level: float) -> bool:
 
 
 def _measure_at(state: State, when: float) -> None:
-    measured = state.reservations.measured
-    when = min(when, state.now + 24 * HORIZON)
-    if measured.next_at is None or when < measured.next_at:
-        measured.next_at = when
-        state.timers.at(when, _measure, state, when)
+    state.timers.by(when, _measure, state)
 
 
-def _measure(state: State, when: float) -> None:
+def _measure(state: State) -> None:
     kept = state.reservations
-    if kept.measured.next_at != when:
-        return
     before, kept.measured.balance = kept.measured.balance, kept.idle_budget.balance(state.now)
     idle: defaultdict[IdleBudget, float] = defaultdict(float, dict.fromkeys(kept.spenders, 0.0))
-    kept.measured.taken_at, kept.measured.next_at = state.now, None
+    kept.measured.taken_at = state.now
     for reservation in [*kept.ordinary, *kept.quota_only]:
         ask = reservation.ask
         charged_until = (ask.first_reserved or state.now) + LONGEST_CHARGE
