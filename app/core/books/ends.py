@@ -3,6 +3,7 @@
 import math
 
 from app.core.books.state import State
+from app.core.records.accounts import Account
 from app.core.records.pod import Pod, Stage
 from app.core.records.run_time import UNKNOWN, RunTime
 
@@ -42,6 +43,11 @@ def unbook(state: State, pod: Pod) -> None:
         state.books.backfilled.discard(pod)
         for account in pod.app.accounts if pod.app else ():
             account.ends.discard(pod)
+
+
+def unlist(account: Account, pod: Pod) -> None:
+    """For the audit: the account lists an end that the pod does not have."""
+    account.ends.discard(pod)
 
 
 def renew(state: State, pod: Pod) -> None:

@@ -3,10 +3,11 @@
 Each piece stands alone, so that the state may change between pieces and a large audit stalls nothing.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
-from app.core.books import totals
+from app.core.books import ends, totals
 from app.core.books.charges import charge_on
 from app.core.books.state import State
 from app.core.gangs.queueing import dequeue, enqueue
@@ -31,6 +32,7 @@ def audit(state: State, *, repair: bool) -> Findings:
         (_audit_node(state, node, repair) for node in nodes),
         (_audit_app(state, app, repair) for app in state.books.all_apps()),
         (_audit_queue(queue, repair) for queue in reversed(list(state.tree.queues.values()))),
+        iter([_audit_priorities_on_nodes(state, repair)]),
     ]
     for group in pieces:
         for piece in group:
@@ -65,6 +67,10 @@ def _audit_pod(state: State, pod: Pod, repair: bool) -> Iterator[str]:
         "is in no lane": _is_lost(pod),
         "is wrongly charged": not state.jobs.block_grants and pod.charge != charge_on(state, pod, pod.node),
     }
+    if pod.app and any((pod in account.ends) != (pod.ends_at < math.inf) for account in pod.app.accounts):
+        faults["has its end wrongly listed"] = True
+        if repair:
+            ends.renew(state, pod)
     if repair and faults["is wrongly charged"]:
         totals.recharge(state, pod)
     if repair and faults["is in no lane"]:
@@ -117,6 +123,8 @@ def _audit_app(state: State, app: Application, repair: bool) -> Iterator[str]:
     yield from _compare(f"{name} pending", app.pending, (p.charge for p in pods if not p.node), repair)
     yield from _compare(f"{name} leaving", app.leaving, (p.charge for p in pods if p.leaving), repair)
     yield from _compare(f"{name} promised", app.promised, (r.charge for r in reservations if r.plan), repair)
+    endless = (p.charge for p in pods if p.node and p.facts.endless)
+    yield from _compare(f"{name} endless", app.endless, endless, repair)
     priorities = Counter(pod.facts.priority for pod in pods if not pod.node)
     yield from _compare_counts(f"{name} priorities", app.priorities, priorities, repair)
     has_run = app.has_run or any(pod.stage is Stage.BOUND for pod in app.pods)
@@ -159,6 +167,12 @@ def _audit_priorities(queue: Queue, repair: bool) -> Iterator[str]:
         yield f"queue {queue.path} miscounts the priorities of what waits in it"
 
 
+def _audit_priorities_on_nodes(state: State, repair: bool) -> Iterator[str]:
+    actual = Counter(pod.facts.priority for pod in state.books.pods.values() if pod.node)
+    actual.update(pod.facts.priority for pod in state.books.stand_ins.values() if pod.node)
+    yield from _compare_counts("priorities on nodes", state.books.priorities_on_nodes, actual, repair)
+
+
 def _audit_exposed(
     name: str, account: Account, parts: list[Application | Account], repair: bool
 ) -> Iterator[str]:
@@ -183,6 +197,11 @@ def _audit_account(account: Account, parts: list[Application | Account], repair:
     yield from _compare(f"{name} used", account.used, (part.used for part in parts), repair)
     yield from _compare(f"{name} leaving", account.leaving, (part.leaving for part in parts), repair)
     yield from _compare(f"{name} promised", account.promised, (part.promised for part in parts), repair)
+    yield from _compare(f"{name} endless", account.endless, (part.endless for part in parts), repair)
+    if ended := [pod for pod in account.ends if pod.gone or pod.ends_at == math.inf]:
+        yield f"{name} expects the end of {ended[0].facts.full_name}, which has none"
+        for pod in ended if repair else ():
+            ends.unlist(account, pod)
     yield from _audit_exposed(name, account, parts, repair)
     running = sum(part.running if isinstance(part, Account) else part.counted for part in parts)
     doubts = sum(part.pods_in_doubt for part in parts)
