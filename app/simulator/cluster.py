@@ -174,7 +174,7 @@ class Cluster(ApiServer):
 
     def _top_up(self, controller: Controller) -> None:
         job = controller.job
-        template = job.template
+        template = job.template if job.duration is not None else job.template._replace(endless=True)
         while controller.active < min(job.parallelism, controller.remaining):
             alone = job.completions == 1 and not controller.created
             name = template.name if alone else f"{template.name}-{controller.created}"

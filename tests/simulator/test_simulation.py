@@ -10,6 +10,7 @@ import pytest
 
 from app.core.books import parts
 from app.core.preemption.plans import GATHER
+from app.core.records import budgets
 from app.simulator import simulation
 from app.simulator.inputs.loading import load_scenario
 from app.simulator.simulation import Simulation
@@ -165,6 +166,7 @@ def test_a_busy_trace_gives_the_same_bytes_under_any_hash_seed(tmp_path):
 def test_memory_is_flat(tmp_path, monkeypatch):
     """The histories are made short, so that they fill early. Anything kept for each pod would then show."""
     monkeypatch.setattr(parts, "TOMBSTONES", 20)
+    monkeypatch.setattr(budgets, "_REMEMBERED_PODS", 5)
     monkeypatch.setattr(parts, "FINISHED_APPLICATIONS", 5)
     monkeypatch.setattr(consumption, "FINISHED_APPLICATIONS", 5)
     monkeypatch.setattr(counters, "RECENT_PREEMPTIONS", 5)
