@@ -9,7 +9,7 @@ from app.core.books.parts import EngineOptions
 from app.core.books.state import State
 from app.core.gangs import assembly
 from app.core.holds import binding
-from app.core.intake import applications, cluster_changes, leadership, pod_changes, reconciling
+from app.core.intake import applications, bound_pods, cluster_changes, leadership, pod_changes, reconciling
 from app.core.preemption import evictions
 from app.core.records.pod import Pod, Stage
 from app.core.run import gates, loop, webhooks
@@ -169,7 +169,7 @@ class Engine:
 
     def bind_succeeded(self, uid: str, now: float) -> None:
         if pod := self._binding(uid, now):
-            pod_changes.mark_bound(self.state, pod, pod.node, waited=now - pod.since)
+            bound_pods.mark_bound(self.state, pod, pod.node, waited=now - pod.since)
 
     def bind_conflicted(self, fresh: PodFacts, now: float) -> None:
         if self._binding(fresh.uid, now):

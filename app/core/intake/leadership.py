@@ -7,7 +7,7 @@ from app.core.books.state import State
 from app.core.gangs import life_cycle
 from app.core.gangs.queueing import enqueue
 from app.core.holds import binding, grants, nominations, wakes
-from app.core.intake import pod_changes
+from app.core.intake import pod_warnings
 from app.core.preemption import run_limits
 from app.core.records.pod import Stage
 from app.core.records.triggers import Change
@@ -57,7 +57,7 @@ def take_over(state: State) -> Iterator[None]:
                 totals.relane(state, pod.ask)
             enqueue(state, pod)
             if pod.app:
-                pod_changes.warn_of_faults(state, pod)
+                pod_warnings.warn_of_faults(state, pod)
             elif not pod.required_node and pod.facts.failed_attempt and pod.facts.failed_attempt.by_usher:
                 wakes.wake(state, pod)
         yield

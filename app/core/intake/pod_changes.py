@@ -5,28 +5,25 @@ from functools import partial
 
 from app.core.base.journal import Ending, Kind
 from app.core.base.timers import HORIZON
-from app.core.books import ends, receipts, registry, selected_labels, totals
+from app.core.books import registry, selected_labels, totals
 from app.core.books.state import State
-from app.core.gangs import joining, placeholders, warnings
-from app.core.gangs.queueing import dequeue, enqueue, unblock
-from app.core.holds import binding, grants, nominations, setting_aside, unmanaged, wakes
+from app.core.gangs import joining, placeholders
+from app.core.gangs.queueing import dequeue, enqueue
+from app.core.holds import grants, nominations, setting_aside, unmanaged, wakes
 from app.core.intake import applications, dead_nodes, membership, submissions
-from app.core.preemption import evictions, other_schedulers, run_limits
+from app.core.intake.bound_pods import mark_bound, settle_growth
+from app.core.intake.pod_kinds import daemon_traits, is_managed, is_over
+from app.core.intake.pod_warnings import warn_of_faults
+from app.core.preemption import evictions
 from app.core.records.application import Application
 from app.core.records.pod import Pod, Stage
-from app.core.records.triggers import Change, NodeChanged, PodChanged
+from app.core.records.triggers import Change, PodChanged
 from app.core.seating import reservations
-from app.model.names import DEFAULT_SCHEDULER, RUN_TIME, YUNIKORN_SCHEDULER
-from app.model.owners import JOB, KUEUE, POD_GROUP_APIS
+from app.model.owners import JOB
 from app.model.pod import PodFacts
 from app.model.refusals import PodNotFound
-from app.model.wording import describe_override
 
 STUCK_AFTER = 120.0  # past its grace period, a terminating pod's room no longer counts as being freed
-
-
-def is_over(facts: PodFacts) -> bool:
-    return facts.finished or (facts.deleted_at is not None and not facts.node_name)
 
 
 def pod_seen(state: State, facts: PodFacts) -> None:
@@ -72,7 +69,7 @@ def daemon_set_changed(state: State, uid: str) -> None:
 
 
 def _recheck_daemon(state: State, pod: Pod) -> None:
-    traits = _daemon_traits(state, pod.facts)
+    traits = daemon_traits(state, pod.facts)
     if pod.gone or traits == (pod.permanent, pod.required_node):
         return
     if pod.stage is Stage.BOUND:
@@ -105,40 +102,10 @@ def _recheck_charge(state: State, pod: Pod) -> None:
         _add(state, facts)
 
 
-def is_managed(state: State, facts: PodFacts) -> bool:
-    if facts.receipt:
-        return True
-    labelled = bool(facts.submission.app_id or facts.submission.queue) or _asks_for_gang(facts)
-    if facts.scheduler_name not in state.options.scheduler_names or facts.other_gates or facts.static:
-        return False
-    return labelled or (facts.scheduler_name == YUNIKORN_SCHEDULER and not _daemon_traits(state, facts)[1])
-
-
-def _asks_for_gang(facts: PodFacts) -> bool:
-    """Under the default scheduler's name, another system's marks are not enough to put a pod in a queue."""
-    ref = facts.gang.ref
-    if ref is None or not ref.asked:
-        return False
-    return facts.scheduler_name != DEFAULT_SCHEDULER or ref.kind not in (KUEUE, *POD_GROUP_APIS)
-
-
-def _daemon_traits(state: State, facts: PodFacts) -> tuple[bool, str]:
-    """Whether the pod is there to stay, and its required node. An owner reference alone proves nothing."""
-    owner = state.cluster.daemon_sets.get(facts.daemon_set)
-    if (
-        owner
-        and owner.namespace == facts.namespace
-        and owner.selector
-        and owner.selector.matches(facts.labels)
-    ):
-        return True, facts.pinned_node if facts.scheduler_name in state.options.scheduler_names else ""
-    return facts.static, ""
-
-
 def _add(state: State, facts: PodFacts, since: float | None = None) -> None:
     # Creation times are whole seconds, so the pod may be up to one younger than it says.
     since = since or min(state.now, facts.created + 1)
-    permanent, required_node = _daemon_traits(state, facts)
+    permanent, required_node = daemon_traits(state, facts)
     pod = Pod(facts, since, required_node=required_node, permanent=permanent)
     _list_as_daemon(state, pod)
     if facts.owner_kind == JOB:
@@ -208,7 +175,7 @@ def _update(state: State, pod: Pod, facts: PodFacts) -> None:
     if facts.node_name and pod.stage is not Stage.BOUND:
         mark_bound(state, pod, facts.node_name, waited=state.now - pod.since)
     elif pod.stage is Stage.BOUND and facts.request != old.request:
-        _settle_growth(state, pod)
+        settle_growth(state, pod)
     elif pod.has_hold and facts.failed_attempt != old.failed_attempt:
         grants.attempt_failed(state, pod)
     elif pod.app is None and pod.ask is None and facts.failed_attempt != old.failed_attempt:
@@ -261,55 +228,6 @@ def _start_over(state: State, pod: Pod, facts: PodFacts) -> None:
     wakes.note_refusal(new, pod.progress.filter_refused)
     if was_originator and new.app is pod.app and new.app:
         new.app.originator = facts.uid
-
-
-def mark_bound(state: State, pod: Pod, node: str, waited: float | None) -> None:
-    """Book the pod as bound, whether Usher's Binding did that or something else."""
-    binding.confirmed(state, pod, node)
-    ask, app = pod.ask, pod.app
-    expected = node == pod.node and pod.stage is Stage.BINDING
-    if ask and not (expected and ask.is_gang):
-        if expected:
-            ask.fulfil()
-        else:
-            dequeue(state, pod)
-    if app and app.queue is None:
-        applications.recover(state, app)
-    registry.set_bound(state, pod, node)
-    unblock(pod)
-    state.waitlist.signal(NodeChanged(node))
-    if pod.permanent and node in state.reservations.by_node:  # what could one day fit there has changed
-        ends.note_surprise(state)
-        state.waitlist.signal(Change.NODES)
-    if pod.is_managed:
-        state.note(Kind.POD_BOUND, pod, detail=waited)
-    elif pod.facts.scheduler_name not in state.options.scheduler_names:
-        state.cluster.foreign_pods.pop(pod, None)
-        if node in state.reservations.by_node or node in state.books.held_on:
-            other_schedulers.note_bound(state, pod)
-    if pod.ending is not None and pod.is_placeholder:
-        totals.set_leaving(state, pod, True)
-    if not expected:
-        _settle_growth(state, pod)
-        receipts.owe(state, pod)
-    if app:
-        if pod.is_placeholder:
-            state.deferred.review_for(pod)
-            if pod.gang and pod.gang.joint_ask:  # if the rest of it waits, it must not keep this room
-                state.waitlist.wake(pod.gang.joint_ask.lane)
-        else:
-            totals.set_has_run(state, app, True)
-            run_limits.watch(state, pod)
-            if pod.gang and pod.gang.assembling:
-                joining.read_marks(state, pod)
-        applications.update_state(state, app)
-
-
-def _settle_growth(state: State, pod: Pod) -> None:
-    """Room and quota were taken without a hold."""
-    grants.clear_misfits(state, pod.node)
-    if state.partition.quota_preemption_enabled and pod.app and pod.app.queue:
-        state.deferred.check_max(pod.app.queue.lineage)
 
 
 def _note_deletion(state: State, pod: Pod) -> None:
@@ -368,20 +286,3 @@ def _remove(state: State, pod: Pod) -> None:
         if app.queue is None and app.pods and app.originator == facts.uid:
             applications.resubmit(state, app)
         applications.update_state(state, app)
-
-
-def warn_of_faults(state: State, pod: Pod) -> None:
-    facts = pod.facts
-    if facts.run_time_fault:
-        state.announce(pod, "RunTimeIgnored", f"{RUN_TIME} is ignored: {facts.run_time_fault}", warning=True)
-    if facts.submission.conflict:
-        state.announce(pod, "ConflictingMetadata", facts.submission.conflict, warning=True)
-    if pod.app and (overridden := membership.overridden_queue(state, pod.app, facts)):
-        state.announce(pod, "QueueOverridden", describe_override(overridden), warning=True)
-    if facts.gang.spec or facts.gang.ref:
-        warnings.warn(state, pod)
-    if pod.app is None or pod.app.originator != facts.uid:
-        return
-    if namespace := state.cluster.namespaces.get(facts.namespace):
-        for problem in namespace.faults:
-            state.announce(pod, "NamespaceAnnotationIgnored", problem, warning=True)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from app.core.books.state import State
-from app.core.intake import pod_changes
+from app.core.intake import pod_changes, pod_kinds
 from app.core.records.pod import Stage
 from app.model.cluster import ClusterFacts, NodeFacts
 from app.model.pod import PodFacts
@@ -12,7 +12,7 @@ from app.model.pod import PodFacts
 def pod_drift(state: State, uid: str, watched: PodFacts | None) -> str:
     """Empty if the two agree. A webhook or a write's reply can be ahead of the watch for a moment."""
     pod = state.books.pods.get(uid)
-    if watched is None or pod_changes.is_over(watched):
+    if watched is None or pod_kinds.is_over(watched):
         return f"pod {pod.facts.full_name} was on the books but not in the cluster" if pod else ""
     if pod is None:
         return f"pod {watched.full_name} was in the cluster but not on the books"

@@ -11,7 +11,7 @@ from app.core.books import totals
 from app.core.books.state import State
 from app.core.holds import wakes
 from app.core.intake import applications, membership, submissions
-from app.core.intake.pod_changes import is_managed
+from app.core.intake.pod_kinds import is_managed
 from app.core.records.accounts import Account
 from app.core.records.application import Application
 from app.core.records.asks import Ask, Lane

@@ -88,7 +88,8 @@ class _Play:
         self._rows = {node: row for row, node in enumerate(state.nodes.by_name)}
         self._names = list(state.nodes.capacity)
         self._scale = np.maximum(amounts_of(state.nodes.capacity, self._names), 1)
-        self._future = Future(np.zeros((len(self._rows), len(self._names))), {})
+        self._accounts: set[Account] = set()
+        self._future = Future(np.zeros(0), {})
         self._kinds: dict[PodShape, Members] = {}
         self._lanes: list[deque[_Waiter]] = []
         self._running: list[tuple[float, int, Use]] = []
@@ -134,15 +135,15 @@ class _Play:
                 self._kinds[shape] = Members(amounts_of(pod.facts.request, self._names), 1, allowed)
         members = [self._kinds[shape]._replace(number=n) for shape, n in Counter(shapes.values()).items()]
         members.sort(key=lambda kind: -(kind.request / self._scale).max())
-        self._future.charged.update((account, Tally()) for account in accounts)
+        self._accounts.update(accounts)
         leaf = ask.queue or state.tree.root
         return _Waiter(ask, leaf, rank, line_of(ask), members, Use([], accounts, ask.charge))
 
     def _copy_cluster(self) -> Iterator[None]:
-        state, future = self._state, self._future
-        future.charged = {account: Tally(account.used) for account in future.charged}
-        free = map(state.nodes.free, self._rows)
-        future.free[:] = [[each.get(name, 0) for name in self._names] for each in free]
+        state = self._state
+        free = [[each.get(name, 0) for name in self._names] for each in map(state.nodes.free, self._rows)]
+        charged = {account: Tally(account.used) for account in self._accounts}
+        self._future = Future(np.array(free, dtype=np.float64), charged)
         for pod in state.tree.root.ends.in_order():
             if (end := expected_end(state, pod)) < math.inf and pod.app and pod.node in self._rows:
                 on_node = (self._rows[pod.node], amounts_of(pod.facts.request, self._names))

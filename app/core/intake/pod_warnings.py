@@ -1,0 +1,25 @@
+"""Events for what is wrong with a new pod's metadata but does not stop it."""
+
+from app.core.books.state import State
+from app.core.gangs import warnings
+from app.core.intake import membership
+from app.core.records.pod import Pod
+from app.model.names import RUN_TIME
+from app.model.wording import describe_override
+
+
+def warn_of_faults(state: State, pod: Pod) -> None:
+    facts = pod.facts
+    if facts.run_time_fault:
+        state.announce(pod, "RunTimeIgnored", f"{RUN_TIME} is ignored: {facts.run_time_fault}", warning=True)
+    if facts.submission.conflict:
+        state.announce(pod, "ConflictingMetadata", facts.submission.conflict, warning=True)
+    if pod.app and (overridden := membership.overridden_queue(state, pod.app, facts)):
+        state.announce(pod, "QueueOverridden", describe_override(overridden), warning=True)
+    if facts.gang.spec or facts.gang.ref:
+        warnings.warn(state, pod)
+    if pod.app is None or pod.app.originator != facts.uid:
+        return
+    if namespace := state.cluster.namespaces.get(facts.namespace):
+        for problem in namespace.faults:
+            state.announce(pod, "NamespaceAnnotationIgnored", problem, warning=True)
