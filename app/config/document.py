@@ -9,6 +9,7 @@ from app.config.queues import read_root
 from app.config.rules import read_rules
 from app.config.schema import keys_of
 from app.config.section import Section
+from app.config.topology import read_topology
 from app.config.tree import Node
 
 DEFAULT_PARTITION = "default"
@@ -47,6 +48,7 @@ def _read_partition(section: Section) -> Partition:
         root=root,
         rules=read_rules(section, root),
         node_sorting=_read_node_sorting(section.record("nodesortpolicy")),
+        topology=read_topology(section),
         preemption_enabled=preemption.flag("enabled", default=True),
         quota_preemption_enabled=preemption.flag("quotapreemptionenabled"),
     )

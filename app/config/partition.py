@@ -99,6 +99,7 @@ class Partition:
     root: QueueConfig
     rules: tuple[PlacementRule, ...] = (PlacementRule("provided"),)
     node_sorting: NodeSorting = NodeSorting()
+    topology: tuple[str, ...] = ()  # node labels, widest first
     preemption_enabled: bool = True
     quota_preemption_enabled: bool = False
     max_ungated: int = 0  # waiting pods that autoscalers see; zero is no limit

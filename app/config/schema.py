@@ -3,6 +3,7 @@
 from typing import Any, TypeAlias
 
 from app.config.partition import QUEUE_NAME
+from app.model.topology import MAX_LEVELS
 
 Schema: TypeAlias = dict[str, Any]
 
@@ -78,6 +79,8 @@ DEFINITIONS: dict[str, Schema] = {
         limits=_LIMITS,
         preemption=_one("preemption"),
         nodesortpolicy=_one("nodesortpolicy"),
+        topology=_list("Node labels that name domains, such as racks. Widest first.", {"type": _TEXT})
+        | {"maxItems": MAX_LEVELS, "uniqueItems": True},
         usergroupresolver=_one("usergroupresolver"),
     ),
     "preemption": _record(

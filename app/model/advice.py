@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from app.model import names
 from app.model import refusals as r
 from app.model.resources import format_resources
+from app.model.topology import short_name
 from app.model.wording import describe_doubt, describe_owner, format_duration, list_names
 
 _FOR_PREDICATE = {
@@ -67,6 +68,13 @@ def remedies(refusal: r.Refusal) -> list[str]:
                 f"Set the annotation {names.RUN_TIME} to {format_duration(limit)} or less.",
                 f"Raise application.runtime.max of queue {queue} to {format_duration(declared)}.",
             ]
+        case r.NoRoom(domain=r.DomainShortfall() as domain):
+            return _for_no_domain(refusal, domain)
+        case r.TopologyMisdeclared(r.TopologyMistake.UNKNOWN_LEVEL, named, levels):
+            known = [f"Name one of the partition's levels: {', '.join(levels)}."] if levels else []
+            return [*known, f"Add {named[0]} to the partition's topology, if nodes have that label."]
+        case r.TopologyMisdeclared():
+            return ["Give all its pods the same level. A waiting pod's annotation can be changed."]
         case r.NoRoom():
             return _for_no_room(refusal)
         case r.PastLimit(what, _, limit):
@@ -160,6 +168,19 @@ def in_doubt(doubt: r.CannotTell) -> str:
 
 def outside_guarantee(queue: str) -> str:
     return f"Guarantee {queue} enough for this pod too, so that it may preempt queues above their guarantees."
+
+
+def _for_no_domain(refusal: r.NoRoom, domain: r.DomainShortfall) -> list[str]:
+    kind = short_name(domain.label)
+    loosen = f"Require a wider level, or only prefer this one with {names.PREFERRED_TOPOLOGY}."
+    label = [f"Give the label {domain.label} to the nodes that lack it."] if domain.unlabelled else []
+    if not domain.name:
+        return [*label, loosen]
+    if domain.is_home:
+        return [*_for_no_room(refusal), f"To move to another {kind}, restart the whole gang."]
+    if domain.too_small:
+        return [f"Make the gang smaller, or add nodes to {kind} {domain.name}.", loosen, *label]
+    return [*_for_no_room(refusal), loosen, *label]
 
 
 def _for_no_room(refusal: r.NoRoom) -> list[str]:

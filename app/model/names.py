@@ -15,6 +15,8 @@ PLACEHOLDER = "internal.yunikorn.apache.org/placeholder"
 
 GANG = "scheduling.kube-usher/gang"  # "true", "false" or a number of members
 RUN_TIME = "scheduling.kube-usher/run-time"
+REQUIRED_TOPOLOGY = "scheduling.kube-usher/required-topology"  # a level of the partition's `topology`
+PREFERRED_TOPOLOGY = "scheduling.kube-usher/preferred-topology"
 
 GATE = "kube-usher/quota"
 

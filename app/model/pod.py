@@ -8,6 +8,7 @@ from app.model.constraints import UNCONSTRAINED, Constraints
 from app.model.gang import GangFault, GangOutcome, GangRef, GangSpec
 from app.model.refusals import PastLimit
 from app.model.resources import Resources
+from app.model.topology import TopologyRequest
 
 
 class User(NamedTuple):
@@ -51,6 +52,7 @@ class GangMarks(NamedTuple):
     deadline: float | None = None
     outcome: GangOutcome | None = None
     ref: GangRef | None = None
+    topology: TopologyRequest | None = None
 
 
 class PodFacts(NamedTuple):

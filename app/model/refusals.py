@@ -94,6 +94,18 @@ class RunTimeTooLong:
 
 
 @dataclass(frozen=True, slots=True)
+class DomainShortfall:
+    """The topology domain that comes closest to taking an ask which requires one."""
+
+    label: str
+    name: str  # empty if no node has the label
+    is_home: bool = False  # its gang runs there, so no other will do
+    too_small: bool = False  # none would take it even if empty
+    reserved: int = 0  # domains that would take it but for reservations
+    unlabelled: int = 0  # nodes
+
+
+@dataclass(frozen=True, slots=True)
 class NoRoom:
     request: Resources  # of the first member that found no node
     nodes: int
@@ -101,6 +113,19 @@ class NoRoom:
     kept: int = 0  # nodes that would fit but for reservations
     members: int = 1
     members_with_room: int = 0
+    domain: DomainShortfall | None = None  # if set, the figures above are of its nodes
+
+
+class TopologyMistake(StrEnum):
+    UNKNOWN_LEVEL = "unknown_level"
+    LEVELS_DIFFER = "levels_differ"
+
+
+@dataclass(frozen=True, slots=True)
+class TopologyMisdeclared:
+    cause: TopologyMistake
+    named: tuple[str, ...]
+    levels: tuple[str, ...]  # the partition's
 
 
 @dataclass(frozen=True, slots=True)
@@ -324,6 +349,7 @@ Refusal = (
     | AwaitingGang
     | AwaitingGangSource
     | GangMisdeclared
+    | TopologyMisdeclared
     | GangRefused
     | TooManyPlaceholders
     | BackingOff

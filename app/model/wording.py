@@ -7,6 +7,7 @@ from typing import assert_never
 from app.model import refusals as r
 from app.model.gang import MAX_MEMBERS
 from app.model.resources import PODS, format_amount, format_resources
+from app.model.topology import short_name
 
 _CLAIM_PROBLEMS = {
     r.ClaimProblem.NO_CLASS: "names the storage class {}, which does not exist",
@@ -62,6 +63,8 @@ def describe(refusal: r.Refusal) -> str:
                 f"its run time is {format_duration(declared)}, "
                 f"and queue {queue} allows at most {format_duration(limit)}"
             )
+        case r.NoRoom(domain=r.DomainShortfall() as domain):
+            return _no_domain(refusal, domain)
         case r.NoRoom():
             return _no_room(refusal)
         case r.PastLimit(what, count, limit):
@@ -104,6 +107,10 @@ def describe(refusal: r.Refusal) -> str:
             return f"its gang takes its size from {kind} {name}, which {problem}"
         case r.GangMisdeclared(cause, detail):
             return f"its gang is declared wrongly: {_GANG_MISTAKES[cause].format(detail)}"
+        case r.TopologyMisdeclared(r.TopologyMistake.UNKNOWN_LEVEL, named, levels):
+            return f"it requires {describe_unknown_level(named[0], levels)}"
+        case r.TopologyMisdeclared(_, named):
+            return f"its gang's pods require different topology levels: {' and '.join(named)}"
         case r.GangRefused(problem):
             return f"the gang is refused: {problem}"
         case r.TooManyPlaceholders(needed, _, limit, queue):
@@ -143,6 +150,11 @@ def describe_doubt(doubt: r.CannotTell) -> str:
     return f"nobody is evicted, as Usher cannot tell where the scheduler would then accept {doubt.pod}: {why}"
 
 
+def describe_unknown_level(label: str, levels: Sequence[str]) -> str:
+    known = f"the partition's topology has {', '.join(levels)}" if levels else "the partition has no topology"
+    return f"the unknown topology level {label!r}: {known}"
+
+
 def describe_stably(refusal: r.Refusal) -> str:
     """The refusal without live figures, for a pod's status. Each change of that text costs a write."""
     match refusal:
@@ -152,6 +164,9 @@ def describe_stably(refusal: r.Refusal) -> str:
             cause = f"{describe_owner(owner)} is at its maxapplications of {limit}"
         case r.QuotaKept(owner):
             cause = f"the free quota of {describe_owner(owner)} is reserved for other pods"
+        case r.NoRoom(members=members, domain=r.DomainShortfall(label)):
+            whom = f"its gang of {members}" if members > 1 else "it"
+            cause = f"no {short_name(label)} that it may use has room for {whom}"
         case r.NoRoom(members=members):
             cause = f"no room for its gang of {members}" if members > 1 else "no node has room for it"
         case r.AwaitingVictims():
@@ -185,7 +200,35 @@ def list_names(names: Sequence[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
+def _no_domain(refusal: r.NoRoom, domain: r.DomainShortfall) -> str:
+    kind, members = short_name(domain.label), refusal.members
+    whom = f"its gang of {members}" if members > 1 else "it"
+    if not domain.name:
+        return f"{whom} needs one {kind}, and no node has the label {domain.label}"
+    if domain.is_home:
+        sentence = f"it must join its gang in {kind} {domain.name}"
+    else:
+        sentence = f"no {kind} {'could ever take' if domain.too_small else 'has room for'} {whom}"
+    if members > 1:
+        sentence += f": {kind} {domain.name} has {refusal.members_with_room} of {members}; for the next,"
+    else:
+        sentence += ";" if domain.is_home else f"; in {kind} {domain.name},"
+    sentence += f" {_no_node(refusal)}"
+    if domain.reserved and not domain.is_home:
+        sentence += f"; reservations for other pods keep it out of {domain.reserved} that would take it"
+    if domain.unlabelled and not domain.is_home:
+        sentence += f"; {domain.label} is missing on {domain.unlabelled} of the cluster's nodes"
+    return sentence
+
+
 def _no_room(refusal: r.NoRoom) -> str:
+    if refusal.members > 1:
+        placed = f"{refusal.members_with_room} of {refusal.members} gang members have room"
+        return f"{placed}; for the next, {_no_node(refusal)}"
+    return _no_node(refusal)
+
+
+def _no_node(refusal: r.NoRoom) -> str:
     failing: Counter[str] = Counter()
     for failure, nodes in refusal.failures.items():
         failing[describe(failure)] += nodes
@@ -196,7 +239,4 @@ def _no_room(refusal: r.NoRoom) -> str:
     sentence = f"0 of {refusal.nodes} nodes can take {format_resources(request) if request else 'a pod'}"
     if reasons:
         sentence += f": {list_names(reasons, 8)}"
-    if refusal.members > 1:
-        placed = f"{refusal.members_with_room} of {refusal.members} gang members have room"
-        return f"{placed}; for the next, {sentence}"
     return sentence

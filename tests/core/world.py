@@ -123,6 +123,7 @@ class World(ApiServer):
         gang=None,
         group="",
         ref=None,
+        topology=None,
         **facts,
     ):
         """Each pod is a little younger than the last, and its own application unless `app` says otherwise."""
@@ -137,7 +138,7 @@ class World(ApiServer):
             "request": cores(cpu, pods=1, **(resources or {})),
             "scheduler_name": "yunikorn" if queue else "default-scheduler",
             "submission": submission,
-            "gang": GangMarks(gang, group, ref=ref),
+            "gang": GangMarks(gang, group, ref=ref, topology=topology),
             "running": bool(facts.get("node_name")),
         }
         if ("namespace" in facts) and (NamespaceFacts, "", facts["namespace"]) not in self.objects:

@@ -81,8 +81,15 @@ def add_to_gang(state: State, gang: Gang, pod: Pod) -> None:
         return
     ref = facts.gang.ref if gang.ref else None
     origin = gang.pods[pod] = Origin(
-        facts.owner, facts.gang.group, ref.size if ref and (ref.asked or ref.size) else None
+        facts.owner,
+        facts.gang.group,
+        ref.size if ref and (ref.asked or ref.size) else None,
+        facts.gang.topology,
     )
+    if origin.topology and gang.topologies.change(origin.topology, 1) == 1:
+        for ask in dict.fromkeys(other.ask for other in (*gang.pods, *gang.placeholders, *gang.stand_ins)):
+            if ask:
+                totals.relane(state, ask)
     gang.origins.change(origin, 1)
     if facts.owner and gang.makers.change(facts.owner, 1) == 1:
         state.books.gangs_by_owner.add(facts.owner, gang)
@@ -95,6 +102,8 @@ def remove_from_gang(state: State, gang: Gang, pod: Pod) -> None:
         return
     origin = gang.pods.pop(pod)
     gang.origins.change(origin, -1)
+    if origin.topology:
+        gang.topologies.change(origin.topology, -1)
     if origin.owner and not gang.makers.change(origin.owner, -1):
         state.books.gangs_by_owner.discard(origin.owner, gang)
 

@@ -11,6 +11,7 @@ from app.core.records.accounts import check_size, check_usage
 from app.core.records.asks import Ask, order
 from app.core.records.gang import Gang
 from app.core.records.pod import Pod, Stage, StandIn
+from app.core.seating import domain_seats
 from app.model.gang import GangOutcome
 from app.model.instructions import FailPod
 from app.model.refusals import AwaitingGangSource, Lapse, Refusal
@@ -239,5 +240,6 @@ def _waits_in_line(state: State, ask: Ask) -> bool:
         and all(amount <= capacity.get(name, 0) for name, amount in other.request.items())
         and not check_size(other.app.accounts if other.app else (), other.charge, len(other.pods))
         and all(next(state.nodes.closest(pod.facts), None) for pod in (other.pods[0], other.pods[-1]))
+        and domain_seats.could_ever_fit(state, other)
         for other in (ask.queue.waiting_gangs if ask.queue else ())
     )

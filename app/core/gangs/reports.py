@@ -13,6 +13,7 @@ from app.model.refusals import (
     NoRoom,
     Refusal,
     TooLargeForQuota,
+    TopologyMisdeclared,
 )
 from app.model.wording import describe
 
@@ -37,12 +38,16 @@ def announce(state: State, gang: Gang, message: str, *, warning: bool = False) -
 def report_refusal(state: State, gang: Gang, refusal: Refusal) -> None:
     text, is_final = (
         describe(refusal),
-        isinstance(refusal, TooLargeForQuota | GangMisdeclared | AwaitingGangSource),
+        isinstance(refusal, TooLargeForQuota | GangMisdeclared | AwaitingGangSource | TopologyMisdeclared),
     )
     if not is_final and not (isinstance(refusal, NoRoom) and refusal.members > 1):
         text = f"0 of {gang.size} gang members have room; {text}"
     with_room = refusal.members_with_room if isinstance(refusal, NoRoom) else 0
-    topic = refusal if isinstance(refusal, GangMisdeclared) else (type(refusal).__name__, with_room)
+    topic = (
+        refusal
+        if isinstance(refusal, GangMisdeclared | TopologyMisdeclared)
+        else (type(refusal).__name__, with_room)
+    )
     report(state, gang, topic, text, is_final=is_final)
 
 

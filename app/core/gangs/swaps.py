@@ -13,7 +13,7 @@ from app.core.gangs import marks, placeholders, reports
 from app.core.records.asks import Ask, Plan
 from app.core.records.gang import Gang
 from app.core.records.pod import Pod, Stage
-from app.core.seating import reservations
+from app.core.seating import reservations, topology
 from app.model.resources import fits_within, format_resources
 
 CLAIM_POLL = 1.0
@@ -33,7 +33,8 @@ def swap_in(state: State, gang: Gang, ask: Ask) -> None:
         if state.nodes.storage.obstacle(facts):  # Spark makes an executor's claim after its pod
             placeholders.review_at(state, gang, state.now + CLAIM_POLL)
             return
-        if state.nodes.check(facts, placeholder.node, without=[placeholder.facts]) is None:
+        fits = state.nodes.check(facts, placeholder.node, without=[placeholder.facts]) is None
+        if fits and topology.keeps_to_domain(state, ask, [placeholder.node]):
             ask.swapped = True
             _replace(state, ask, placeholder, {member: placeholder.node})
             return

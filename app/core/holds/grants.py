@@ -7,7 +7,7 @@ from app.core.holds import causes, nominations
 from app.core.holds.wakes import ungate, wake
 from app.core.records.asks import Ask
 from app.core.records.pod import Pod, Stage
-from app.core.seating import reservations
+from app.core.seating import reservations, topology
 from app.core.seating.free_room import find_node
 from app.core.seating.trial_seats import Seats, without_hold
 from app.model.refusals import BackingOff, BindFailed, Lapse, Refusal, RoomKept
@@ -168,12 +168,17 @@ def clear_misfits(state: State, node: str) -> None:
         held, key=lambda pod: (pod.stage is Stage.OFFERED, pod.facts.priority, -pod.progress.touched_at)
     ):
         ask = pod.ask
+        if ask and pod.has_hold and pod.topology_key and topology.has_strayed(state, ask):
+            revoke(state, ask, RoomKept())
         if ask is None or not pod.has_hold or state.nodes.check(pod.facts, node, without=[pod.facts]) is None:
             continue
         other = None
         if pod.stage is Stage.HELD and not pod.required_node:
+            near = (
+                topology.near_hold(state, ask, pod, list(state.nodes.by_name)) if pod.topology_key else None
+            )
             with without_hold(state, pod):
-                other, _ = find_node(state, ask, pod)
+                other, _ = find_node(state, ask, pod, near)
         if other:
             totals.move(state, pod, Stage.HELD, other)
             nominations.note(state, pod)

@@ -215,6 +215,7 @@ def _matters_changed(state: State, old: PodFacts, new: PodFacts) -> bool:
         or old.gang.spec != new.gang.spec
         or old.gang.group != new.gang.group
         or old.gang.ref != new.gang.ref
+        or old.gang.topology != new.gang.topology
         or old.owner != new.owner
     )
 

@@ -18,6 +18,8 @@ def warn_of_faults(state: State, pod: Pod) -> None:
         state.announce(pod, "QueueOverridden", describe_override(overridden), warning=True)
     if facts.gang.spec or facts.gang.ref:
         warnings.warn(state, pod)
+    if facts.gang.topology:
+        warnings.warn_of_topology(state, pod, facts.gang.topology)
     if pod.app is None or pod.app.originator != facts.uid:
         return
     if namespace := state.cluster.namespaces.get(facts.namespace):

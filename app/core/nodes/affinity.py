@@ -126,6 +126,9 @@ class Affinity:
             self._table.effort.spend(len(domains))
             yield REPELLED, ~label(key).among(domains)
 
+    def has_any_companion(self, pod: PodFacts) -> bool:
+        return any(count.by_domain for count in self._companions(pod))
+
     def audit_node(self, node: NodeFacts, pods: Iterable[PodFacts]) -> Iterator[str]:
         for term, count in Counter(term for pod in pods for term in pod.constraints.anti_affinity).items():
             counted = self._carriers[term].by_node.get(node.name, 0) if term in self._carriers else 0

@@ -13,6 +13,7 @@ from app.config.partition import NodeSorting
 from app.core.base.effort import Effort
 from app.core.nodes import node_rules
 from app.core.nodes.affinity import Affinity
+from app.core.nodes.domains import DomainIndex, Figures
 from app.core.nodes.node_masks import NodeMasks
 from app.core.nodes.pod_counts import PodCounts
 from app.core.nodes.pod_queries import PodQuery, cost_of
@@ -23,12 +24,13 @@ from app.core.nodes.spread import Spreading
 from app.core.nodes.storage.filters import StorageFilters
 from app.core.nodes.table import Mask, NodeTable
 from app.model.cluster import NamespaceFacts, NodeFacts
-from app.model.constraints import Taint
+from app.model.constraints import PodTerm, Taint
 from app.model.pod import PodFacts
 from app.model.refusals import NodeNotFound, PredicateFailure
 from app.model.resources import Resources, Tally, total
 
 MAX_SCORE = 10
+_HOSTNAME = "kubernetes.io/hostname"
 _FEW_NODES = 3  # so few are quicker to check one by one than through columns
 
 
@@ -43,6 +45,7 @@ class NodeCache:
         self._spreading = Spreading(self._table, self._fixed, self._pod_counts)
         self._soft_taints: Counter[Taint] = Counter()
         self.services = Services()
+        self.domains = DomainIndex(self._table)
         self.storage = StorageFilters(self._table)
         self.by_name: Mapping[str, NodeFacts] = self._table.nodes
         self.capacity: Tally = self._resources.capacity
@@ -202,6 +205,31 @@ class NodeCache:
         """At most how many such pods fit now: what they would do to each other's affinity is left out."""
         return self._resources.copies(pod.request, self._passing_fixed(pod, None))
 
+    def places(self, pod: PodFacts, *, ever: bool = False) -> Figures:
+        """By row, at most how many such pods fit now, or once all that can end has ended.
+
+        It leaves out volumes, and what a gang's other members could mend: affinity and spread.
+        """
+        mask = self._fixed.passing(pod.constraints.node_rules, ())
+        for failure, passing in () if ever else chain(self._ports.masks(pod), self._affinity.masks(pod)):
+            mask = mask & passing if failure.eviction_helps else mask
+        copies = np.min(
+            [self.amounts(n, ever=ever) // float(size) for n, size in pod.request.items()], axis=0
+        )
+        repels = (t.topology_key == _HOSTNAME and self.selects(t, pod) for t in pod.constraints.anti_affinity)
+        return np.asarray(np.clip(copies, 0, 1 if pod.constraints.host_ports or any(repels) else None) * mask)
+
+    def amounts(self, name: str, *, ever: bool = False) -> Figures:
+        """By row, what is free of a resource, or what permanent pods leave of it. Do not write to it."""
+        return self._resources.column(name, "attainable" if ever else "free")
+
+    def selects(self, term: PodTerm, pod: PodFacts) -> bool:
+        return self._pod_counts.selects(term, pod)
+
+    def has_companions(self, pod: PodFacts) -> bool:
+        """Whether its required affinity selects a seated pod."""
+        return self._affinity.has_any_companion(pod)
+
     def could_ever_fit(self, pod: PodFacts, node: str, beside: Iterable[PodFacts] = ()) -> bool:
         """Whether it would fit once every pod has left but the permanent ones and `beside`."""
         return self.check_fixed(pod, node) is None and self._resources.attainable(
@@ -213,10 +241,11 @@ class NodeCache:
         mask = self._resources.with_attainable_room(pod.request, self._passing_fixed(pod, among))
         return self._resources.least_short_first(pod.request, mask)
 
-    def diagnose(self, pod: PodFacts) -> dict[PredicateFailure, int]:
+    def diagnose(self, pod: PodFacts, among: Sequence[str] | None = None) -> dict[PredicateFailure, int]:
         """How many nodes fail in each way, by each node's first failure."""
         failures: dict[PredicateFailure, int] = {}
-        remaining, left = self._table.live.copy(), len(self.by_name)
+        remaining = self.domains.mask_of(among)
+        left = int(np.count_nonzero(remaining))
         for failure, passing in chain(
             self._fixed.masks(pod.constraints.node_rules, pod.node_name),
             self._ports.masks(pod),
@@ -283,6 +312,7 @@ class NodeCache:
             yield from list(self._audit_node(name))
             yield None
         yield from self._fixed.audit()
+        yield from self.domains.audit()
         yield from self._spreading.audit()
         yield from self._pod_counts.audit()
         yield from self._ports.audit(self.seated)
@@ -356,6 +386,7 @@ class NodeCache:
         self._resources.node_changed(row, old, new)
         if moved:
             self._spreading.nodes_changed()
+            self.domains.nodes_changed()
         if new and moved:
             for pod in self.seated(name).values():
                 self._count(pod, new, 1)

@@ -167,6 +167,12 @@ class ResourceFit:
                 used.subtract(other.request)
         return min([(node.capacity.get(n, 0) - used.get(n, 0)) // amount for n, amount in request.items()])
 
+    def column(self, name: str, figure: str) -> NDArray[np.float64]:
+        self._table.effort.spend(MASK_EFFORT)
+        return (
+            getattr(self._amounts(name), figure) if name in self.capacity else np.zeros(len(self._standing))
+        )
+
     def with_attainable_room(self, request: Resources, mask: Mask) -> Mask:
         for name, amount in request.items():
             mask = mask & self._covering(name, amount, "attainable")

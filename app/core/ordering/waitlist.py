@@ -98,7 +98,8 @@ class Waitlist:
     def shape_of(self, ask: Ask) -> AskShape:
         if ask.is_gang:
             return frozenset(Counter(self.pod_shape(pod.facts) for pod in ask.pods).items())
-        return self.pod_shape(ask.pods[0].facts)
+        shape, key = self.pod_shape(ask.pods[0].facts), ask.pods[0].topology_key
+        return shape._replace(topology=key) if key else shape
 
     def pod_shape(self, pod: PodFacts) -> PodShape:
         selected = self.selected_labels

@@ -15,7 +15,7 @@ from app.core.preemption import (
 from app.core.records.asks import Ask, Plan, Reservation
 from app.core.records.pod import Pod
 from app.core.records.quota import check_quota
-from app.core.seating import reservations
+from app.core.seating import reservations, topology
 from app.core.seating.trial_seats import Seats
 
 TOGETHER = 1.0  # asks that fall due within this are all planned before the first of them evicts
@@ -35,6 +35,7 @@ def follow_up(state: State, ask: Ask) -> list[Pod]:
     if plan.in_flight or ((state.status.stale or is_behind) and awaited):
         return [*plan.in_flight, *awaited]
     usable = all(state.nodes.check_fixed(pod.facts, node) is None for pod, node in reservation.seats.items())
+    usable = usable and topology.keeps_to_domain(state, ask, reservation.seats.values())
     if usable and awaited and not plan.unsent and all(pod.leaving for pod in awaited):
         return awaited
     # All went and it still has no room, or one is stuck terminating: more evictions could go on for ever.

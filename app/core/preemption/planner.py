@@ -7,10 +7,12 @@ takes more wherever a parent's max is in the way, and last gives back each victi
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 
 from app.core.base.journal import Cause
 from app.core.books.state import State
+from app.core.preemption import cheapest_domain
 from app.core.preemption.trial import Draft, Trial
 from app.core.preemption.victim_policy import VictimPolicy
 from app.core.preemption.victims import PlanCost, VictimSet
@@ -19,6 +21,7 @@ from app.core.records.pod import Pod
 from app.core.records.queue import Queue
 from app.core.records.shapes import PodShape
 from app.core.records.victim_search import VictimSearch
+from app.core.seating import topology
 from app.core.seating.free_room import find_node
 from app.core.seating.reservations import standing_in_the_way
 from app.core.seating.trial_seats import Seats, TrialSeats
@@ -42,7 +45,17 @@ def plan(
     search: VictimSearch | None = None,
 ) -> Draft | None:
     """Look at `nodes`, or else the whole cluster. If `search` is left unfinished, call again with it."""
-    search = search or VictimSearch()
+    search, among = search or VictimSearch(), partial(_plan_among, state, ask, policy)
+    if (wish := topology.wish_of(state, ask)) and (level := wish.required):
+        return cheapest_domain.plan(
+            state, ask, policy, nodes, search, wish=wish, level=level, plan_among=among
+        )
+    return among(nodes, search)
+
+
+def _plan_among(
+    state: State, ask: Ask, policy: VictimPolicy, nodes: Sequence[str] | None, search: VictimSearch
+) -> Draft | None:
     while True:
         search.unfinished = False
         with TrialSeats(state, ask, nodes) as seating:

@@ -17,7 +17,7 @@ from app.core.preemption.victim_policy import VictimPolicy
 from app.core.preemption.victims import VictimSet
 from app.core.records.asks import Ask, Plan
 from app.core.records.victim_search import VictimSearch
-from app.core.seating import reservations
+from app.core.seating import reservations, topology
 from app.core.seating.trial_seats import allowed_nodes
 
 
@@ -67,6 +67,8 @@ def _take_on_trust(
 ) -> Draft | None:
     """The scheduler keeps refusing room that Usher sees: it lacks something else, such as a volume slot."""
     for node, uids in proposals.items() if ask.lapses else ():
+        if not topology.keeps_to_domain(state, ask, [node]):
+            continue
         victim_set = VictimSet(state, policy)
         for uid in uids:
             victim = state.books.pods.get(uid)

@@ -68,6 +68,7 @@ class Trial:
             [*self.seating.seats.values(), *(victim.node for victim in victim_set.victims)] if movable else []
         )
         nodes = list(dict.fromkeys(nodes))[: 2 * MOVABLE_MEMBERS]
+        nodes = [node for node in nodes if node in self.seating.on_node or not pods[0].topology_key]
         victims = sorted(
             victim_set.victims, key=lambda victim: (victim_set.is_vital(victim), victim_set.rank(victim))
         )

@@ -18,6 +18,7 @@ from app.model.refusals import (
     TooManyPlaceholders,
 )
 from app.model.resources import Resources, Tally
+from app.model.topology import TopologyRequest
 
 if TYPE_CHECKING:
     from app.core.records.application import Application
@@ -36,6 +37,7 @@ class Origin(NamedTuple):
     owner: str
     group: str
     size: int | None  # None if it names none
+    topology: TopologyRequest | None = None
 
 
 class GangReport(NamedTuple):
@@ -63,6 +65,7 @@ class Gang:
     # Written by `books`.
     pods: dict[Pod, Origin] = field(default_factory=dict)  # the real ones, members or not
     origins: Counts[Origin] = field(default_factory=Counts)
+    topologies: Counts[TopologyRequest] = field(default_factory=Counts)
     makers: Counts[str] = field(default_factory=Counts)  # its pods, by their owner
     placeholders: dict[Pod, None] = field(default_factory=dict)
     stand_ins: dict[Pod, None] = field(default_factory=dict)
@@ -148,6 +151,10 @@ class Gang:
         if marks.placeholder or isinstance(self.declaration, GangSpec):
             return marks.group
         return marks.ref.role if marks.ref and marks.ref.role in self.quorum else ANY_ROLE
+
+    def keeps_together(self, pod: Pod) -> bool:
+        """Whether its topology binds the pod. No room is planned for a driver that is in no task group."""
+        return not pod.required_node and (self.ref is not None or pod.facts.gang.group in self.quorum)
 
     def cast(self, candidates: Iterable[Pod]) -> dict[str, list[Pod]]:
         """Each group's places, filled by the first of these pods that suit them."""

@@ -17,6 +17,7 @@ from app.core.records.run_time import UNKNOWN, RunTime
 from app.model.pod import PodFacts
 from app.model.refusals import Refusal
 from app.model.resources import Resources
+from app.model.topology import TopologyRequest
 
 if TYPE_CHECKING:
     from app.core.records.application import Application
@@ -112,6 +113,13 @@ class Pod:
     def awaited_gang(self) -> Gang | None:
         """Its gang, while that has yet to start. A DaemonSet's pod waits for none."""
         return self.gang if self.gang and self.gang.assembling and not self.required_node else None
+
+    @property
+    def topology_key(self) -> Gang | TopologyRequest | None:
+        """Equal for pods that are bound to the same topology domains, and None for one that is free."""
+        if gang := self.gang:
+            return gang if gang.topologies and gang.keeps_together(self) else None
+        return None if self.required_node else self.facts.gang.topology
 
     @property
     def queue(self) -> Queue | None:

@@ -1,5 +1,6 @@
 """Shapes: equal for pods, or asks, on which every predicate gives the same answer."""
 
+from collections.abc import Hashable
 from typing import NamedTuple, TypeAlias
 
 from app.model.constraints import Constraints
@@ -11,6 +12,7 @@ class PodShape(NamedTuple):
     claims: tuple[str, ...]
     namespace: str  # empty where nothing reads it
     labels: frozenset[tuple[str, str]] | None  # those that some selector reads
+    topology: Hashable = None  # of an ask of one pod: its `topology_key`
 
 
 GangShape: TypeAlias = frozenset[tuple[PodShape, int]]  # how many members have each shape

@@ -1,11 +1,14 @@
 """How far a search for victims has come. A large cluster is searched in slices, between other work."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from app.core.records.pod import Pod
 from app.core.records.shapes import PodShape
+from app.model.topology import DomainId
 
 
 @dataclass(slots=True)
@@ -20,3 +23,13 @@ class VictimSearch:
     ruled_out: defaultdict[PodShape, set[str]] = field(default_factory=lambda: defaultdict(set))  # nodes
     unseen: Iterator[Pod] | None = None  # pods that could free quota
     useful: list[Pod] = field(default_factory=list)  # those of them that helped
+    domains: DomainSearch | None = None  # for an ask that requires one
+
+
+@dataclass(slots=True)
+class DomainSearch:
+    unplanned: list[DomainId]  # the next comes last
+    current: VictimSearch | None = None  # in the next, if that takes more than a slice
+    plans: list[tuple[tuple[int, ...], DomainId, VictimSearch]] = field(
+        default_factory=list
+    )  # with their costs

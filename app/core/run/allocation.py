@@ -16,7 +16,7 @@ from app.core.records.triggers import (
     Trigger,
 )
 from app.core.run import gates, neighbours
-from app.core.seating import quota_reservations, reservations, reserving
+from app.core.seating import quota_reservations, reservations, reserving, topology
 from app.core.seating.free_room import find_seats
 from app.model.refusals import AwaitingVictims, NoRoom, OverQuota, QuotaKept, Refusal
 from app.model.resources import tightest
@@ -37,6 +37,10 @@ def try_lane(state: State, lane: Lane) -> int:
             reservations.cancel(state, ask)
             _park(state, lane, ask, obstacle, [Change.VOLUMES], fits_quota=True)
             return 1
+    if fault := topology.fault_of(state, ask):
+        reservations.cancel(state, ask)
+        _park(state, lane, ask, fault, [*map(PodChanged, topology.declarers(ask))], fits_quota=False)
+        return 1
     if neighbours.must_wait(state, lane, ask):
         return 1
     if state.known_causes and setting_aside.set_aside(state, ask):
@@ -109,7 +113,8 @@ def _seek_room(state: State, lane: Lane, ask: Ask, refusal: Refusal) -> list[Tri
     if not isinstance(refusal, NoRoom):
         return [*triggers, NodeChanged(ask.required_node)]
     triggers += reserving.reserve_ordinary(state, lane, ask)
-    if refusal.kept and ask.queue:  # as its own queues' shares fall, a reservation may come to yield
+    is_kept_out = refusal.kept or (refusal.domain and refusal.domain.reserved)
+    if is_kept_out and ask.queue:  # as its own queues' shares fall, a reservation may come to yield
         triggers.extend(QuotaFreed(queue.owner) for queue in ask.queue.lineage[:-1])
     return [*triggers, _room_for(ask), Change.NODES]
 

@@ -12,6 +12,7 @@ from app.core.records.quota import check_quota
 from app.core.seating import quota_reservations
 from app.core.seating.free_room import find_offered_node, fits
 from app.core.seating.reservations import check_beside, standing_in_the_way
+from app.core.seating.topology import near_hold
 from app.core.seating.trading import trade
 from app.core.seating.trial_seats import allowed_nodes, without_hold
 from app.core.views.explain import why_waiting
@@ -42,7 +43,7 @@ def filter_nodes(state: State, pod: Pod, nodes: Sequence[str]) -> Verdict:
     if ask is None or not pod.has_hold:
         wakes.note_refusal(pod)
         return Verdict([], why_waiting(state, pod))
-    passed = _offer(state, ask, pod, nodes)
+    passed = _offer(state, ask, pod, near_hold(state, ask, pod, nodes))
     if passed:
         grants.offer(state, pod, pod.node if pod.node in passed else passed[0])
         return Verdict(passed, OtherNode(pod.node))
@@ -142,7 +143,7 @@ def _offer(state: State, ask: Ask, pod: Pod, nodes: Sequence[str]) -> Sequence[s
 def _follow_scheduler(state: State, ask: Ask, pod: Pod, node: str) -> Refusal | None:
     """Move the hold to the node that scoring chose. Holds granted there since the filter call make way."""
     if node != pod.node:
-        if not allowed_nodes(ask, [node]):
+        if not allowed_nodes(ask, near_hold(state, ask, pod, [node])):
             return OtherNode(pod.node)
         if node not in state.nodes.by_name:
             return NodeNotFound(node)

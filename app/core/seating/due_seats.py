@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -27,19 +27,19 @@ class DueSeats(NamedTuple):
     due: float
 
 
-def soonest(state: State, ask: Ask) -> DueSeats | None:
+def soonest(state: State, ask: Ask, among: Sequence[str] | None = None) -> DueSeats | None:
     """None if run times do not tell when the ask could start.
 
     Of the seats that are free by then it takes those that are freed last, which leaves the others in use.
     """
     if not state.tree.root.ends:
         return None
-    earliest = _Choice(state, ask, lambda when: when)
+    earliest = _Choice(state, ask, among, lambda when: when)
     if not earliest.seats or (earliest.met_unknown and earliest.due > state.now + FARTHEST_UNSURE):
         return None
     if len(ask.pods) == 1:
         return DueSeats(earliest.seats, earliest.due)
-    latest = _Choice(state, ask, lambda when: -when if when <= earliest.due else math.inf)
+    latest = _Choice(state, ask, among, lambda when: -when if when <= earliest.due else math.inf)
     return DueSeats(latest.seats or earliest.seats, earliest.due)
 
 
@@ -53,11 +53,13 @@ def expected_end(state: State, pod: Pod) -> float:
 class _Choice:
     """Seats each member on the node whose time of having room for it has the least `cost`."""
 
-    def __init__(self, state: State, ask: Ask, cost: Callable[[float], float]) -> None:
+    def __init__(
+        self, state: State, ask: Ask, among: Sequence[str] | None, cost: Callable[[float], float]
+    ) -> None:
         self.due, self.met_unknown = state.now, False
         self._state, self._ask, self._cost = state, ask, cost
         self._options: dict[PodShape, list[tuple[float, int, float, str]]] = {}
-        with TrialSeats(state, ask) as self._trial:
+        with TrialSeats(state, ask, among) as self._trial:
             stuck = self._trial.seat_members(self._choose)
             self.seats: Seats = {} if stuck else dict(self._trial.seats)
 
@@ -87,7 +89,7 @@ class _Choice:
             other.node for other in islice(state.tree.root.ends.in_order(), ENDS_READ * most)
         )
         possible = set(state.nodes.closest(pod.facts, self._trial.among(list(ending))))
-        own = self._ask.reservation.seats.values() if self._ask.reservation else ()
+        own = self._trial.among(list(self._ask.reservation.seats.values())) if self._ask.reservation else ()
         return chain(closest, islice((node for node in ending if node in possible), most), own)
 
     def _free_at(self, pod: Pod, node: str) -> float:

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from app.core.books.state import State
 from app.core.records.asks import Ask
 from app.core.records.pod import Pod
+from app.core.seating import domain_seats, topology
 from app.core.seating.like_members import FreeRoom
 from app.core.seating.reservations import check_beside, rivals, standing_in_the_way
 from app.core.seating.trial_seats import SEARCH_STEPS, Seats, TrialSeats, allowed_nodes, kinds, without_hold
@@ -19,9 +21,11 @@ def find_seats(state: State, ask: Ask) -> Seats | NoRoom | RequiredNodeBlocked:
         if failure := state.nodes.check(pod.facts, node):
             return RequiredNodeBlocked(node, failure)
         return {pod: node} if fits(state, ask, pod, node) else RequiredNodeBlocked(node, RoomKept())
+    if wish := topology.wish_of(state, ask):
+        return domain_seats.find_seats(state, ask, wish, partial(_seat, state, ask))
     if known := state.waitlist.no_room.get(ask.shape):
         return known
-    result = _seat_gang(state, ask) if ask.is_gang else _seat_one(state, ask, ask.pods[0])
+    result = _seat(state, ask, None)
     if not isinstance(result, NoRoom):
         return result
     depends_on_others = any(state.nodes.minds_neighbours(pod.facts) for pod in ask.pods)
@@ -40,7 +44,7 @@ def fits(state: State, ask: Ask, pod: Pod, node: str) -> bool:
 def find_node(state: State, ask: Ask, pod: Pod, among: Sequence[str] | None = None) -> tuple[str | None, int]:
     """The best node, and how many were passed over for being reserved. Yielded room is the last resort."""
     own = ask.reservation.seats.get(pod) if ask.reservation else None
-    if own and fits(state, ask, pod, own):
+    if own and (among is None or own in among) and fits(state, ask, pod, own):
         return own, 0
     yielded, kept = None, 0
     for node in state.nodes.fitting(pod.facts, allowed_nodes(ask, among)):
@@ -63,49 +67,58 @@ def find_offered_node(state: State, ask: Ask, pod: Pod, offered: Sequence[str]) 
     return node
 
 
-def _seat_one(state: State, ask: Ask, pod: Pod) -> Seats | NoRoom:
-    node, kept = find_node(state, ask, pod)
-    return {pod: node} if node else _no_room(state, pod, kept, 1, 0)
+def _seat(state: State, ask: Ask, among: Sequence[str] | None) -> Seats | NoRoom:
+    if ask.is_gang:
+        return _seat_gang(state, ask, among)
+    node, kept = find_node(state, ask, pod := ask.pods[0], among)
+    return {pod: node} if node else _no_room(state, pod, among, kept, 1, 0)
 
 
-def _no_room(state: State, pod: Pod, kept: int, members: int, with_room: int) -> NoRoom:
-    cache = state.nodes
-    return NoRoom(pod.facts.request, len(cache.by_name), cache.diagnose(pod.facts), kept, members, with_room)
+def _no_room(
+    state: State, pod: Pod, among: Sequence[str] | None, kept: int, members: int, with_room: int
+) -> NoRoom:
+    nodes, failures = (
+        len(state.nodes.by_name if among is None else among),
+        state.nodes.diagnose(pod.facts, among),
+    )
+    return NoRoom(pod.facts.request, nodes, failures, kept, members, with_room)
 
 
-def _seat_gang(state: State, ask: Ask) -> Seats | NoRoom:
+def _seat_gang(state: State, ask: Ask, among: Sequence[str] | None) -> Seats | NoRoom:
     """Largest first, each on its best node. Members of different shapes get further tries."""
     members = kinds(state, ask)
-    result, stuck = _seat_in_order(state, ask, members)
+    result, stuck = _seat_in_order(state, ask, members, among)
     if not isinstance(result, NoRoom) or len(members) == 1:
         return result
     # Other members may have taken the stuck ones' only nodes, or be the pods that these must sit beside.
     others = [kind for kind in members if kind is not stuck]
     for attempt in ([stuck, *others], [*others, stuck]):
         if attempt != members:
-            again, _ = _seat_in_order(state, ask, attempt)
+            again, _ = _seat_in_order(state, ask, attempt, among)
             if not isinstance(again, NoRoom):
                 return again
             result = replace(result, members_with_room=max(result.members_with_room, again.members_with_room))
-    return _pack(state, ask, members) or result
+    return _pack(state, ask, members, among) or result
 
 
-def _seat_in_order(state: State, ask: Ask, members: list[list[Pod]]) -> tuple[Seats | NoRoom, list[Pod]]:
+def _seat_in_order(
+    state: State, ask: Ask, members: list[list[Pod]], among: Sequence[str] | None
+) -> tuple[Seats | NoRoom, list[Pod]]:
     """The seats, or else the refusal with the kind of member that lacked room."""
-    with TrialSeats(state, ask) as trial:
+    with TrialSeats(state, ask, among) as trial:
         room = FreeRoom(state, ask, trial)
         for kind in members:
-            if refusal := room.lack(kind):
+            if refusal := room.lack(kind, among):
                 return refusal, kind
             if left := trial.seat_alike(kind, room.nodes_for(kind)):
-                _, kept = find_node(state, ask, left[0])
-                return _no_room(state, left[0], kept, len(ask.pods), len(trial.seats)), kind
+                _, kept = find_node(state, ask, left[0], among)
+                return _no_room(state, left[0], among, kept, len(ask.pods), len(trial.seats)), kind
         return dict(trial.seats), []
 
 
-def _pack(state: State, ask: Ask, members: list[list[Pod]]) -> Seats | None:
+def _pack(state: State, ask: Ask, members: list[list[Pod]], among: Sequence[str] | None) -> Seats | None:
     """Set the sort policy aside: leave as little over as possible, and failing that search for any seats."""
-    with TrialSeats(state, ask) as trial:
+    with TrialSeats(state, ask, among) as trial:
         room = FreeRoom(state, ask, trial)
         if any(room.lack(kind) for kind in members):
             return None

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import islice, repeat
 from typing import NamedTuple
@@ -70,8 +70,11 @@ class FreeRoom:
         usable = (node for node in candidates if self.places(pod, node, passes=True).usable)
         return list(islice(usable, OPTIONS))
 
-    def lack(self, members: list[Pod]) -> NoRoom | None:
-        """The refusal, if counting shows that these like members cannot all be seated. It seats nobody."""
+    def lack(self, members: list[Pod], among: Sequence[str] | None = None) -> NoRoom | None:
+        """The refusal, if counting shows that these like members cannot all be seated. It seats nobody.
+
+        Its figures are of the nodes `among`, which the trial is confined to.
+        """
         nodes, pod = self._state.nodes, members[0]
         if not nodes.is_countable(pod.facts):
             return None
@@ -80,7 +83,7 @@ class FreeRoom:
             counted.append((node, places := self.places(pod, node, passes=True)))
             if (found := found + places.usable) >= len(members):
                 return None
-        filled = Counter(nodes.diagnose(pod.facts))
+        filled = Counter(nodes.diagnose(pod.facts, among))
         for node, places in counted:
             failure = nodes.check_resources(pod.facts, node, beside=[pod.facts] * places.usable)
             if isinstance(failure, PredicateFailure):
@@ -88,7 +91,12 @@ class FreeRoom:
         kept = sum(places.usable < places.free for _, places in counted)
         with_room = len(self._trial.seats) + found
         return NoRoom(
-            pod.facts.request, len(nodes.by_name), dict(filled), kept, len(self._ask.pods), with_room
+            pod.facts.request,
+            len(nodes.by_name if among is None else among),
+            dict(filled),
+            kept,
+            len(self._ask.pods),
+            with_room,
         )
 
     def places(self, pod: Pod, node: str, *, passes: bool = False) -> Places:

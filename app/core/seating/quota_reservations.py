@@ -8,7 +8,7 @@ from app.core.records.accounts import Account, QuotaRefusal
 from app.core.records.asks import Ask, Lane, Reservation
 from app.core.records.quota import check_quota
 from app.core.records.run_time import GRACE
-from app.core.seating import reservations
+from app.core.seating import domain_seats, reservations
 from app.model.refusals import OverQuota, QuotaKept
 from app.model.resources import Tally, fits_within
 
@@ -101,6 +101,8 @@ def _may_reserve(
         state.waitlist.wake_at(lane, min(funded, state.now + ENDLESS_PATIENCE) if others else funded)
         return False
     # Quota is of no use to an ask that no node could ever take.
+    if not domain_seats.could_ever_fit(state, ask):
+        return False
     ends = (ask.pods[0].facts, ask.pods[-1].facts)
     return fits_within(ask.request, state.nodes.capacity) and all(
         next(state.nodes.closest(facts, ask.allowed_nodes), None) for facts in ends[: len(ask.pods)]

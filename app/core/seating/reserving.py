@@ -1,5 +1,6 @@
 """When an ask may reserve nodes, and which."""
 
+from collections.abc import Sequence
 from functools import partial
 from itertools import islice
 
@@ -9,7 +10,7 @@ from app.core.records.asks import Ask, Lane, Reservation
 from app.core.records.pod import Pod
 from app.core.records.run_time import GRACE
 from app.core.records.triggers import Change, Trigger
-from app.core.seating import due_seats, rationing, reservations
+from app.core.seating import domain_reserving, rationing, reservations, topology
 from app.core.seating.due_seats import DueSeats
 from app.core.seating.quota_reservations import limited_accounts
 from app.core.seating.trial_seats import Seats, TrialSeats
@@ -38,7 +39,9 @@ def reserve_required_node(state: State, ask: Ask) -> None:
 def reserve_ordinary(state: State, lane: Lane, ask: Ask) -> list[Trigger]:
     """Reserve nodes and quota for a lane's first ask, in its turn. Returns what could change that."""
     if (own := ask.reservation) and own.seats:
-        return _review(state, lane, ask, own)
+        if topology.keeps_to_domain(state, ask, own.seats.values()):
+            return _review(state, lane, ask, own)
+        reservations.cancel(state, ask)
     line, kept = reservations.line_of(ask), state.reservations
     for other in [other for other in kept.ordinary if other.ask.lane is lane]:
         reservations.cancel(state, other.ask)  # it has fallen behind, and wants the same room
@@ -53,7 +56,7 @@ def reserve_ordinary(state: State, lane: Lane, ask: Ask) -> list[Trigger]:
     if state.now < ask.since + RESERVE_AFTER:
         state.waitlist.wake_at(lane, ask.since + RESERVE_AFTER)
         return []
-    timed = due_seats.soonest(state, ask)
+    timed = domain_reserving.soonest(state, ask)
     if timed is None and rationing.await_budget(state, rationing.FIRST_IN_LINE):
         return [line]
     if ask.first_reserved is None:  # it ages even while the bound keeps it out, or it could starve there
@@ -78,11 +81,11 @@ def _review(state: State, lane: Lane, ask: Ask, own: Reservation) -> list[Trigge
         on_seats = (pod for node in set(own.seats.values()) for pod in state.books.on_node.get(node, ()))
         # Moving on from pods that overstay could go on for ever, so it stays, and lets no more in.
         overdue = own.overdue or (is_late and any(pod.ends_at < state.now for pod in on_seats))
-        _reserve(state, lane, ask, None if overdue else due_seats.soonest(state, ask), overdue=overdue)
+        _reserve(state, lane, ask, None if overdue else domain_reserving.soonest(state, ask), overdue=overdue)
     elif surprised and state.now < own.made_at + MOVE_AFTER:
         state.waitlist.wake_at(lane, own.made_at + MOVE_AFTER)
     elif surprised:
-        timed = None if own.overdue else due_seats.soonest(state, ask)
+        timed = None if own.overdue else domain_reserving.soonest(state, ask)
         if own.due is None or (timed and timed.due < own.due):
             _reserve(state, lane, ask, timed, overdue=own.overdue)
         else:
@@ -98,7 +101,7 @@ def _review(state: State, lane: Lane, ask: Ask, own: Reservation) -> list[Trigge
 
 def _reserve(state: State, lane: Lane, ask: Ask, timed: DueSeats | None, *, overdue: bool = False) -> bool:
     """Take the timed seats, or else the closest. Returns False if the ask could never fit."""
-    seats, due = timed or (_choose_seats(state, ask), None)
+    seats, due = timed or (domain_reserving.closest(state, ask, partial(_choose_seats, state, ask)), None)
     if seats is None:
         reservations.cancel(state, ask)
         ask.first_reserved = None
@@ -141,8 +144,8 @@ def _make_way(state: State, ask: Ask) -> list[Reservation] | None:
     return None
 
 
-def _choose_seats(state: State, ask: Ask) -> Seats | None:
-    with TrialSeats(state, ask) as trial:
+def _choose_seats(state: State, ask: Ask, among: Sequence[str] | None) -> Seats | None:
+    with TrialSeats(state, ask, among) as trial:
         stuck = trial.seat_members(partial(_choose_node, state, ask, trial))
         return None if stuck else dict(trial.seats)
 

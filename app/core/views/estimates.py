@@ -1,7 +1,7 @@
 """When a waiting pod will start: the line, played forward on the run times that are known.
 
-The play knows requests, node rules, maxima, fair order, and one reservation for each line with backfill
-around it. It cannot know of later arrivals, of preemption or of pods that end early.
+The play knows requests, node rules, domains, maxima, fair order, and one reservation for each line with
+backfill around it. It cannot know of later arrivals, of preemption or of pods that end early.
 """
 
 import heapq
@@ -13,6 +13,7 @@ from itertools import count, groupby
 from operator import itemgetter
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.core.base.jobs import Sliced
 from app.core.books.state import State
@@ -23,14 +24,16 @@ from app.core.records.queue import Queue
 from app.core.records.ranks import AskRank
 from app.core.records.shapes import PodShape
 from app.core.records.triggers import LineKey
+from app.core.seating import domain_seats, topology
 from app.core.seating.due_seats import expected_end
 from app.core.seating.reservations import line_of
 from app.core.views.explain import why_waiting
-from app.core.views.future import Amounts, Future, Members, Use, amounts_of, seat
+from app.core.views.future import Amounts, Future, Members, Use, amounts_of, seat, seat_in_domain
 from app.core.views.place_in_line import ask_of
 from app.model import refusals as r
 from app.model.estimates import NoEstimate, StartEstimate
 from app.model.resources import Tally
+from app.model.topology import Level
 
 MAX_STEPS = 100_000
 _IN_LINE = (r.NoRoom, r.OverQuota, r.QuotaKept, r.AwaitingTurn, r.AwaitingVictims, r.RequiredNodeBlocked)
@@ -51,7 +54,10 @@ def expected_start(state: State, pod: Pod) -> Sliced[StartEstimate]:
     constraints = pod.facts.constraints
     if constraints.affinity or constraints.anti_affinity or constraints.spread:
         return StartEstimate(None, NoEstimate.NEIGHBOURS)
-    if not next(state.nodes.closest(pod.facts, ask.allowed_nodes), None):
+    if not (
+        next(state.nodes.closest(pod.facts, ask.allowed_nodes), None)
+        and domain_seats.could_ever_fit(state, ask)
+    ):
         return StartEstimate(None, NoEstimate.NEVER_FITS)
     if not state.tree.root.ends:
         return StartEstimate(None, NoEstimate.NO_RUN_TIMES)
@@ -73,6 +79,7 @@ class _Waiter:
     line: LineKey
     members: list[Members]
     use: Use  # with no nodes yet
+    domains: NDArray[np.intp] | None  # by row, if it requires one
 
 
 @dataclass(slots=True)
@@ -91,6 +98,7 @@ class _Play:
         self._accounts: set[Account] = set()
         self._future = Future(np.zeros(0), {})
         self._kinds: dict[PodShape, Members] = {}
+        self._domains: dict[Level, NDArray[np.intp]] = {}
         self._lanes: list[deque[_Waiter]] = []
         self._running: list[tuple[float, int, Use]] = []
         self._promises: dict[LineKey, _Promise] = {}
@@ -137,7 +145,22 @@ class _Play:
         members.sort(key=lambda kind: -(kind.request / self._scale).max())
         self._accounts.update(accounts)
         leaf = ask.queue or state.tree.root
-        return _Waiter(ask, leaf, rank, line_of(ask), members, Use([], accounts, ask.charge))
+        return _Waiter(
+            ask, leaf, rank, line_of(ask), members, Use([], accounts, ask.charge), self._domains_of(ask)
+        )
+
+    def _domains_of(self, ask: Ask) -> NDArray[np.intp] | None:
+        wish, index = topology.wish_of(self._state, ask), self._state.nodes.domains
+        if wish is None or wish.required is None:
+            return None
+        domains = index.at(wish.required)
+        if wish.required not in self._domains:
+            rows = map(index.row_of, self._rows)
+            self._domains[wish.required] = np.array(
+                [0 if row is None else domains.of_row[row] for row in rows]
+            )
+        numbers = self._domains[wish.required]
+        return numbers * (numbers == domains.number_of[wish.home]) if wish.home else numbers
 
     def _copy_cluster(self) -> Iterator[None]:
         state = self._state
@@ -191,7 +214,11 @@ class _Play:
         if not all(future.has_quota(waiter.use.accounts, waiter.use.charge) for future in futures):
             return None
         free: Amounts = futures[0].free if len(futures) == 1 else np.minimum.reduce([f.free for f in futures])
-        on_nodes = seat(waiter.members, free, -(self._future.free @ (1 / self._scale)))
+        fullness = -(self._future.free @ (1 / self._scale))
+        if waiter.domains is None:
+            on_nodes = seat(waiter.members, free, fullness)
+        else:
+            on_nodes = seat_in_domain(waiter.members, free, fullness, waiter.domains)
         return None if on_nodes is None else waiter.use._replace(on_nodes=on_nodes)
 
     def _shares(self, leaf: Queue) -> list[tuple[int, float, int]]:

@@ -61,9 +61,8 @@ def seat(members: list[Members], free: Amounts, fullness: Amounts) -> list[tuple
     """What they would take of which rows, fullest first, or None if they do not all fit."""
     taken: list[tuple[int, Amounts]] = []
     free = free.copy() if len(members) > 1 else free
-    for request, number, allowed in members:
-        wanted = request > 0
-        places = (np.maximum(free[:, wanted], 0) // request[wanted]).min(axis=1) * allowed
+    for kind in members:
+        request, number, places = kind.request, kind.number, _places(kind, free)
         if places.sum() < number:
             return None
         rows = np.flatnonzero(places)
@@ -74,6 +73,25 @@ def seat(members: list[Members], free: Amounts, fullness: Amounts) -> list[tuple
                 if len(members) > 1:
                     free[row] -= request * here
     return taken
+
+
+def seat_in_domain(
+    members: list[Members], free: Amounts, fullness: Amounts, domains: NDArray[np.intp]
+) -> list[tuple[int, Amounts]] | None:
+    """`seat`, in the fullest domain that takes them all. `domains` numbers each row's, with 0 for none."""
+    places = [np.bincount(domains, _places(kind, free)) for kind in members]
+    takes = np.all([each >= kind.number for each, kind in zip(places, members, strict=True)], axis=0)
+    takes[0] = False
+    for number in sorted(np.flatnonzero(takes).tolist(), key=places[0].item):
+        inside = [kind._replace(allowed=kind.allowed & (domains == number)) for kind in members]
+        if (taken := seat(inside, free, fullness)) is not None:
+            return taken
+    return None
+
+
+def _places(kind: Members, free: Amounts) -> Amounts:
+    wanted = kind.request > 0
+    return np.asarray((np.maximum(free[:, wanted], 0) // kind.request[wanted]).min(axis=1) * kind.allowed)
 
 
 def amounts_of(resources: Mapping[str, int], names: list[str]) -> Amounts:

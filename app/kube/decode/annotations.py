@@ -11,6 +11,7 @@ from app.kube.decode.sharing import shared
 from app.model import names
 from app.model.gang import GangOutcome, GangRef
 from app.model.pod import GangMarks, Receipt, Submission, User
+from app.model.topology import TopologyRequest
 from app.model.user_info import parse_user
 
 OWN_LABELS = (names.APP_ID, "applicationId", "spark-app-selector", names.QUEUE, "queue")
@@ -18,6 +19,11 @@ OWN_LABELS = (names.APP_ID, "applicationId", "spark-app-selector", names.QUEUE, 
 _NO_GANG = GangMarks()
 _OUTCOMES = {outcome.value: outcome for outcome in GangOutcome}
 _TRUE = frozenset({"1", "t", "T", "true", "True", "TRUE"})
+
+_OWN_TOPOLOGY = (names.REQUIRED_TOPOLOGY, names.PREFERRED_TOPOLOGY)
+_KUEUE_TOPOLOGY = ("kueue.x-k8s.io/podset-required-topology", "kueue.x-k8s.io/podset-preferred-topology")
+_TOPOLOGY_KEYS = frozenset(_OWN_TOPOLOGY + _KUEUE_TOPOLOGY)
+_LONGEST_LABEL = 320
 
 _ID_SOURCES = (
     f"label {names.APP_ID}",
@@ -70,8 +76,9 @@ def decode_gang_marks(
     group = annotations.get(names.TASK_GROUP_NAME, "")
     deadline = annotations.get(names.GANG_DEADLINE)
     outcome = annotations.get(names.GANG_OUTCOME, "")
+    topology = None if annotations.keys().isdisjoint(_TOPOLOGY_KEYS) else _topology(annotations)
     if not (task_groups or group or deadline or outcome):
-        return _NO_GANG if ref is None else _only(ref)
+        return _only(ref, topology) if ref or topology else _NO_GANG
     declared = None
     if task_groups:
         secrets = [name for secret in children(spec, "imagePullSecrets") if (name := text(secret, "name"))]
@@ -83,12 +90,22 @@ def decode_gang_marks(
         deadline=_seconds(deadline) if deadline else None,
         outcome=_OUTCOMES.get(outcome),
         ref=ref,
+        topology=topology,
     )
 
 
 @lru_cache(maxsize=4096)
-def _only(ref: GangRef) -> GangMarks:
-    return GangMarks(ref=ref)
+def _only(ref: GangRef | None, topology: TopologyRequest | None) -> GangMarks:
+    return GangMarks(ref=ref, topology=topology)
+
+
+def _topology(annotations: Mapping[str, str]) -> TopologyRequest | None:
+    """Usher's own annotations come before Kueue's."""
+    for keys in (_OWN_TOPOLOGY, _KUEUE_TOPOLOGY):
+        required, preferred = (annotations.get(key, "").strip()[:_LONGEST_LABEL] for key in keys)
+        if required or preferred:
+            return TopologyRequest(required, preferred, by_kueue=keys is _KUEUE_TOPOLOGY)
+    return None
 
 
 @shared
