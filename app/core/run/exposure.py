@@ -152,7 +152,7 @@ class _Showing:
 
     def _cannot_wait(self, ask: Ask) -> bool:
         """Pods that never fit must not hide another queue, a higher priority or a gang whose time runs."""
-        gang = ask.app.gang if ask.is_gang and ask.app else None
+        gang = ask.gang
         return ask.priority > self._highest[ask.queue] or (gang is not None and gang.deadline is not None)
 
     def _note_priority(self, ask: Ask) -> None:
