@@ -104,7 +104,7 @@ class OptionalWatch:
         """Returns once the kind is listed, is known to be off, or keeps failing."""
         while self.off and self.off.cause == "not read yet":
             if self.health.errors >= _START_ERRORS:
-                self._log_off(self.health.last_error)
+                self._log_off(self.off.cause)
                 return
             await asyncio.sleep(0.02)
 
@@ -159,13 +159,16 @@ class OptionalWatch:
 
     def _turn_off(self, cause: UnreadableCause, as_of: float) -> None:
         if self.off is None or self.off.cause != cause:
-            self._log_off(self.health.last_error)
+            self._log_off(cause)
         self.off = UnreadableKind(self._kind.name, cause, as_of)
         self._inbox.tell(self._inbox.engine.seen, self.off)  # first, so that no object seems deleted
         for key in self._mirror.held():
             self._mirror.remove(key)
 
-    def _log_off(self, problem: str) -> None:
-        log.warning(
-            "a feature is off", extra={"feature": self.feature, "watch": self._kind.name, "problem": problem}
+    def _log_off(self, cause: UnreadableCause) -> None:
+        problem = self.health.last_error
+        details = {"feature": self.feature, "watch": self._kind.name, "problem": problem}
+        # Most clusters lack most of these APIs, and nothing is wrong with them.
+        log.log(
+            logging.INFO if cause == "not installed" else logging.WARNING, "a feature is off", extra=details
         )
