@@ -1,5 +1,7 @@
 """What an autoscaler would read: pods that lack only room, and neither those over quota nor preemptors."""
 
+import time
+
 import pytest
 
 from app.model import names
@@ -136,11 +138,12 @@ def test_binds_do_not_rewrite_the_status_of_refused_pods(cluster):
         small = cluster.add_pod(f"small-{index}", "100m", queue="root.a", app="small", priority=100)
         cluster.wait_bound(small)
     consistently(lambda: versions(cluster, refused) == before, 2.5)
-    assert "cpu 2300m of 4 in use" in str(usher.get("/usher/v1/explain/default/refused-0"))
+    assert "cpu 2.3 of 4 in use" in str(usher.get("/usher/v1/explain/default/refused-0"))
 
 
-def fill_with_slow_pods(cluster):
-    usher = admitting(cluster, queues_file(queue("a", guaranteed=2, properties=SOON), queue("default")))
+def fill_with_slow_pods(cluster, admission=True):
+    queues = queues_file(queue("a", guaranteed=2, properties=SOON), queue("default"))
+    usher = admitting(cluster, queues) if admission else cluster.start_usher(queues)
     cluster.add_nodes(2, cpu=2)
     slow = cluster.add_pods("slow", 2, 2, queue="root.default", app="slow", priority=1)
     cluster.wait_running(slow)
@@ -169,11 +172,14 @@ PREEMPTORS = {
 }
 
 
-@pytest.mark.parametrize("kind", PREEMPTORS)
-def test_a_preemptor_is_nominated_while_its_victim_stops(cluster, kind):
-    fill_with_slow_pods(cluster)
+@pytest.mark.parametrize(
+    ("kind", "admission"), [*((kind, True) for kind in PREEMPTORS), ("guarantee", False)]
+)
+def test_a_preemptor_is_nominated_while_its_victim_stops(cluster, kind, admission):
+    fill_with_slow_pods(cluster, admission)
     pods = PREEMPTORS[kind](cluster)
-    assert all(bool(pod["spec"].get("schedulingGates")) == (kind != "required-node") for pod in pods)
+    admitted_gated = admission and kind != "required-node"
+    assert all(bool(pod["spec"].get("schedulingGates")) == admitted_gated for pod in pods)
     victim, node = wait_victim(cluster)
     eventually(lambda: all(nominated(cluster, pod) == node for pod in pods))
 
@@ -181,10 +187,13 @@ def test_a_preemptor_is_nominated_while_its_victim_stops(cluster, kind):
     for index in range(3):  # the scheduler tries its refused pods again at each
         cluster.client.patch("Node", node, {"metadata": {"labels": {"touched": str(index)}}})
         cluster.delete(cluster.add_pod(f"passing-{index}", None, node=node), gracePeriodSeconds=0)
-        expect_wanting_nodes(cluster, seconds=0.7)
+        time.sleep(0.7)
+        expect_wanting_nodes(cluster, seconds=0)
     preemptors = {pod["metadata"]["name"] for pod in pods}
     writes = [pod for _, pod in history.changes() if pod["metadata"]["name"] in preemptors]
-    assert all(pod["status"].get("nominatedNodeName") == node for pod in writes)
+    # The scheduler clears the nomination of a pod that it tries and finds no victims for. Usher puts it back.
+    allowed = {node} if admitted_gated else {node, None}
+    assert {pod["status"].get("nominatedNodeName") for pod in writes} <= allowed
 
     cluster.kubelet.release(victim)
     assert set(cluster.wait_bound(pods)) == {node}

@@ -8,7 +8,7 @@ from app.core.books.state import State
 from app.core.records.pod import Nomination, Pod, Stage
 from app.model.instructions import Nominate
 
-RECHECK = 5.0
+RECHECK = 1.0  # the scheduler's shortest backoff, so each nomination that it clears is back at once
 
 
 def note(state: State, pod: Pod) -> None:
@@ -45,9 +45,10 @@ def _wanted(state: State, pod: Pod, nomination: Nomination) -> str:
     if pod.has_hold:
         return pod.node if pod.node in (present, nomination.sent, pod.progress.nominated) else ""
     if ask and ask.reservation and ask.plan and ask.plan.cause:
+        nomination.planned = True
         return ask.reservation.seats.get(pod, "")
     # One that this process did not make is from before a restart, and its victims may still be stopping.
-    inherited = nomination.sent_at == 0 and not pod.progress.vetoed
+    inherited = not (nomination.planned or nomination.sent_at or pod.progress.vetoed)
     if inherited and any(
         other.facts.deleted_at and other.leaving for other in state.books.on_node.get(present, ())
     ):

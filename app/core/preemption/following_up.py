@@ -17,6 +17,7 @@ from app.core.records.pod import Pod
 from app.core.records.quota import check_quota
 from app.core.seating import reservations, topology
 from app.core.seating.trial_seats import Seats
+from app.model.refusals import TooLargeForQuota
 
 TOGETHER = 1.0  # asks that fall due within this are all planned before the first of them evicts
 
@@ -36,6 +37,7 @@ def follow_up(state: State, ask: Ask) -> list[Pod]:
         return [*plan.in_flight, *awaited]
     usable = all(state.nodes.check_fixed(pod.facts, node) is None for pod, node in reservation.seats.items())
     usable = usable and topology.keeps_to_domain(state, ask, reservation.seats.values())
+    usable = usable and not (plan.cause and isinstance(check_quota(ask), TooLargeForQuota))
     if usable and awaited and not plan.unsent and all(pod.leaving for pod in awaited):
         return awaited
     # All went and it still has no room, or one is stuck terminating: more evictions could go on for ever.

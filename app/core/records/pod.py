@@ -44,6 +44,7 @@ class Nomination:
     sent: str | None = None
     sent_at: float = 0.0
     next_check: float = 0.0
+    planned: bool = False  # this process has had a plan for the pod
 
 
 @dataclass(slots=True)

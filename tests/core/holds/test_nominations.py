@@ -42,11 +42,15 @@ def test_so_are_a_gangs_members_and_a_daemon_pod():
     [
         pytest.param(lambda world: world.node("n", 2, unschedulable=True), id="its-node-is-cordoned"),
         pytest.param(lambda world: world.node("new", 2), id="room-comes-elsewhere"),
+        pytest.param(lambda world: world.reload(queue("a", max=0), leaf("b")), id="it-can-never-fit"),
     ],
 )
-def test_the_nomination_goes_with_the_plan(end):
+@pytest.mark.parametrize("restart", [False, True])
+def test_the_nomination_goes_with_the_plan(end, restart):
     world = full("n")
     world.pod("p", 1, "a")
+    if restart:
+        world.run(10).restart()
     world.run(10).scheduler_runs = False
     end(world)
     assert nominated(world.run(1)) == {}
