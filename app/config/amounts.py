@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from app.config.problems import shown
+from app.config.problems import Report, shown
 from app.config.section import Section
 from app.config.tree import Scalar
 from app.model.quantity import MAX_LENGTH, parse_quantity
@@ -25,10 +25,14 @@ def by_resource(section: Section) -> Iterator[tuple[str, Scalar]]:
     if section.has(CPU) and section.has(_VCORE):
         section.error(_VCORE, "cpu and vcore are the same resource: give one of them")
     for name, value in pairs:
-        if name not in _STANDARD_NAMES and "/" not in name and not name.startswith("hugepages-"):
-            message = f"no pod can request a resource named {shown(name)}"
-            section.report.warn_unknown(value.line, message, name, _STANDARD_NAMES)
-        yield (CPU if name == _VCORE else name), value
+        yield resource_name(name, value.line, section.report), value
+
+
+def resource_name(name: str, line: int, report: Report) -> str:
+    """Kubernetes' name for it, with a warning if it has none."""
+    if name not in _STANDARD_NAMES and "/" not in name and not name.startswith("hugepages-"):
+        report.warn_unknown(line, f"no pod can request a resource named {shown(name)}", name, _STANDARD_NAMES)
+    return CPU if name == _VCORE else name
 
 
 def read_amounts(section: Section) -> Resources:

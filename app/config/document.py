@@ -3,6 +3,7 @@
 import math
 
 from app.config.amounts import by_resource
+from app.config.flavors import read_flavors
 from app.config.partition import NodeSorting, Partition
 from app.config.problems import Report, shown
 from app.config.queues import read_root
@@ -49,6 +50,7 @@ def _read_partition(section: Section) -> Partition:
         rules=read_rules(section, root),
         node_sorting=_read_node_sorting(section.record("nodesortpolicy")),
         topology=read_topology(section),
+        flavors=read_flavors(section),
         preemption_enabled=preemption.flag("enabled", default=True),
         quota_preemption_enabled=preemption.flag("quotapreemptionenabled"),
     )

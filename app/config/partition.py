@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from app.config.pattern import Pattern
+from app.model.flavors import Flavor
 from app.model.pod import User
 from app.model.resources import CPU, MEMORY, Resources
 
@@ -100,6 +101,7 @@ class Partition:
     rules: tuple[PlacementRule, ...] = (PlacementRule("provided"),)
     node_sorting: NodeSorting = NodeSorting()
     topology: tuple[str, ...] = ()  # node labels, widest first
+    flavors: tuple[Flavor, ...] = ()
     preemption_enabled: bool = True
     quota_preemption_enabled: bool = False
     max_ungated: int = 0  # waiting pods that autoscalers see; zero is no limit

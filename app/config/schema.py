@@ -77,11 +77,20 @@ DEFINITIONS: dict[str, Schema] = {
         queues=_list("The root queue, or its children.", _one("queue")),
         placementrules=_list("Tried in order to choose an application's queue.", _one("rule")),
         limits=_LIMITS,
+        flavors=_list("Types of a resource, in the order in which pods are given them.", _one("flavor")),
         preemption=_one("preemption"),
         nodesortpolicy=_one("nodesortpolicy"),
         topology=_list("Node labels that name domains, such as racks. Widest first.", {"type": _TEXT})
         | {"maxItems": MAX_LEVELS, "uniqueItems": True},
         usergroupresolver=_one("usergroupresolver"),
+    ),
+    "flavor": _record(
+        "name",
+        "resource",
+        "nodeselector",
+        name=_text("Works in quotas wherever a resource does.", examples=["example.com/h100"]),
+        resource=_text("What is charged under the name too.", examples=["nvidia.com/gpu"]),
+        nodeselector=_map("The labels that its nodes have.", {"type": _TEXT}),
     ),
     "preemption": _record(
         enabled=_flag("Evict to restore guarantees. True by default."),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from app.model import names
 from app.model import refusals as r
@@ -22,6 +23,7 @@ _FOR_PREDICATE = {
     r.Predicate.NODE_VOLUME_LIMITS: "End a pod with volumes on {nodes}, or add a node ({detail}).",
     r.Predicate.POD_TOPOLOGY_SPREAD: "Raise the pod's maxSkew, or add room in its emptiest topology domain.",
     r.Predicate.INTER_POD_AFFINITY: "Loosen the pod affinity or anti-affinity that rules out {nodes}.",
+    r.Predicate.FLAVOR: "Add a node of the flavor that it needs.",
 }
 _GIVE_SIZE = f"Set the annotation {names.GANG} to the number of members, or to false."
 _FOR_GANG_MISTAKE = {
@@ -43,6 +45,9 @@ _FOR_CLAIM = {
 def remedies(refusal: r.Refusal) -> list[str]:
     """Ways to lift this refusal. Another may lie behind it."""
     match refusal:
+        case r.NoRoom() | r.OverQuota() | r.TooLargeForQuota() if refusal.alternatives:
+            every = (replace(refusal, alternatives=()), *(other for _, other in refusal.alternatives))
+            return list(dict.fromkeys(remedy for each in every for remedy in remedies(each)))
         case r.OverQuota(owner, requested, used, limit):
             needed = {name: used[name] + requested[name] for name in limit}
             excess = {name: needed[name] - limit[name] for name in limit}
@@ -186,7 +191,8 @@ def _for_no_domain(refusal: r.NoRoom, domain: r.DomainShortfall) -> list[str]:
 def _for_no_room(refusal: r.NoRoom) -> list[str]:
     if not refusal.nodes:
         return ["Add a node: the cluster has none."]
-    ranked = sorted(refusal.failures.items(), key=lambda item: (-item[1], item[0].detail))
+    failures = {each: n for each, n in refusal.failures.items() if each.predicate is not r.Predicate.FLAVOR}
+    ranked = sorted((failures or refusal.failures).items(), key=lambda item: (-item[1], item[0].detail))
     sentences = [
         _for_failure(failure, "1 node" if nodes == 1 else f"one of {nodes} nodes")
         for failure, nodes in ranked[:3]

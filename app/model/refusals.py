@@ -1,9 +1,9 @@
 """Why a pod cannot start now, with the figures. `wording.py` turns these into sentences."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from app.model.resources import Resources
 
@@ -23,6 +23,7 @@ class Predicate(StrEnum):
     VOLUME_ZONE = "VolumeZone"
     POD_TOPOLOGY_SPREAD = "PodTopologySpread"
     INTER_POD_AFFINITY = "InterPodAffinity"
+    FLAVOR = "Flavor"  # Usher's own
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +43,10 @@ class PodNotFound:
     pod: str
 
 
+# Why the other flavors that it could run on will not do either, each by its name.
+Alternatives: TypeAlias = tuple[tuple[str, "Refusal"], ...]
+
+
 class LimitOwner(NamedTuple):
     """A queue's own limits, or those that it sets for a user or a group."""
 
@@ -58,6 +63,7 @@ class OverQuota:
     requested: Resources
     used: Resources
     limit: Resources
+    alternatives: Alternatives = field(default=(), kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +74,7 @@ class TooLargeForQuota:
     requested: Resources
     limit: Resources
     members: int = 1
+    alternatives: Alternatives = field(default=(), kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,6 +121,7 @@ class NoRoom:
     members: int = 1
     members_with_room: int = 0
     domain: DomainShortfall | None = None  # if set, the figures above are of its nodes
+    alternatives: Alternatives = field(default=(), kw_only=True)
 
 
 class TopologyMistake(StrEnum):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import assert_never
 
 from app.model import refusals as r
@@ -41,6 +42,9 @@ _GANG_MISTAKES = {
 
 def describe(refusal: r.Refusal) -> str:
     match refusal:
+        case r.NoRoom() | r.OverQuota() | r.TooLargeForQuota() if refusal.alternatives:
+            others = (f"; with {name}, {describe(other)}" for name, other in refusal.alternatives)
+            return describe(replace(refusal, alternatives=())) + "".join(others)
         case r.OverQuota(owner, requested, used, limit):
             figures = (
                 f"{name} {format_amount(name, used[name])} of {format_amount(name, limit[name])} in use, "

@@ -123,7 +123,7 @@ class Scheduler:
         if not (facts.may_preempt or not pod.is_managed):
             return
         whose = (pod.awaited_gang or app.accounts) if app else facts.scheduler_name
-        key = (whose, facts.priority, facts.may_preempt, self._state.waitlist.pod_shape(facts))
+        key = (whose, facts.priority, facts.may_preempt, self._state.waitlist.own_shape(facts))
         if key not in self._refused:
             self._untried[key] = None
         self._refused.setdefault(key, {})[facts.uid] = None
@@ -153,7 +153,8 @@ class Scheduler:
             return False
         if pod.is_managed and not isinstance(why_waiting(self._state, pod), NoRoom):
             return False  # Usher would veto, or has a plan for it
-        candidates = dict(islice(self._candidates(facts), SAMPLED_NODES))
+        with self._state.nodes.flavors.trying(facts, None):  # the stock scheduler knows no flavors
+            candidates = dict(islice(self._candidates(facts), SAMPLED_NODES))
         if not candidates:
             return False
         if not pod.is_managed:  # for any other pod, Usher picks the victims from the candidates

@@ -13,4 +13,13 @@ def charge_on(state: State, pod: Pod, node: str) -> Resources:
 
     For a plain pod it is the very same object as its request. Call `totals.recharge` when the answer changes.
     """
-    return pod.facts.request
+    return _with_flavors(state, pod, node, pod.facts.request)
+
+
+def _with_flavors(state: State, pod: Pod, node: str, charge: Resources) -> Resources:
+    """With no node, only the flavors that the pod's own rules settle."""
+    flavors = state.nodes.flavors
+    if not flavors.all:
+        return charge
+    flavoring = flavors.on(node, charge) or flavors.implied(pod.facts.constraints.node_rules, charge)
+    return flavoring.added_to(charge)

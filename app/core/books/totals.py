@@ -13,6 +13,7 @@ from app.core.records.queue import Queue
 from app.core.records.run_time import GRACE
 from app.core.records.triggers import Change, NodeChanged, PodChanged
 from app.model.counts import Counts, K
+from app.model.flavors import Flavoring
 from app.model.pod import PodFacts
 from app.model.resources import Resources
 
@@ -94,6 +95,22 @@ def recharge(state: State, pod: Pod) -> bool:
     if pod.ask:
         relane(state, pod.ask)
     return True
+
+
+def set_flavors(state: State, ask: Ask | None, flavorings: Mapping[Pod, Flavoring | None]) -> None:
+    """Confine these pods of an ask to a flavoring each, or to none, and have the ask need that charge."""
+    changed = [pod for pod, flavoring in flavorings.items() if pod.flavoring != flavoring]
+    if not changed:
+        return
+    for pod in changed:
+        pod.flavoring = flavorings[pod]
+        state.nodes.flavors.confine(pod.facts.uid, pod.flavoring)
+    if ask and ask.lane:
+        _book_exposed(ask, ask.lane, -1)
+        ask.add_up()
+        _book_exposed(ask, ask.lane, 1)
+    elif ask:
+        ask.add_up()
 
 
 def set_leaving(state: State, pod: Pod, leaving: bool) -> None:
@@ -232,6 +249,8 @@ def transfer(state: State, app: Application, queue: Queue | None) -> None:
 
 def _book(state: State, pod: Pod, sign: int) -> None:
     state.effort.spend(2 * len(pod.facts.request))
+    if pod.flavoring:
+        state.nodes.flavors.confine(pod.facts.uid, pod.flavoring if sign > 0 else None)
     if sign > 0:
         pod.charge = charge_on(state, pod, pod.node)
         ends.book(state, pod)

@@ -14,6 +14,7 @@ from app.core.records.asks import Ask, Plan
 from app.core.records.gang import Gang
 from app.core.records.pod import Pod, Stage
 from app.core.seating import reservations, topology
+from app.core.seating.flavor_choices import follow_seats
 from app.model.resources import fits_within, format_resources
 
 CLAIM_POLL = 1.0
@@ -95,6 +96,7 @@ def _keeps_room(state: State, placeholder: Pod) -> bool:
 
 def _replace(state: State, ask: Ask, placeholder: Pod, seats: dict[Pod, str]) -> None:
     ask.urgent = True
+    follow_seats(state, ask, {ask.pods[0]: placeholder.node})
     placeholders.dismiss(state, placeholder, Ending.REPLACED)
     reservations.reserve(state, ask, seats, Plan(None, [placeholder]))
 

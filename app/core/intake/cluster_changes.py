@@ -5,7 +5,7 @@ from app.core.base.journal import Entry, Kind
 from app.core.books import ends
 from app.core.books.state import State
 from app.core.holds import grants
-from app.core.intake import applications, owner_changes, pod_changes
+from app.core.intake import applications, flavor_changes, owner_changes, pod_changes
 from app.core.records.application import Application
 from app.core.records.triggers import Change
 from app.model.cluster import (
@@ -25,6 +25,7 @@ from app.model.storage import StorageFacts
 def configure(state: State, partition: Partition) -> None:
     state.partition = partition
     state.nodes.set_sorting(partition.node_sorting)
+    flavor_changes.configure(state, partition.flavors)
     state.tree.configure(partition.root)
     for queue in state.tree.queues.values():
         state.waitlist.rerank(queue)
@@ -108,6 +109,7 @@ def _node_changed(state: State, name: str, kind: Kind, detail: object) -> None:
     ends.note_surprise(state)
     state.waitlist.room_freed(name)
     state.waitlist.signal(Change.NODES)
+    flavor_changes.node_changed(state, name)
     grants.clear_misfits(state, name)
     pod_changes.node_changed(state, name)
     for pod in state.books.on_node.get(name, ()):

@@ -14,6 +14,7 @@ from app.core.base.effort import Effort
 from app.core.nodes import node_rules
 from app.core.nodes.affinity import Affinity
 from app.core.nodes.domains import DomainIndex, Figures
+from app.core.nodes.flavors import NodeFlavors
 from app.core.nodes.node_masks import NodeMasks
 from app.core.nodes.pod_counts import PodCounts
 from app.core.nodes.pod_queries import PodQuery, cost_of
@@ -25,6 +26,7 @@ from app.core.nodes.storage.filters import StorageFilters
 from app.core.nodes.table import Mask, NodeTable
 from app.model.cluster import NamespaceFacts, NodeFacts
 from app.model.constraints import PodTerm, Taint
+from app.model.flavors import Flavoring
 from app.model.pod import PodFacts
 from app.model.refusals import NodeNotFound, PredicateFailure
 from app.model.resources import Resources, Tally, total
@@ -46,6 +48,7 @@ class NodeCache:
         self._soft_taints: Counter[Taint] = Counter()
         self.services = Services()
         self.domains = DomainIndex(self._table)
+        self.flavors = NodeFlavors(self._table)
         self.storage = StorageFilters(self._table)
         self.by_name: Mapping[str, NodeFacts] = self._table.nodes
         self.capacity: Tally = self._resources.capacity
@@ -119,6 +122,7 @@ class NodeCache:
         gone, added, constraints = tuple(without), tuple(beside), pod.constraints
         return (
             node_rules.rules_failure(constraints.node_rules, facts, pod.node_name)
+            or (self.flavors.failure(pod, node) if self.flavors.confined else None)
             or (self._ports.failure(pod, node, gone, added) if constraints.host_ports else None)
             or self._resources.failure(pod.request, facts, gone, added)
             or (self._spreading.failure(pod, facts, gone, added) if constraints.spread else None)
@@ -152,6 +156,7 @@ class NodeCache:
         if facts is None:
             return NodeNotFound(node)
         failure = node_rules.rules_failure(pod.constraints.node_rules, facts, pod.node_name)
+        failure = failure or self.flavors.failure(pod, node)
         return failure or (self.storage.fixed_failure(pod, facts) if pod.claims else None)
 
     def fitting(self, pod: PodFacts, among: Sequence[str] | None = None) -> Iterator[str]:
@@ -241,6 +246,12 @@ class NodeCache:
         mask = self._resources.with_attainable_room(pod.request, self._passing_fixed(pod, among))
         return self._resources.least_short_first(pod.request, mask)
 
+    def flavor_options(self, pod: PodFacts, charge: Resources) -> list[Flavoring]:
+        """The flavorings of the nodes where it could ever fit, in the order listed."""
+        with self.flavors.trying(pod, None):
+            possible = self._resources.with_attainable_room(pod.request, self._passing_fixed(pod, None))
+        return self.flavors.options(pod.constraints.node_rules, charge, possible)
+
     def diagnose(self, pod: PodFacts, among: Sequence[str] | None = None) -> dict[PredicateFailure, int]:
         """How many nodes fail in each way, by each node's first failure."""
         failures: dict[PredicateFailure, int] = {}
@@ -248,6 +259,7 @@ class NodeCache:
         left = int(np.count_nonzero(remaining))
         for failure, passing in chain(
             self._fixed.masks(pod.constraints.node_rules, pod.node_name),
+            self.flavors.masks(pod),
             self._ports.masks(pod),
             self._resources.masks(pod.request),
             self._spreading.masks(pod),
@@ -311,6 +323,7 @@ class NodeCache:
         for name in list(self.by_name.keys() | self._resources.loads.keys()):
             yield from list(self._audit_node(name))
             yield None
+        yield from self.flavors.audit()
         yield from self._fixed.audit()
         yield from self.domains.audit()
         yield from self._spreading.audit()
@@ -335,6 +348,7 @@ class NodeCache:
         if name in self.by_name:
             pods = self.seated(name).values()
             yield from self._table.audit(name)
+            yield from self.flavors.audit_node(self.by_name[name])
             yield from self._ports.audit_node(name, pods)
             yield from self.storage.audit_node(name, pods)
             yield from self._affinity.audit_node(self.by_name[name], pods)
@@ -358,6 +372,8 @@ class NodeCache:
         mask = self._fixed.passing(pod.constraints.node_rules, self.storage.terms(pod))
         if pod.claims:
             mask = mask & self.storage.candidates(pod)
+        for _, passing in self.flavors.masks(pod) if self.flavors.confined else ():
+            mask = mask & passing
         if among is not None:
             offered = np.zeros_like(mask)
             offered[self._table.rows_of(among)] = True
@@ -383,6 +399,7 @@ class NodeCache:
             self._soft_taints -= Counter(_soft_taints(old))
         row = self._table.put(new) if new else self._table.remove(name)
         self._fixed.row_changed(row)
+        self.flavors.node_changed(old, new)
         self._resources.node_changed(row, old, new)
         if moved:
             self._spreading.nodes_changed()

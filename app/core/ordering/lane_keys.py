@@ -27,9 +27,10 @@ class LaneKey(NamedTuple):
     lapses: int  # each one delays its preemption further
     doubts: object  # true if Usher may be unable to tell where it could run
     replaces: bool
+    group: Hashable  # of its gang, whose running members may decide its flavor
 
 
-def lane_terms(ask: Ask) -> tuple[Hashable, Queue | None, Application | None, bool]:
+def lane_terms(ask: Ask, has_flavors: bool) -> tuple[Hashable, Queue | None, Application | None, bool]:
     """The key, queue, owner and gating of the lane that suits the ask. Asks with equal keys share one."""
     app, gated = ask.app, ask.is_gated
     urgent = app is None or app.queue is None or ask.urgent or bool(ask.required_node or ask.plan)
@@ -39,14 +40,14 @@ def lane_terms(ask: Ask) -> tuple[Hashable, Queue | None, Application | None, bo
         if app.counted and app.queue.allowance.properties.fair_applications:
             owner = app
         if not ask.is_gang:
-            facts = ask.pods[0].facts
+            pod, facts = ask.pods[0], ask.pods[0].facts
             starts = not app.counted and any(account.max_applications for account in app.accounts)
             key = LaneKey(
                 app.accounts,
                 owner,
                 starts,
                 ask.shape,
-                None if ask.charge == ask.request else frozenset(ask.charge.items()),
+                None if pod.charge == ask.request else frozenset(pod.charge.items()),
                 ask.priority,
                 ask.longest_run,
                 facts.may_preempt,
@@ -55,5 +56,6 @@ def lane_terms(ask: Ask) -> tuple[Hashable, Queue | None, Application | None, bo
                 ask.lapses,
                 facts.unchecked or bool(facts.failed_attempt and facts.failed_attempt.cause),
                 ask.replaces,
+                (pod.gang, pod.gang.group_of(pod)) if has_flavors and pod.gang else None,
             )
     return key, None if urgent else ask.queue, owner, gated

@@ -96,12 +96,18 @@ class Waitlist:
         return self._parked.first_in_line(line)
 
     def shape_of(self, ask: Ask) -> AskShape:
+        """In whichever flavor."""
         if ask.is_gang:
-            return frozenset(Counter(self.pod_shape(pod.facts) for pod in ask.pods).items())
-        shape, key = self.pod_shape(ask.pods[0].facts), ask.pods[0].topology_key
+            return frozenset(Counter(self.own_shape(pod.facts) for pod in ask.pods).items())
+        shape, key = self.own_shape(ask.pods[0].facts), ask.pods[0].topology_key
         return shape._replace(topology=key) if key else shape
 
     def pod_shape(self, pod: PodFacts) -> PodShape:
+        """In the flavor that it is confined to now."""
+        shape, flavoring = self.own_shape(pod), self._cache.flavors.confined.get(pod.uid)
+        return shape._replace(flavoring=flavoring) if flavoring else shape
+
+    def own_shape(self, pod: PodFacts) -> PodShape:
         selected = self.selected_labels
         labels = frozenset(item for item in pod.labels.items() if item[0] in selected) if selected else None
         namespace = pod.namespace if selected or pod.claims else ""
@@ -183,7 +189,7 @@ class Waitlist:
                 self._ready.set_ready(lane, True)
 
     def _lane_for(self, ask: Ask) -> Lane:
-        key, queue, owner, gated = lane_terms(ask)
+        key, queue, owner, gated = lane_terms(ask, bool(self._cache.flavors.all))
         lane = self.lanes.get(key)
         if lane is None:
             lane = self.lanes[key] = Lane(key, queue, owner, gated)

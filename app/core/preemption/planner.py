@@ -251,6 +251,7 @@ class _Planner:
             )
 
         short = [name for name, amount in pod.request.items() if amount > room(name)]
+        short += [each.name for each in self._state.nodes.flavors.all if each.resource in short]
         return short + [name for _, name in self._trial.shortages()]
 
 

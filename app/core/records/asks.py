@@ -77,10 +77,10 @@ class Ask:
     def add_up(self) -> None:
         pods = self.pods
         if len(pods) == 1:
-            self.request, self.charge = pods[0].facts.request, pods[0].charge
+            self.request, self.charge = pods[0].facts.request, pods[0].needed_quota
         else:
             self.request = total(pod.facts.request for pod in pods)
-            self.charge = total(pod.charge for pod in pods)
+            self.charge = total(pod.needed_quota for pod in pods)
 
     def fulfil(self) -> None:
         """Its one pod is bound. The ask still names it, for events about its victims."""
@@ -128,6 +128,7 @@ class Lane:
 
     # Written by `run`.
     rests_until: float = 0.0
+    flavor_turn: int = 0  # with `failed_searches`, in which of its flavors victims are sought next
     just_counted: bool = False  # its first ask's neighbours
 
     # Written by `preemption`.

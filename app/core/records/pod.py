@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from app.core.base.journal import Ending, Entry
 from app.core.records.run_time import UNKNOWN, RunTime
+from app.model.flavors import Flavoring
 from app.model.pod import PodFacts
 from app.model.refusals import Refusal
 from app.model.resources import Resources
@@ -93,6 +94,7 @@ class Pod:
     in_doubt: bool = False  # an earlier process may still be binding it
     run_time: RunTime = UNKNOWN
     charge: Resources = field(init=False)  # as booked; what it needs of a node is `facts.request`
+    flavoring: Flavoring | None = None  # that it is tried in, and then held in
     ends_at: float = math.inf  # expected, while it takes room
     gone: bool = False
     story: list[Entry] | None = None  # until it is bound
@@ -104,6 +106,10 @@ class Pod:
 
     def __post_init__(self) -> None:
         self.charge = self.facts.request
+
+    @property
+    def needed_quota(self) -> Resources:
+        return self.flavoring.added_to(self.charge) if self.flavoring else self.charge
 
     @property
     def is_managed(self) -> bool:

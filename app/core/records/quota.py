@@ -6,15 +6,17 @@ from app.core.records.accounts import QuotaRefusal, check_applications, check_si
 from app.core.records.application import Application
 from app.core.records.asks import Ask
 from app.core.records.queue import Queue
+from app.model.resources import Resources
 
 
-def check_quota(ask: Ask) -> QuotaRefusal | None:
-    app = ask.app
+def check_quota(ask: Ask, charge: Resources | None = None) -> QuotaRefusal | None:
+    """For its own charge, or the one given."""
+    app, charge = ask.app, charge or ask.charge
     if app is None:
         return None
     too_many = None if app.counted else check_applications(app.accounts, joining=1)
-    if refusal := too_many or check_usage(app.accounts, ask.charge, promised=ask.plan is not None):
-        return check_size(app.accounts, ask.charge, len(ask.pods)) or refusal
+    if refusal := too_many or check_usage(app.accounts, charge, promised=ask.plan is not None):
+        return check_size(app.accounts, charge, len(ask.pods)) or refusal
     return None
 
 
@@ -24,9 +26,9 @@ def check_held(app: Application, names: Iterable[str]) -> QuotaRefusal | None:
     return refusal or check_usage(app.accounts, dict.fromkeys(names, 0), promised=True)
 
 
-def guarantor(ask: Ask) -> Queue | None:
+def guarantor(ask: Ask, charge: Resources | None = None) -> Queue | None:
     """The closest queue that guarantees something the ask wants, if the ask fits what is left of that."""
-    leaf, charge, found = ask.queue, ask.charge, None
+    leaf, charge, found = ask.queue, charge or ask.charge, None
     for queue in leaf.lineage if leaf else ():
         for name, amount in queue.allowance.guaranteed.items():
             if name in charge:

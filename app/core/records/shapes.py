@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from typing import NamedTuple, TypeAlias
 
 from app.model.constraints import Constraints
+from app.model.flavors import Flavoring
 
 
 class PodShape(NamedTuple):
@@ -13,6 +14,7 @@ class PodShape(NamedTuple):
     namespace: str  # empty where nothing reads it
     labels: frozenset[tuple[str, str]] | None  # those that some selector reads
     topology: Hashable = None  # of an ask of one pod: its `topology_key`
+    flavoring: Flavoring | None = None
 
 
 GangShape: TypeAlias = frozenset[tuple[PodShape, int]]  # how many members have each shape

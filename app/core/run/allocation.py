@@ -15,8 +15,9 @@ from app.core.records.triggers import (
     RoomFor,
     Trigger,
 )
-from app.core.run import gates, neighbours
+from app.core.run import flavor_turns, gates, neighbours
 from app.core.seating import quota_reservations, reservations, reserving, topology
+from app.core.seating.flavor_seats import try_flavors
 from app.core.seating.free_room import find_seats
 from app.model.refusals import AwaitingVictims, NoRoom, OverQuota, QuotaKept, Refusal
 from app.model.resources import tightest
@@ -45,8 +46,10 @@ def try_lane(state: State, lane: Lane) -> int:
         return 1
     if state.known_causes and setting_aside.set_aside(state, ask):
         return 1
-    over_quota = quota_reservations.check(state, ask)
-    outcome = over_quota or find_seats(state, ask)
+    flavors = try_flavors(state, ask)
+    over_quota = flavors.over_quota[flavors.chosen] if flavors else quota_reservations.check(state, ask)
+    outcome = flavors.outcome if flavors else over_quota or find_seats(state, ask)
+    elsewhere = flavors.triggers if flavors else ()
     if isinstance(outcome, dict):
         evictions.name_victims(state, ask)
         grants.grant(state, ask, outcome)
@@ -60,20 +63,26 @@ def try_lane(state: State, lane: Lane) -> int:
         reservations.cancel(state, ask)
         # As its own queues' shares fall, the reservation may come to yield.
         freed = [QuotaFreed(account.owner) for account in (ask.app.accounts if ask.app else ())]
-        _park(state, lane, ask, over_quota, [*freed], fits_quota=False)
+        _park(state, lane, ask, over_quota, [*freed, *elsewhere], fits_quota=False)
         return 1
     if over_quota and ask.reservation and ask.reservation.seats:
         reservations.cancel(state, ask)
     elif ask.required_node and not over_quota:
         reserving.reserve_required_node(state, ask)
     searches = lane.next_search
-    if not preemptors.attempt(state, lane, ask, over_quota):
+    if not (
+        flavor_turns.attempt(state, lane, ask, flavors)
+        if flavors
+        else preemptors.attempt(state, lane, ask, over_quota)
+    ):
         if isinstance(outcome, NoRoom) and gates.release_preemptor(state, lane, ask, outcome):
             return len(ask.pods)
         triggers = (
             _seek_quota(state, lane, ask, over_quota) if over_quota else _seek_room(state, lane, ask, outcome)
         )
-        _park(state, lane, ask, outcome, triggers, fits_quota=not over_quota)
+        _park(state, lane, ask, outcome, [*triggers, *elsewhere], fits_quota=not over_quota)
+        if flavors:
+            flavor_turns.resume(lane, flavors)
         if len(ask.pods) > LARGE_GANG and not over_quota:
             lane.rests_until = state.now + len(ask.pods) * REST_PER_MEMBER
         if lane.next_search == searches:

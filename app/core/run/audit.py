@@ -65,6 +65,11 @@ def _audit_pod(state: State, pod: Pod, repair: bool) -> Iterator[str]:
         and (ask is None or ask.held_at is None),
         "has room and waits too": pod.has_hold and ask and ask.lane,
         "is in no lane": _is_lost(pod),
+        "is kept to another flavor than its own": state.nodes.flavors.confined.get(facts.uid)
+        != pod.flavoring,
+        "is held on a node of another flavor": pod.has_hold
+        and not state.jobs.block_grants
+        and state.nodes.flavors.failure(facts, pod.node),
         "is wrongly charged": not state.jobs.block_grants and pod.charge != charge_on(state, pod, pod.node),
     }
     if pod.app and any((pod in account.ends) != (pod.ends_at < math.inf) for account in pod.app.accounts):

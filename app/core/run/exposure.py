@@ -19,6 +19,7 @@ from app.core.records.asks import Ask, Lane, order
 from app.core.records.queue import Queue
 from app.core.records.ranks import AskRank
 from app.core.run import gates
+from app.core.seating.flavor_choices import each_allowed
 from app.model import refusals
 from app.model.counts import Counts
 from app.model.refusals import NoRoom
@@ -122,15 +123,25 @@ class _Showing:
         return chosen
 
     def _take(self, ask: Ask) -> bool:
-        for account in self._accounts_of(ask):
-            ahead, apps = self._ahead[account], self._apps[account]
-            if account.exceeded_by(ask.charge, ahead) or not account.has_place_for(ask.app, apps):
-                return False
-        if self._is_crowded() and not self._cannot_wait(ask):
+        if not self._fits_some_flavor(ask) or (self._is_crowded() and not self._cannot_wait(ask)):
             return False
         self._count(ask, 1)
         self._note_priority(ask)
         return True
+
+    def _fits_some_flavor(self, ask: Ask) -> bool:
+        """The ask keeps the flavor that fits, so that it counts for that one once it is ungated."""
+        has_flavor = not self._state.nodes.flavors.all or any(pod.flavoring for pod in ask.pods)
+        if has_flavor and self._fits(ask):
+            return True
+        return any(self._fits(ask) for _ in each_allowed(self._state, ask))
+
+    def _fits(self, ask: Ask) -> bool:
+        return not any(
+            account.exceeded_by(ask.charge, self._ahead[account])
+            or not account.has_place_for(ask.app, self._apps[account])
+            for account in self._accounts_of(ask)
+        )
 
     def _count(self, ask: Ask, sign: int) -> None:
         if app := ask.app:

@@ -41,7 +41,7 @@ def would_wait(state: State, facts: PodFacts) -> bool:
             return False
         queue = state.tree.preview(path, facts.namespace)
         accounts = state.tree.accounts_for(queue, facts.submission.user)
-    return _is_in_gang(facts, queue) or _lacks_room(state, facts) or _lacks_quota(accounts, app, facts)
+    return _is_in_gang(facts, queue) or _lacks_room(state, facts) or _lacks_quota(state, accounts, app, facts)
 
 
 def release_preemptor(state: State, lane: Lane, ask: Ask, refusal: NoRoom) -> bool:
@@ -78,10 +78,20 @@ def _lacks_room(state: State, facts: PodFacts) -> bool:
     return all(node in state.reservations.by_node for node in nodes)
 
 
-def _lacks_quota(accounts: Sequence[Account], app: Application | None, facts: PodFacts) -> bool:
+def _lacks_quota(state: State, accounts: Sequence[Account], app: Application | None, facts: PodFacts) -> bool:
+    flavorings = (
+        state.nodes.flavor_options(facts, facts.request)
+        if state.nodes.flavors.asked_in(facts.request)
+        else ()
+    )
     for account in accounts:
         ahead = account.pending if isinstance(account, Queue) else account.exposed
         if account.reservations or account.exceeded_by(facts.request, ahead):
+            return True
+        # Any of the pods ahead may be given the same flavor.
+        if any(
+            account.exceeded_by(each.added_to(facts.request), each.added_to(ahead)) for each in flavorings
+        ):
             return True
         if not account.has_place_for(app, account.exposed_apps):
             return True

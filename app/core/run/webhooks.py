@@ -9,7 +9,8 @@ from app.core.preemption import preemptors, stock_preemption
 from app.core.records.asks import Ask
 from app.core.records.pod import Pod, Stage
 from app.core.records.quota import check_quota
-from app.core.seating import quota_reservations
+from app.core.run import flavor_turns
+from app.core.seating import flavor_seats
 from app.core.seating.free_room import find_offered_node, fits
 from app.core.seating.reservations import check_beside, standing_in_the_way
 from app.core.seating.topology import near_hold
@@ -100,12 +101,12 @@ def preempt(state: State, pod: Pod, proposals: Mapping[str, Sequence[str]]) -> d
     if ask and ask.plan:
         return {}
     unsure = state.status.stale or state.jobs.block_grants or not state.nodes.knows_neighbours([pod.facts])
-    if ask is None or ask.lane is None or unsure or quota_reservations.check(state, ask):
+    if ask is None or ask.lane is None or unsure or flavor_seats.check_quota(state, ask):
         wakes.note_veto(pod)
         nominations.note(state, pod)
         return {}
     nominations.note(state, pod)
-    return stock_preemption.review_proposals(state, ask, proposals)
+    return flavor_turns.review_proposals(state, ask, proposals)
 
 
 def _preempt_despite_hold(

@@ -23,10 +23,11 @@ def find_seats(state: State, ask: Ask) -> Seats | NoRoom | RequiredNodeBlocked:
         return {pod: node} if fits(state, ask, pod, node) else RequiredNodeBlocked(node, RoomKept())
     if wish := topology.wish_of(state, ask):
         return domain_seats.find_seats(state, ask, wish, partial(_seat, state, ask))
-    if known := state.waitlist.no_room.get(ask.shape):
+    is_flavored = any(pod.flavoring for pod in ask.pods)  # a shape stands for all flavors
+    if not is_flavored and (known := state.waitlist.no_room.get(ask.shape)):
         return known
     result = _seat(state, ask, None)
-    if not isinstance(result, NoRoom):
+    if is_flavored or not isinstance(result, NoRoom):
         return result
     depends_on_others = any(state.nodes.minds_neighbours(pod.facts) for pod in ask.pods)
     if not (result.kept or depends_on_others or (ask.is_gang and state.reservations.by_node)):

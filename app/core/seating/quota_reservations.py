@@ -10,23 +10,26 @@ from app.core.records.quota import check_quota
 from app.core.records.run_time import GRACE
 from app.core.seating import domain_seats, reservations
 from app.model.refusals import OverQuota, QuotaKept
-from app.model.resources import Tally, fits_within
+from app.model.resources import Resources, Tally, fits_within
 
 ENDS_READ = 2_000
 # Pods that never end by themselves are waited for only while they are seen to go, at least this often.
 ENDLESS_PATIENCE = 120.0
 
 
-def check(state: State, ask: Ask) -> QuotaRefusal | QuotaKept | None:
+def check(state: State, ask: Ask, charge: Resources | None = None) -> QuotaRefusal | QuotaKept | None:
     """Why the ask may not have its quota now: a limit, or another's reservation."""
-    refusal = check_quota(ask)
+    refusal = check_quota(ask, charge)
     if refusal or ask.plan or not state.reservations.all:
         return refusal
-    return check_kept(state, ask, ask.longest_run.end(state.now))
+    return check_kept(state, ask, ask.longest_run.end(state.now), charge=charge)
 
 
-def check_kept(state: State, ask: Ask, end: float, *, is_charged: bool = False) -> QuotaKept | None:
+def check_kept(
+    state: State, ask: Ask, end: float, *, is_charged: bool = False, charge: Resources | None = None
+) -> QuotaKept | None:
     """The reservation that the ask would delay by using its quota until `end`."""
+    charge = charge or ask.charge
     for account in ask.app.accounts if ask.app else ():
         delayed = [
             other
@@ -41,7 +44,7 @@ def check_kept(state: State, ask: Ask, end: float, *, is_charged: bool = False) 
         besides = Tally(account.promised)
         for other in delayed:
             besides.add(other.charge)
-        wanted = {name: 0 if is_charged else ask.charge[name] for name in besides.keys() & ask.charge.keys()}
+        wanted = {name: 0 if is_charged else charge[name] for name in besides.keys() & charge.keys()}
         for pod in islice(account.ends.in_order(), ENDS_READ if first.due else 0):
             if first.due is None or pod.ends_at > first.due or not account.exceeded_by(wanted, besides):
                 break

@@ -12,6 +12,7 @@ from app.core.records.run_time import GRACE
 from app.core.records.triggers import Change, Trigger
 from app.core.seating import domain_reserving, rationing, reservations, topology
 from app.core.seating.due_seats import DueSeats
+from app.core.seating.flavor_choices import each_allowed, follow_seats
 from app.core.seating.quota_reservations import limited_accounts
 from app.core.seating.trial_seats import Seats, TrialSeats
 from app.model.resources import fits_within, total
@@ -56,7 +57,7 @@ def reserve_ordinary(state: State, lane: Lane, ask: Ask) -> list[Trigger]:
     if state.now < ask.since + RESERVE_AFTER:
         state.waitlist.wake_at(lane, ask.since + RESERVE_AFTER)
         return []
-    timed = domain_reserving.soonest(state, ask)
+    timed = _soonest(state, ask)
     if timed is None and rationing.await_budget(state, rationing.FIRST_IN_LINE):
         return [line]
     if ask.first_reserved is None:  # it ages even while the bound keeps it out, or it could starve there
@@ -81,11 +82,11 @@ def _review(state: State, lane: Lane, ask: Ask, own: Reservation) -> list[Trigge
         on_seats = (pod for node in set(own.seats.values()) for pod in state.books.on_node.get(node, ()))
         # Moving on from pods that overstay could go on for ever, so it stays, and lets no more in.
         overdue = own.overdue or (is_late and any(pod.ends_at < state.now for pod in on_seats))
-        _reserve(state, lane, ask, None if overdue else domain_reserving.soonest(state, ask), overdue=overdue)
+        _reserve(state, lane, ask, None if overdue else _soonest(state, ask), overdue=overdue)
     elif surprised and state.now < own.made_at + MOVE_AFTER:
         state.waitlist.wake_at(lane, own.made_at + MOVE_AFTER)
     elif surprised:
-        timed = None if own.overdue else domain_reserving.soonest(state, ask)
+        timed = None if own.overdue else _soonest(state, ask)
         if own.due is None or (timed and timed.due < own.due):
             _reserve(state, lane, ask, timed, overdue=own.overdue)
         else:
@@ -106,6 +107,7 @@ def _reserve(state: State, lane: Lane, ask: Ask, timed: DueSeats | None, *, over
         reservations.cancel(state, ask)
         ask.first_reserved = None
         return False
+    follow_seats(state, ask, seats)
     reservation = reservations.reserve(state, ask, seats, accounts=limited_accounts(ask), due=due)
     reservation.overdue = overdue
     if due is not None:
@@ -113,6 +115,12 @@ def _reserve(state: State, lane: Lane, ask: Ask, timed: DueSeats | None, *, over
         for node in set(seats.values()):  # pods that end in time may now use it
             state.waitlist.room_freed(node)
     return True
+
+
+def _soonest(state: State, ask: Ask) -> DueSeats | None:
+    """In any flavor that its quota allows."""
+    found = [timed for _ in each_allowed(state, ask) if (timed := domain_reserving.soonest(state, ask))]
+    return min(found, key=lambda timed: timed.due, default=None)
 
 
 def _still_possible(state: State, reservation: Reservation) -> bool:

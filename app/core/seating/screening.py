@@ -33,6 +33,8 @@ class RoomScreen:
         state, ask = self._state, lane.asks.first()
         if not isinstance(lane.refusal, NoRoom) or ask.reservation:
             return True
+        if state.nodes.flavors.asked_in(ask.charge):
+            return True  # its quota decides which nodes count
         members = ask.shape if isinstance(ask.shape, frozenset) else [(ask.shape, 1)]
         if len(members) > 1 or state.nodes.minds_neighbours(ask.pods[0].facts):
             return True  # its members may make room for each other

@@ -33,6 +33,7 @@ def trade(state: State, ask: Ask, pod: Pod, offered: Sequence[str]) -> bool:
             is_like = other.ask is ask and shape_of(other.facts) == shape
         else:
             is_like = other.ask.shape == ask.shape and not _is_pinned(other.ask)
+        is_like = is_like and other.flavoring == pod.flavoring
         reserved = state.reservations.by_node
         if is_like and (
             other.run_time == pod.run_time or not (pod.node in reserved or other.node in reserved)

@@ -114,7 +114,7 @@ def kinds(state: State, ask: Ask) -> list[list[Pod]]:
     one_shape = ask.lane is not None and isinstance(ask.shape, frozenset) and len(ask.shape) == 1
     alike: defaultdict[Hashable, list[Pod]] = defaultdict(list)
     for pod in ask.pods:
-        alike[one_shape or state.waitlist.pod_shape(pod.facts), pod.run_time].append(pod)
+        alike[one_shape or state.waitlist.pod_shape(pod.facts), pod.run_time, pod.flavoring].append(pod)
     return sorted(alike.values(), key=lambda members: -state.tree.root.share(members[0].facts.request))
 
 

@@ -39,7 +39,7 @@ class ClusterView:
     def __init__(self, state: State) -> None:
         self._state = state
         self.scheduler_names: Final[Collection[str]] = state.options.scheduler_names
-        self.capacity: Final[Resources] = state.nodes.capacity
+        self.capacity: Final[Resources] = state.nodes.flavors.capacity
         self.nodes: Final[Mapping[str, NodeFacts]] = state.nodes.by_name
         self.namespaces: Final[Mapping[str, NamespaceFacts]] = state.cluster.namespaces
         self.root: Final[QueueView] = state.tree.root

@@ -7,8 +7,9 @@ backfill around it. It cannot know of later arrivals, of preemption or of pods t
 import heapq
 import math
 from collections import Counter, deque
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass
+from functools import reduce
 from itertools import count, groupby
 from operator import itemgetter
 
@@ -26,12 +27,14 @@ from app.core.records.shapes import PodShape
 from app.core.records.triggers import LineKey
 from app.core.seating import domain_seats, topology
 from app.core.seating.due_seats import expected_end
+from app.core.seating.flavor_choices import choices_of
 from app.core.seating.reservations import line_of
 from app.core.views.explain import why_waiting
 from app.core.views.future import Amounts, Future, Members, Use, amounts_of, seat, seat_in_domain
 from app.core.views.place_in_line import ask_of
 from app.model import refusals as r
 from app.model.estimates import NoEstimate, StartEstimate
+from app.model.flavors import Flavoring
 from app.model.resources import Tally
 from app.model.topology import Level
 
@@ -77,8 +80,7 @@ class _Waiter:
     leaf: Queue
     rank: AskRank
     line: LineKey
-    members: list[Members]
-    use: Use  # with no nodes yet
+    ways: list[tuple[list[Members], Use]]  # one for each choice of flavors, with no nodes yet
     domains: NDArray[np.intp] | None  # by row, if it requires one
 
 
@@ -135,19 +137,27 @@ class _Play:
 
     def _waiter(self, ask: Ask, rank: AskRank) -> _Waiter:
         state, accounts = self._state, ask.app.accounts if ask.app else ()
-        shapes = {pod: state.waitlist.pod_shape(pod.facts) for pod in ask.pods}
+        choices = choices_of(state, ask)
+        flavored = (
+            [(choices.members(c), choices.charge(c)) for c in choices.all] if choices else [({}, ask.charge)]
+        )
+        ways = [
+            (self._members(ask, flavorings), Use([], accounts, charge)) for flavorings, charge in flavored
+        ]
+        self._accounts.update(accounts)
+        return _Waiter(ask, ask.queue or state.tree.root, rank, line_of(ask), ways, self._domains_of(ask))
+
+    def _members(self, ask: Ask, flavorings: Mapping[Pod, Flavoring]) -> list[Members]:
+        nodes, shape_of = self._state.nodes, self._state.waitlist.own_shape
+        shapes = {pod: shape_of(pod.facts)._replace(flavoring=flavorings.get(pod)) for pod in ask.pods}
         for pod, shape in shapes.items():
             if shape not in self._kinds:
                 allowed = np.zeros(len(self._rows), dtype=np.bool_)
-                allowed[[self._rows[n] for n in state.nodes.closest(pod.facts) if n in self._rows]] = True
+                with nodes.flavors.trying(pod.facts, shape.flavoring):
+                    allowed[[self._rows[n] for n in nodes.closest(pod.facts) if n in self._rows]] = True
                 self._kinds[shape] = Members(amounts_of(pod.facts.request, self._names), 1, allowed)
         members = [self._kinds[shape]._replace(number=n) for shape, n in Counter(shapes.values()).items()]
-        members.sort(key=lambda kind: -(kind.request / self._scale).max())
-        self._accounts.update(accounts)
-        leaf = ask.queue or state.tree.root
-        return _Waiter(
-            ask, leaf, rank, line_of(ask), members, Use([], accounts, ask.charge), self._domains_of(ask)
-        )
+        return sorted(members, key=lambda kind: -(kind.request / self._scale).max())
 
     def _domains_of(self, ask: Ask) -> NDArray[np.intp] | None:
         wish, index = topology.wish_of(self._state, ask), self._state.nodes.domains
@@ -211,15 +221,18 @@ class _Play:
 
     def _fit(self, waiter: _Waiter, futures: list[Future]) -> Use | None:
         """Where it would fit at each of these moments."""
-        if not all(future.has_quota(waiter.use.accounts, waiter.use.charge) for future in futures):
-            return None
-        free: Amounts = futures[0].free if len(futures) == 1 else np.minimum.reduce([f.free for f in futures])
-        fullness = -(self._future.free @ (1 / self._scale))
-        if waiter.domains is None:
-            on_nodes = seat(waiter.members, free, fullness)
-        else:
-            on_nodes = seat_in_domain(waiter.members, free, fullness, waiter.domains)
-        return None if on_nodes is None else waiter.use._replace(on_nodes=on_nodes)
+        for members, use in waiter.ways:
+            if not all(future.has_quota(use.accounts, use.charge) for future in futures):
+                continue
+            free: Amounts = reduce(np.minimum, [future.free for future in futures])
+            fullness = -(self._future.free @ (1 / self._scale))
+            if waiter.domains is None:
+                on_nodes = seat(members, free, fullness)
+            else:
+                on_nodes = seat_in_domain(members, free, fullness, waiter.domains)
+            if on_nodes is not None:
+                return use._replace(on_nodes=on_nodes)
+        return None
 
     def _shares(self, leaf: Queue) -> list[tuple[int, float, int]]:
         used: dict[Account, Tally] = self._future.charged

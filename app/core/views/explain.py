@@ -6,7 +6,7 @@ from app.core.books.state import State
 from app.core.gangs import reports
 from app.core.records.asks import Lane
 from app.core.records.pod import Pod, Stage
-from app.core.seating import quota_reservations
+from app.core.seating import flavor_seats
 from app.core.views.records import PodView
 from app.model.pod import PodFacts
 from app.model.refusals import (
@@ -39,7 +39,7 @@ def why_waiting(state: State, pod: Pod) -> Refusal | None:
         return obstacle
     if ask and ask.backoff:
         return ask.backoff
-    if ask and ask.lane and ask.plan is None and (over_quota := quota_reservations.check(state, ask)):
+    if ask and ask.lane and ask.plan is None and (over_quota := flavor_seats.check_quota(state, ask)):
         return over_quota
     if ask and ask.lane and ask.lane.refusal and not isinstance(ask.lane.refusal, OverQuota):
         return _other_scheduler(state, ask.lane) or ask.lane.refusal

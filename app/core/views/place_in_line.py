@@ -12,6 +12,7 @@ from app.core.records.pod import Pod, Stage
 from app.core.records.queue import Queue
 from app.core.records.quota import guarantor
 from app.core.records.ranks import AskRank, QueueRank
+from app.core.seating.flavor_choices import charges_of
 from app.model import advice
 from app.model.refusals import NoRoom, OverQuota, Refusal
 
@@ -91,7 +92,7 @@ def _due_times(state: State, ask: Ask) -> list[float]:
 
 
 def _about_preemption(state: State, ask: Ask, leaf: Queue) -> str:
-    if queue := guarantor(ask):
+    if queue := next(filter(None, (guarantor(ask, charge) for charge in charges_of(state, ask))), None):
         if doubt := doubt_about(state, ask):
             return advice.in_doubt(doubt)
         due = ask.since + leaf.allowance.properties.preemption_delay

@@ -162,6 +162,6 @@ def _constraints(node_selector: str, tolerations: str) -> Constraints:
     pairs = [item.partition("=") for item in node_selector.replace(",", " ").split()]
     if not all(key and equals for key, equals, _ in pairs):
         raise ValueError(f"node_selector: {shown(node_selector)} is not of the form key=value")
-    selector = Selector(tuple(Requirement(key, "In", (value,)) for key, _, value in pairs))
+    selector = Selector(tuple(Requirement(key, "In", tuple(value.split("|"))) for key, _, value in pairs))
     tolerated = tuple(Toleration(key, "Exists") for key in tolerations.replace(",", " ").split())
     return Constraints(NodeRules(selector, None, tolerated)) if pairs or tolerated else UNCONSTRAINED
