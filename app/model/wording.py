@@ -43,8 +43,8 @@ _GANG_MISTAKES = {
 def describe(refusal: r.Refusal) -> str:
     match refusal:
         case r.NoRoom() | r.OverQuota() | r.TooLargeForQuota() if refusal.alternatives:
-            others = (f"; with {name}, {describe(other)}" for name, other in refusal.alternatives)
-            return describe(replace(refusal, alternatives=())) + "".join(others)
+            tails = (f"; with {name}, {describe(other)}" for name, other in refusal.alternatives)
+            return describe(replace(refusal, alternatives=())) + "".join(tails)
         case r.OverQuota(owner, requested, used, limit):
             figures = (
                 f"{name} {format_amount(name, used[name])} of {format_amount(name, limit[name])} in use, "

@@ -37,6 +37,7 @@ class Waitlist:
         self.gated_lanes: dict[Lane, None] = {}
         self.exposure_due = False
         self.selected_labels: set[str] = set()  # keys that any pod's affinity or spread looks at
+        self._flavors = cache.flavors
         self._timers = timers
         self._ready = ReadyLanes(root)
         self._parked = ParkedLanes(self.wake, cache, timers)
@@ -104,7 +105,7 @@ class Waitlist:
 
     def pod_shape(self, pod: PodFacts) -> PodShape:
         """In the flavor that it is confined to now."""
-        shape, flavoring = self.own_shape(pod), self._cache.flavors.confined.get(pod.uid)
+        shape, flavoring = self.own_shape(pod), self._flavors.confined.get(pod.uid)
         return shape._replace(flavoring=flavoring) if flavoring else shape
 
     def own_shape(self, pod: PodFacts) -> PodShape:
@@ -189,7 +190,7 @@ class Waitlist:
                 self._ready.set_ready(lane, True)
 
     def _lane_for(self, ask: Ask) -> Lane:
-        key, queue, owner, gated = lane_terms(ask, bool(self._cache.flavors.all))
+        key, queue, owner, gated = lane_terms(ask, bool(self._flavors.all))
         lane = self.lanes.get(key)
         if lane is None:
             lane = self.lanes[key] = Lane(key, queue, owner, gated)
