@@ -102,7 +102,7 @@ def _review(state: State, lane: Lane, ask: Ask, own: Reservation) -> list[Trigge
 
 def _reserve(state: State, lane: Lane, ask: Ask, timed: DueSeats | None, *, overdue: bool = False) -> bool:
     """Take the timed seats, or else the closest. Returns False if the ask could never fit."""
-    seats, due = timed or (domain_reserving.closest(state, ask, partial(_choose_seats, state, ask)), None)
+    seats, due = timed or (_closest(state, ask), None)
     if seats is None:
         reservations.cancel(state, ask)
         ask.first_reserved = None
@@ -121,6 +121,13 @@ def _soonest(state: State, ask: Ask) -> DueSeats | None:
     """In any flavor that its quota allows."""
     found = [timed for _ in each_allowed(state, ask) if (timed := domain_reserving.soonest(state, ask))]
     return min(found, key=lambda timed: timed.due, default=None)
+
+
+def _closest(state: State, ask: Ask) -> Seats | None:
+    """In the first flavor that its quota allows and that could ever hold it."""
+    choose = partial(_choose_seats, state, ask)
+    found = (domain_reserving.closest(state, ask, choose) for _ in each_allowed(state, ask))
+    return next(filter(None, found), None)
 
 
 def _still_possible(state: State, reservation: Reservation) -> bool:
