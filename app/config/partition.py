@@ -16,6 +16,8 @@ RECOVERY_QUEUE = "root.@recovery@"  # for bound pods that no rule places
 QUEUE_NAME = re.compile(r"[a-zA-Z0-9_:#/@-]{1,64}")
 MAX_QUEUE_DEPTH = 32  # levels in a path, root included
 
+QueueState = Literal["open", "paused", "closed"]
+
 
 @dataclass(frozen=True, slots=True)
 class Acl:
@@ -39,6 +41,10 @@ class Properties:
     default_run_time: float = 0.0  # zero is unknown
     max_run_time: float = 0.0  # zero is no limit
     auto_gangs: bool = False
+    halflife: float = 0.0  # of its children's and users' past usage; zero forgets at once
+    weight: float = 1.0
+    state: QueueState = "open"
+    annotated_priorities: bool = False
     written: Mapping[str, str] = field(default_factory=dict)  # own and inherited text, unknown keys too
 
 

@@ -1,10 +1,11 @@
 """Queue properties and their inheritance. A bad value is a warning and gives the default, as in YuniKorn."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
-from app.config.partition import Properties
+from app.config.partition import Properties, QueueState
 from app.config.problems import shown
 from app.config.section import Section
 from app.config.values import parse_duration, parse_integer, parse_run_time
@@ -35,6 +36,19 @@ def _run_time(text: str) -> float:
     return 0.0 if text in ("0", "0s") else parse_run_time(text)  # zero undoes an inherited one
 
 
+def _halflife(text: str) -> float:
+    try:
+        return _run_time(text)
+    except ValueError:
+        raise ValueError(f"{shown(text)} is not a duration such as 12h or 7d") from None
+
+
+def _weight(text: str) -> float:
+    if not (re.fullmatch(r"\+?[0-9]{0,9}\.?[0-9]{1,20}", text) and 0.001 <= float(text) <= 1e6):
+        raise ValueError(f"{shown(text)} is not a number from 0.001 to 1000000, such as 3 or 0.5")
+    return float(text)
+
+
 _FIELDS: dict[str, tuple[str, Callable[[str], object]]] = {
     "application.sort.policy": (
         "fair_applications",
@@ -49,6 +63,10 @@ _FIELDS: dict[str, tuple[str, Callable[[str], object]]] = {
     "quota.preemption.delay": ("quota_preemption_delay", parse_duration),
     "application.runtime.default": ("default_run_time", _run_time),
     "application.runtime.max": ("max_run_time", _run_time),
+    "fairshare.halflife": ("halflife", _halflife),
+    "fairshare.weight": ("weight", _weight),
+    "queue.state": ("state", _one_of({word: word for word in get_args(QueueState)})),
+    "priority.annotation": ("annotated_priorities", _one_of({"enabled": True, "disabled": False})),
 }
 
 
@@ -83,9 +101,21 @@ def read_properties(section: Section, inherited: Properties = _DEFAULTS) -> Prop
 
 def handed_down(properties: Properties) -> Properties:
     """What a configured child queue starts from."""
-    not_inherited = ["priority.policy", "priority.offset"]
+    not_inherited = ["priority.policy", "priority.offset", "fairshare.weight"]
     if properties.preemption_policy != "disabled":
         not_inherited.append("preemption.policy")
     defaults = {_FIELDS[key][0]: getattr(_DEFAULTS, _FIELDS[key][0]) for key in not_inherited}
     written = {key: text for key, text in properties.written.items() if key not in not_inherited}
     return replace(properties, written=written, **defaults)
+
+
+def under(parent: Properties, own: Properties, *, is_template: bool) -> Properties:
+    """For a queue that the configuration does not list. A template inherits nothing else, as in YuniKorn."""
+    keys = [key for key in ("fairshare.halflife", "queue.state") if not (is_template and key in own.written)]
+    if not any(key in parent.written or key in own.written for key in keys):
+        return own
+    written = {key: text for key, text in own.written.items() if key not in keys}
+    written |= {key: parent.written[key] for key in keys if key in parent.written}
+    return replace(
+        own, written=written, **{_FIELDS[key][0]: getattr(parent, _FIELDS[key][0]) for key in keys}
+    )

@@ -68,6 +68,10 @@ PROPERTIES: Schema = {
     "quota.preemption.delay": _text("How long a queue may stay above its max.", examples=["15m"]),
     "application.runtime.default": _text("The run time of pods that declare none.", examples=["2h"]),
     "application.runtime.max": _text("How long a pod may declare, and run.", examples=["3d"]),
+    "fairshare.halflife": _text("How fast its children's and users' past usage fades.", examples=["24h"]),
+    "fairshare.weight": _text("Divides the queue's share, so that more gets more.", examples=["1"]),
+    "queue.state": _text("Whether it starts and takes work.", examples=["open", "paused", "closed"]),
+    "priority.annotation": _text("Whether pods may reorder their leaf.", examples=["enabled", "disabled"]),
 }
 
 DEFINITIONS: dict[str, Schema] = {

@@ -9,7 +9,15 @@ from app.core.books.parts import EngineOptions
 from app.core.books.state import State
 from app.core.gangs import assembly
 from app.core.holds import binding
-from app.core.intake import applications, bound_pods, cluster_changes, leadership, pod_changes, reconciling
+from app.core.intake import (
+    applications,
+    bound_pods,
+    cluster_changes,
+    leadership,
+    pod_changes,
+    recalling,
+    reconciling,
+)
 from app.core.preemption import evictions
 from app.core.records.pod import Pod, Stage
 from app.core.run import gates, loop, webhooks
@@ -20,6 +28,7 @@ from app.core.seating.screening import RoomScreen
 from app.core.views import ClusterView, Entry
 from app.model.cluster import ClusterFacts, NodeFacts
 from app.model.instructions import Instruction
+from app.model.memory import Memory
 from app.model.pod import PodFacts
 from app.model.refusals import NotActing, PodNotFound
 from app.model.webhooks import Verdict
@@ -53,6 +62,7 @@ class Engine:
         )  # a simulation has nobody to tell
         self._listed: dict[str, PodFacts] = {}  # kept until all are in, to be taken oldest first
         self._synced = False
+        self._memory = Memory(0.0)
         cluster_changes.configure(self.state, partition)
 
     @property
@@ -112,7 +122,15 @@ class Engine:
             )
             # Unlike a generator, a map goes on after an exception: one bad pod cannot keep Usher unready.
             self._at(now).jobs.before_grants(map(self._replay, order))
+            self.state.jobs.before_grants(recalling.recall(self.state, self._memory))
             self.state.jobs.before_grants(leadership.become_ready(self.state))
+
+    def recall(self, memory: Memory, now: float) -> None:
+        """Go on from what another process saved. Before `synced`, it counts for the very first grant."""
+        if self._synced:
+            self._at(now).jobs.before_grants(recalling.recall(self.state, memory))
+        else:
+            self._memory = memory
 
     def set_leading(self, leading: bool, now: float) -> None:
         leadership.set_leading(self._at(now), leading)

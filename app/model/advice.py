@@ -80,6 +80,13 @@ def remedies(refusal: r.Refusal) -> list[str]:
             return [*known, f"Add {named[0]} to the partition's topology, if nodes have that label."]
         case r.TopologyMisdeclared():
             return ["Give all its pods the same level. A waiting pod's annotation can be changed."]
+        case r.QueuePaused(queue):
+            return [f"Set the property queue.state of {queue} to open."]
+        case r.QueueClosed(queue):
+            return [
+                f"Submit it again to a queue that is open, by the label {names.QUEUE}.",
+                f"Set the property queue.state of {queue} to open.",
+            ]
         case r.NoRoom():
             return _for_no_room(refusal)
         case r.PastLimit(what, _, limit):
@@ -158,6 +165,10 @@ def reserved(nodes: Sequence[str]) -> str:
 def end_in_time(seconds: float) -> str:
     longest = format_duration(seconds // 60 * 60)
     return f"If it ends within {longest}, say so in {names.RUN_TIME}: it may then use reserved room."
+
+
+def go_ahead(queue: str, priority: int) -> str:
+    return f"To be tried first in {queue}, set its annotation {names.PRIORITY} to {priority}."
 
 
 def within_guarantee(queue: str, seconds: float) -> str:

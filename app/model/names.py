@@ -17,6 +17,7 @@ GANG = "scheduling.kube-usher/gang"  # "true", "false" or a number of members
 RUN_TIME = "scheduling.kube-usher/run-time"
 REQUIRED_TOPOLOGY = "scheduling.kube-usher/required-topology"  # a level of the partition's `topology`
 PREFERRED_TOPOLOGY = "scheduling.kube-usher/preferred-topology"
+PRIORITY = "scheduling.kube-usher/priority"  # within the pod's own leaf
 
 GATE = "kube-usher/quota"
 

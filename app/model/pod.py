@@ -75,6 +75,8 @@ class PodFacts(NamedTuple):
 
     priority: int = 0
     priority_class: str = ""
+    leaf_priority: int = 0  # from the annotation
+    leaf_priority_fault: str = ""  # why that annotation is of no use
     may_preempt: bool = True  # false for `preemptionPolicy: Never`
     allows_preemption: bool | None = None  # the pod's own annotation, if it has one
 
@@ -100,6 +102,7 @@ class PodFacts(NamedTuple):
     started: float | None = None  # when the kubelet took it up, or else when it was bound
     running: bool = False
     finished: bool = False  # Succeeded or Failed
+    ended: float | None = None  # when the last container of a finished pod stopped
     deleted_at: float | None = None  # metadata.deletionTimestamp: when its grace period ends
 
     past_limit: PastLimit | None = None  # the part that is too large is then cut short or left out

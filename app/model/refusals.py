@@ -113,6 +113,16 @@ class DomainShortfall:
 
 
 @dataclass(frozen=True, slots=True)
+class QueuePaused:
+    queue: str  # the pod's leaf, or the ancestor whose state it has
+
+
+@dataclass(frozen=True, slots=True)
+class QueueClosed:
+    queue: str  # likewise
+
+
+@dataclass(frozen=True, slots=True)
 class NoRoom:
     request: Resources  # of the first member that found no node
     nodes: int
@@ -343,6 +353,8 @@ Refusal = (
     | TooManyApplications
     | QuotaKept
     | RunTimeTooLong
+    | QueuePaused
+    | QueueClosed
     | NoRoom
     | PastLimit
     | RequiredNodeBlocked

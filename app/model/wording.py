@@ -69,6 +69,10 @@ def describe(refusal: r.Refusal) -> str:
             )
         case r.NoRoom(domain=r.DomainShortfall() as domain):
             return _no_domain(refusal, domain)
+        case r.QueuePaused(queue):
+            return f"queue {queue} is paused, and starts nothing new"
+        case r.QueueClosed(queue):
+            return f"queue {queue} is closed, and takes no new applications"
         case r.NoRoom():
             return _no_room(refusal)
         case r.PastLimit(what, count, limit):
@@ -146,6 +150,14 @@ def describe_override(override: r.QueueOverridden) -> str:
     return (
         f"its queue label {override.named} is overridden: it shares the id of application "
         f"{override.application}, which runs in queue {override.queue} as user {override.user}"
+    )
+
+
+def describe_removal(queue: str, successor: str) -> str:
+    where = f"the placement rules now put it in {successor}" if successor else "no other queue takes it"
+    return (
+        f"its queue {queue} was removed while it waited, and {where}; "
+        "to keep waiting pods in a queue that is to go, set its queue.state to closed first"
     )
 
 

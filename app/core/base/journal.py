@@ -20,6 +20,7 @@ class Kind(StrEnum):
     POD_REVOKED = "pod_revoked"
     POD_BOUND = "pod_bound"  # seconds waited, or None if it was bound when first seen
     POD_EVICTED = "pod_evicted"  # the Eviction
+    POD_FINISHED = "pod_finished"  # its charge; also for a pod that was never seen running
     POD_ENDED = "pod_ended"  # the Ending
     POD_NOTICE = "pod_notice"  # the text of an event on the pod
     APP_STATE = "app_state"  # the AppState

@@ -41,6 +41,7 @@ class ReplicaStatus:
 
     ready: bool = False  # it has read the cluster
     leading: bool = False
+    configured: bool = False  # it has its first configuration
     stale: bool = False  # the watches have fallen silent
 
 
@@ -100,6 +101,7 @@ class Books:
         self.surprises = 0  # counts room that came other than when it was expected
         self.releases = 0  # counts holds and reservations that ended
 
+        self.closed_at: dict[str, float] = {}  # by the path of each closed queue
         self.receipts_owed: dict[str, None] = {}  # UIDs
         self.label_keys = LabelKeys()
 

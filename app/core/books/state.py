@@ -47,7 +47,9 @@ class State:
 
         # These change only through their own methods.
         self.nodes = NodeCache(self.effort)
-        self.tree = QueueTree(self.nodes.flavors.capacity, self.cluster.namespaces, self.note_queue)
+        self.tree = QueueTree(
+            self.nodes.flavors.capacity, self.cluster.namespaces, self.note_queue, lambda: self.now
+        )
         self.waitlist = Waitlist(self.tree.root, self.nodes, self.timers)
 
         self.books = Books()

@@ -242,6 +242,8 @@ def transfer(state: State, app: Application, queue: Queue | None) -> None:
     _book_app(state, app, -1)
     app.queue = queue
     app.accounts = state.tree.accounts_for(queue, app.submission.user) if queue else ()
+    app.meters = state.tree.meters_for(queue, app.submission.user) if queue else ()
+    app.user_meter = next((meter for meter in app.meters if meter.user), None)
     _book_app(state, app, 1)
     for pod in members:
         ends.book(state, pod)
@@ -267,6 +269,8 @@ def _book(state: State, pod: Pod, sign: int) -> None:
         app.used.add(charge, sign)
         for account in app.accounts:
             account.used.add(charge, sign)
+        for meter in app.meters:
+            meter.count(charge, sign)
         if pod.leaving:
             app.leaving.add(charge, sign)
             for account in app.accounts:
@@ -329,6 +333,8 @@ def _book_app(state: State, app: Application, sign: int) -> None:
         account.endless.add(app.endless, sign)
         account.running += sign * app.counted
         account.pods_in_doubt += sign * app.pods_in_doubt
+    for meter in app.meters:
+        meter.count(app.used, sign)
     if sign < 0 and app.counted:
         state.waitlist.quota_freed(app.accounts)
     for queue in app.queue.lineage:

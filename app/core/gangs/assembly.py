@@ -9,12 +9,13 @@ from app.core.gangs.reports import announce, progress, report, report_refusal, s
 from app.core.holds import binding, grants
 from app.core.records.accounts import check_size, check_usage
 from app.core.records.asks import Ask, order
+from app.core.records.controls import paused
 from app.core.records.gang import Gang
 from app.core.records.pod import Pod, Stage, StandIn
 from app.core.seating import domain_seats
 from app.model.gang import GangOutcome
 from app.model.instructions import FailPod
-from app.model.refusals import AwaitingGangSource, Lapse, Refusal
+from app.model.refusals import AwaitingGangSource, Lapse, QueueClosed, QueuePaused, Refusal
 from app.model.resources import total
 from app.model.wording import list_names
 
@@ -30,6 +31,10 @@ def assemble(state: State, gang: Gang) -> None:
         _reach_head(state, gang)
         placeholder_limits.give_back(state, gang)
         _bind(state, gang, ask)
+    elif not has_room and (barred := _barred_by_queue(gang)):
+        marks.stop_clock(state, gang)
+        _stay_out_of_line(state, gang, barred)
+        return
     # With no news, this process has not tried it yet: it may be waiting for victims of the last one.
     elif not has_room and gang.report and is_late:
         waited = f"not all {gang.size} members could start within {gang.spec.timeout:g} s"
@@ -51,6 +56,8 @@ def assemble(state: State, gang: Gang) -> None:
 
 def refused(state: State, gang: Gang, ask: Ask, refusal: Refusal, *, fits_quota: bool) -> None:
     """Take note that the gang's ask was refused. Its clock starts once only room is lacking."""
+    if isinstance(refusal, QueuePaused):
+        state.deferred.review(gang)
     _release_bound_placeholders(state, gang)
     if gang.share and gang.share.on_trial:
         placeholder_limits.fail_trial(state, gang)
@@ -135,6 +142,16 @@ def _give_up(state: State, gang: Gang, reason: str, message: str) -> None:
         conclude(state, gang, GangOutcome.DISSOLVED)
         for pod in gang.pods:
             marks.store_outcome(state, gang, pod)
+
+
+def _barred_by_queue(gang: Gang) -> QueuePaused | QueueClosed | None:
+    """Such a gang gets no placeholders, and does not time out."""
+    queue = gang.app.queue
+    if queue is None or queue.allowance.properties.state == "open":
+        return None
+    if all(isinstance(pod.blocked_by, QueueClosed) for pod in gang.pods):
+        return QueueClosed(queue.state_source.path)
+    return paused(queue)
 
 
 def _reach_head(state: State, gang: Gang) -> None:

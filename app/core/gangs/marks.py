@@ -15,6 +15,15 @@ def store_deadline(state: State, gang: Gang) -> None:
         _store(state, gang, pod, names.GANG_DEADLINE, f"{gang.deadline:.3f}")
 
 
+def stop_clock(state: State, gang: Gang) -> None:
+    """Its time-out starts afresh when it is next at the head of its line."""
+    if gang.deadline is not None:
+        pod = placeholders.originator(state, gang)
+        gang.stored.discard((pod.facts.uid, names.GANG_DEADLINE))
+        state.emit(Annotate(pod.facts, {names.GANG_DEADLINE: ""}))
+    gang.deadline, gang.reached_head = None, False
+
+
 def store_outcome(state: State, gang: Gang, pod: Pod) -> None:
     """For a waiting pod, which may outlast all that got the outcome with their Binding."""
     if gang.outcome and pod.facts.gang.outcome is None and not pod.node:

@@ -2,7 +2,7 @@
 
 import math
 
-from app.core.books import ends, totals
+from app.core.books import closings, ends, totals
 from app.core.books.state import State
 from app.core.gangs import swaps
 from app.core.holds import grants, wakes
@@ -16,6 +16,7 @@ from app.model.refusals import (
     GangMistake,
     GangRefused,
     OtherGates,
+    QueueClosed,
     RunTimeTooLong,
 )
 
@@ -34,6 +35,8 @@ def enqueue(state: State, pod: Pod) -> None:
         pod.blocked_by = facts.past_limit
     elif app and app.unplaced:
         pod.blocked_by = app.unplaced
+    elif closed := closings.check(state, pod):
+        pod.blocked_by = closed
     elif too_long := _check_run_time(state, pod):
         pod.blocked_by = too_long
     elif (
@@ -53,9 +56,11 @@ def enqueue(state: State, pod: Pod) -> None:
 
 
 def recheck_run_time(state: State, pod: Pod) -> None:
-    """The pod's run time or its queue's max has changed, which may refuse it or let it in."""
-    was_refused = isinstance(pod.blocked_by, RunTimeTooLong)
-    if pod.stage is Stage.WAITING and (was_refused or _check_run_time(state, pod)):
+    """The pod's run time or its queue's max or state has changed, which may refuse it or let it in."""
+    was_refused = isinstance(pod.blocked_by, RunTimeTooLong | QueueClosed)
+    if pod.stage is Stage.WAITING and (
+        was_refused or _check_run_time(state, pod) or closings.check(state, pod)
+    ):
         dequeue(state, pod)
         enqueue(state, pod)
 

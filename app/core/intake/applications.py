@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from app.config.partition import MAX_QUEUE_DEPTH, QUEUE_NAME, RECOVERY_QUEUE, ROOT
 from app.core.base.journal import Entry, Kind
-from app.core.books import receipts, registry, totals
+from app.core.books import closings, receipts, registry, totals
 from app.core.books.state import State
 from app.core.gangs import joining, life_cycle
 from app.core.gangs.queueing import dequeue, enqueue, recheck_run_time
@@ -12,13 +12,14 @@ from app.core.preemption import run_limits
 from app.core.records import app_ids
 from app.core.records.application import Application, AppState, Tenant
 from app.core.records.placement import place
-from app.core.records.pod import Stage
+from app.core.records.pod import Pod, Stage
 from app.core.records.queue import Queue
 from app.core.records.tree import MAX_DYNAMIC_QUEUES
 from app.core.records.triggers import Change
 from app.model.gang import GangOutcome
 from app.model.pod import PodFacts, Submission
 from app.model.refusals import Unplaced
+from app.model.wording import describe_removal
 
 COMPLETING_TIME = 30.0
 EMPTY_QUEUE_TIME = 10.0
@@ -88,11 +89,21 @@ def place_again(state: State, apps: list[Application]) -> Iterator[None]:
             if app.queue and app.unplaced is None and (is_bound or not app.pods):
                 _settle_in(state, app, app.queue, None)
             else:
+                before = app.queue
                 _place(state, app, is_bound=is_bound)
+                for pod in app.pods if before and before.draining else ():
+                    tell_of_removal(state, pod, before)
             life_cycle.outdate(state, app.gangs)
             update_state(state, app)
         yield
     state.waitlist.signal(Change.EVERYTHING)
+
+
+def tell_of_removal(state: State, pod: Pod, before: Queue | None) -> None:
+    """Give a waiting pod an event, if it is no longer in its queue because that was removed."""
+    if before and before.draining and pod.queue is not before:
+        message = describe_removal(before.path, pod.queue.path if pod.queue else "")
+        state.announce(pod, "QueueRemoved", message, warning=True)
 
 
 def resubmit(state: State, app: Application) -> None:
@@ -207,7 +218,9 @@ def _settle_in(state: State, app: Application, queue: Queue | None, unplaced: Un
         refresh_queue(state, queue)
     accounts = state.tree.accounts_for(queue, app.submission.user) if queue else ()
     sorting = queue.allowance.properties if queue else None
-    terms = (accounts, [bool(account.max_applications) for account in accounts], sorting)
+    meters = state.tree.meters_for(queue, app.submission.user) if queue else ()
+    controls = (meters, closings.closed_at(state, queue) if queue and state.books.closed_at else None)
+    terms = (accounts, [bool(account.max_applications) for account in accounts], sorting, *controls)
     if queue is not app.queue or unplaced != app.unplaced:
         members = app.members()
         for pod in members:

@@ -2,7 +2,7 @@
 
 from app.config.partition import Partition
 from app.core.base.journal import Entry, Kind
-from app.core.books import ends
+from app.core.books import closings, ends
 from app.core.books.state import State
 from app.core.holds import grants
 from app.core.intake import applications, flavor_changes, owner_changes, pod_changes
@@ -27,6 +27,8 @@ def configure(state: State, partition: Partition) -> None:
     state.nodes.set_sorting(partition.node_sorting)
     flavor_changes.configure(state, partition.flavors)
     state.tree.configure(partition.root)
+    closings.note(state)
+    state.status.configured = True
     for queue in state.tree.queues.values():
         state.waitlist.rerank(queue)
         state.deferred.check_max([queue])

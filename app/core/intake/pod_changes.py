@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from functools import partial
 
-from app.core.base.journal import Ending, Kind
+from app.core.base.journal import Ending, Entry, Kind
 from app.core.base.timers import HORIZON
 from app.core.books import registry, selected_labels, totals
+from app.core.books.charges import charge_on
 from app.core.books.state import State
 from app.core.gangs import joining, placeholders
 from app.core.gangs.queueing import dequeue, enqueue
@@ -13,7 +14,7 @@ from app.core.holds import grants, nominations, setting_aside, unmanaged, wakes
 from app.core.intake import applications, dead_nodes, membership, submissions
 from app.core.intake.bound_pods import mark_bound, settle_growth
 from app.core.intake.pod_kinds import daemon_traits, is_managed, is_over
-from app.core.intake.pod_warnings import warn_of_faults
+from app.core.intake.pod_warnings import warn_of_faults, warn_of_priority
 from app.core.preemption import evictions
 from app.core.records.application import Application
 from app.core.records.pod import Pod, Stage
@@ -31,6 +32,9 @@ def pod_seen(state: State, facts: PodFacts) -> None:
     if facts.owner or facts.gang.ref or state.partition.app_id_labels:
         facts = submissions.completed(state, facts)
     if is_over(facts):
+        if facts.ended and facts.receipt and facts.uid not in state.books.tombstones:
+            charge = charge_on(state, Pod(facts, state.now), facts.node_name)
+            state.journal.note(Entry(state.now, Kind.POD_FINISHED, pod=facts, detail=charge))
         pod_gone(state, facts.uid)
         if facts.gang.placeholder and is_managed(state, facts):
             placeholders.ended(state, facts)
@@ -58,7 +62,9 @@ def regroup(state: State, apps: list[Application]) -> Iterator[None]:
         for pod in list(app.pods) if app.generated else ():
             waits = not pod.gone and pod.stage in (Stage.WAITING, Stage.HELD)
             if waits and membership.is_misplaced(state, app, pod.facts):
+                before = pod.queue
                 _start_over(state, pod, pod.facts)
+                applications.tell_of_removal(state, state.books.pods[pod.facts.uid], before)
                 yield
         yield
 
@@ -183,6 +189,8 @@ def _update(state: State, pod: Pod, facts: PodFacts) -> None:
         _list_if_foreign(state, pod)
     elif pod.ask and old.gated and not facts.gated and not pod.progress.ungated:
         totals.relane(state, pod.ask)
+    if (facts.leaf_priority, facts.leaf_priority_fault) != (old.leaf_priority, old.leaf_priority_fault):
+        _reorder(state, pod)
     if facts.owner != old.owner:
         state.cluster.job_pods.discard(old.owner, pod)
     if facts.nominated_node != old.nominated_node:
@@ -195,6 +203,15 @@ def _update(state: State, pod: Pod, facts: PodFacts) -> None:
         state.cluster.daemon_pods.discard(old.daemon_set, pod)
         _list_as_daemon(state, pod)
         _recheck_daemon(state, pod)
+
+
+def _reorder(state: State, pod: Pod) -> None:
+    """Its priority annotation has changed. It keeps its age."""
+    for ask in (pod.ask, pod.gang.joint_ask if pod.gang else None):
+        if ask:
+            totals.relane(state, ask)
+    if pod.stage is Stage.WAITING:
+        warn_of_priority(state, pod)
 
 
 def _matters_changed(state: State, old: PodFacts, new: PodFacts) -> bool:

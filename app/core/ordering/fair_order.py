@@ -17,3 +17,29 @@ def is_ahead(ask: Ask, other: Ask, *, clearly: bool = False) -> bool:
     if mine or theirs:  # a reload made one's leaf a parent of the other's
         return not mine
     return order(ask, with_usage=True) < order(other, with_usage=True)
+
+
+def leads(ask: Ask, other: Ask) -> bool | None:
+    """Whether `ask` is ahead by what lasts: usage that fades slowly, or the priority annotation.
+
+    None where those do not tell the two apart. Present usage is left out, since it falls as room is saved up.
+    """
+    leaf, other_leaf = ask.queue, other.queue
+    if leaf is None or other_leaf is None or ask.urgent or other.urgent or ask.replaces != other.replaces:
+        return None
+    own: tuple[float, ...]
+    rival: tuple[float, ...]
+    if leaf is other_leaf:
+        if not (ask.leaf_priority or other.leaf_priority or ask.user_meter):
+            return None
+        if leaf.allowance.properties.sorts_by_priority and ask.priority != other.priority:
+            return None
+        own, rival = ((-each.leaf_priority, leaf.past_share(each.user_meter)) for each in (ask, other))
+    else:
+        mine, theirs = branches(leaf, other_leaf)
+        if not (mine and theirs and mine[-1].meter):
+            return None
+        if mine[-1].rank.leading_priority != theirs[-1].rank.leading_priority:
+            return None
+        own, rival = ((each.past_share(each.meter) / each.weight,) for each in (mine[-1], theirs[-1]))
+    return None if own == rival else own < rival

@@ -2,8 +2,9 @@
 
 from app.core.base.ranking import Ranking
 from app.core.records.asks import Ask, Lane, order
+from app.core.records.meters import Meter
 from app.core.records.queue import Queue
-from app.core.records.ranks import UrgentRank
+from app.core.records.ranks import AskRank, UrgentRank
 
 
 class ReadyLanes:
@@ -12,6 +13,9 @@ class ReadyLanes:
         self._urgent: Ranking[Lane, UrgentRank] = Ranking()
         self._replacing: Ranking[Lane, UrgentRank] = Ranking()  # these are in their leaves too
         self._touched: dict[Queue, None] = {}
+        # Where users are ordered, only each one's first lane is in the leaf, so a grant ranks one lane anew.
+        self._of_user: dict[Meter, Ranking[Lane, AskRank]] = {}
+        self._first_of_user: dict[Meter, Lane] = {}
 
     def first(self) -> Lane | None:
         if self._urgent:
@@ -44,11 +48,32 @@ class ReadyLanes:
         elif lane.queue is None:
             self._urgent.put(lane, _urgent_rank(lane.asks.first()))
         else:
-            lane.queue.ready_lanes.put(lane, order(ask := lane.asks.first(), with_usage=True))
+            ask = lane.asks.first()
+            if lane.user is None:
+                lane.queue.ready_lanes.put(lane, order(ask, with_usage=True))
             if ask.replaces:
                 self._replacing.put(lane, _urgent_rank(ask))
         if lane.queue:
             self._touched[lane.queue] = None
+            if lane.user:
+                self._set_ready_for_user(lane, lane.user, ready)
+                self.rerank_user(lane.queue, lane.user)
+
+    def rerank_user(self, leaf: Queue, user: Meter) -> None:
+        if before := self._first_of_user.pop(user, None):
+            leaf.ready_lanes.discard(before)
+        if user in self._of_user:
+            first = self._first_of_user[user] = self._of_user[user].first()
+            leaf.ready_lanes.put(first, order(first.asks.first(), with_usage=True))
+
+    def _set_ready_for_user(self, lane: Lane, user: Meter, ready: bool) -> None:
+        if ready:
+            rank = order(lane.asks.first(), with_usage=True)._replace(user_share=0)
+            self._of_user.setdefault(user, Ranking()).put(lane, rank)
+        elif user in self._of_user:
+            self._of_user[user].discard(lane)
+            if not self._of_user[user]:
+                del self._of_user[user]
 
     def _rank_lineage(self, leaf: Queue) -> None:
         for queue in leaf.lineage:

@@ -11,6 +11,7 @@ from app.core.ordering.ready import ReadyLanes
 from app.core.records.accounts import Account
 from app.core.records.application import Application
 from app.core.records.asks import Ask, Lane, order
+from app.core.records.controls import annotated_priority
 from app.core.records.pod import Pod
 from app.core.records.queue import Queue
 from app.core.records.run_time import longest
@@ -48,6 +49,7 @@ class Waitlist:
         first = ask.pods[0].facts
         ask.add_up()
         ask.priority = min(pod.facts.priority for pod in ask.pods) if ask.is_gang else first.priority
+        ask.leaf_priority = annotated_priority(ask)
         ask.longest_run = longest(pod.run_time for pod in ask.pods) if ask.is_gang else ask.pods[0].run_time
         ask.shape = self.shape_of(ask)
         lane = ask.lane = self._lane_for(ask)
@@ -188,12 +190,14 @@ class Waitlist:
         for lane in app.lanes:
             if not lane.triggers:
                 self._ready.set_ready(lane, True)
+        if app.user_meter and app.queue:
+            self._ready.rerank_user(app.queue, app.user_meter)
 
     def _lane_for(self, ask: Ask) -> Lane:
         key, queue, owner, gated = lane_terms(ask, bool(self._flavors.all))
         lane = self.lanes.get(key)
         if lane is None:
-            lane = self.lanes[key] = Lane(key, queue, owner, gated)
+            lane = self.lanes[key] = Lane(key, queue, owner, gated, ask.user_meter if queue else None)
             if gated:
                 self.gated_lanes[lane] = None
             if owner:

@@ -12,6 +12,7 @@ from app.core.records.accounts import Account
 from app.core.records.application import Application
 from app.core.records.contention import Competitor
 from app.core.records.gang import Gang
+from app.core.records.meters import Meter
 from app.core.records.pod import Pod
 from app.core.records.queue import Queue
 from app.core.records.ranks import AskRank
@@ -43,6 +44,7 @@ class Ask:
     # Written by `ordering`, each time it joins a lane.
     shape: AskShape = frozenset()
     priority: int = 0
+    leaf_priority: int = 0  # from the annotation, where that is enabled
     longest_run: RunTime = UNKNOWN  # of its pods
     lane: Lane | None = None
 
@@ -106,6 +108,10 @@ class Ask:
         return self.app.queue if self.app else None
 
     @property
+    def user_meter(self) -> Meter | None:
+        return self.app.user_meter if self.app else None
+
+    @property
     def plan(self) -> Plan | None:
         return self.reservation.plan if self.reservation else None
 
@@ -122,6 +128,7 @@ class Lane:
     queue: Queue | None  # None for an urgent lane, which is tried before the tree
     owner: Application | None  # set if its rank depends on that application's usage
     gated: bool
+    user: Meter | None = None  # set if its rank depends on that user's usage
     asks: Ranking[Ask, AskRank] = field(default_factory=Ranking)
     refusal: Refusal | None = None
     triggers: tuple[Trigger, ...] = ()  # what it is parked on
@@ -186,13 +193,20 @@ def order(ask: Ask, *, with_usage: bool = False) -> AskRank:
     """An ask's rank in its leaf. Within one lane, usage is the same for all."""
     facts, app, priority = ask.pods[0].facts, ask.app, -ask.priority
     if app is None or app.queue is None:
-        return AskRank(priority, (), 0, (facts.created, facts.namespace, ""), 0, facts.created, facts.name)
+        return AskRank(
+            priority, 0, 0, (), 0, (facts.created, facts.namespace, ""), 0, facts.created, facts.name
+        )
     properties = app.queue.allowance.properties
     usage: tuple[float, ...] = ()
+    user_share = 0.0
     if with_usage and properties.fair_applications:
+        if meter := app.user_meter:
+            user_share = app.queue.blended_share(meter, meter.used)
         usage = tuple(sorted(app.queue.ratios(app.used), reverse=True))
     return AskRank(
         priority if properties.sorts_by_priority else 0,
+        -ask.leaf_priority,
+        user_share,
         usage,
         priority if properties.fair_applications else 0,
         (app.submitted, app.namespace, app.id),

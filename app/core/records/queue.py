@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from itertools import takewhile
+from operator import truediv
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
@@ -11,6 +13,7 @@ from app.config.partition import Allowance, QueueConfig
 from app.core.base.ranking import Ranking
 from app.core.records.accounts import Account
 from app.core.records.contention import Contention
+from app.core.records.meters import PRESENT_PART, Meter
 from app.core.records.ranks import AskRank, QueueRank
 from app.model.counts import Counts
 from app.model.pod import User
@@ -45,6 +48,7 @@ class Queue(Account):
         self.allowance = Allowance()  # in force: the configuration, a template or namespace annotations
         self.dynamic = False
         self.draining = False
+        self.meter: Meter | None = None  # set if its parent has a half-life
 
         self.limit_accounts: WeakValueDictionary[LimitOwner, Account] = WeakValueDictionary()
 
@@ -64,6 +68,7 @@ class Queue(Account):
         self._capacity = capacity
         self._priorities: Counts[int] = Counts()  # of its waiting pods and its children
         self._rank: QueueRank | None = None
+        self._ranked_at = 0.0
 
     @property
     def is_leaf(self) -> bool:
@@ -77,6 +82,16 @@ class Queue(Account):
     def guaranteed_or_self(self) -> Queue:
         """The closest queue with a guarantee, if any: the queues under it preempt as one."""
         return next((queue for queue in self.lineage if queue.guaranteed), self)
+
+    @property
+    def weight(self) -> float:
+        return self.allowance.properties.weight
+
+    @property
+    def state_source(self) -> Queue:
+        """The highest queue from which its state comes down to it."""
+        state = self.allowance.properties.state
+        return [*takewhile(lambda queue: queue.allowance.properties.state == state, self.lineage)][-1]
 
     def subtree(self) -> list[Queue]:
         """Itself and its descendants, parents first."""
@@ -104,8 +119,20 @@ class Queue(Account):
     def share(self, usage: Resources) -> float:
         return max(self.ratios(usage)) if usage else 0.0
 
+    def past_share(self, meter: Meter | None) -> float:
+        """The share of a meter's mean, which is this queue's or that of one of its users."""
+        mean = meter.mean() if meter else {}
+        # Where the guarantee is zero, any trace of usage would otherwise count in full.
+        scales = (self._scale(name) or self._capacity.get(name) or math.inf for name in mean)
+        return max(map(truediv, mean.values(), scales), default=0.0)
+
+    def blended_share(self, meter: Meter, usage: Resources) -> float:
+        return (1 - PRESENT_PART) * self.past_share(meter) + PRESENT_PART * self.share(usage)
+
     @property
     def rank(self) -> QueueRank:
+        if self.meter and self._ranked_at != self.meter.now:
+            self._rank, self._ranked_at = None, self.meter.now
         if self._rank is None:
             self._rank = self.rank_with(self.used)
         return self._rank
@@ -115,7 +142,8 @@ class Queue(Account):
         by_priority = self.parent is None or self.parent.allowance.properties.sorts_by_priority
         pending, leading = self.pending.get, urgency if by_priority else 0
         cpu, memory, pods = -pending(CPU, 0), -pending(MEMORY, 0), -pending(PODS, 0)
-        return QueueRank(leading, self.share(usage), urgency, cpu, memory, pods, self.path)
+        share = self.blended_share(self.meter, usage) if self.meter else self.share(usage)
+        return QueueRank(leading, share / self.weight, urgency, cpu, memory, pods, self.path)
 
     def forget_ranks(self) -> None:
         """Its own and its ancestors'."""

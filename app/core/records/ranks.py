@@ -27,6 +27,8 @@ class AskRank(NamedTuple):
     """An ask in its leaf."""
 
     leading_priority: int
+    leaf_priority: int  # from the annotation
+    user_share: float  # in a fair leaf with a half-life
     usage: tuple[float, ...]  # its application's shares, largest first
     priority_before_age: int
     application_age: tuple[float, str, str]

@@ -5,8 +5,10 @@ from dataclasses import replace
 from typing import Literal
 
 from app.config.partition import RECOVERY_QUEUE, WILDCARD, Allowance, Limit, QueueConfig
+from app.config.properties import under
 from app.core.base.journal import Kind
 from app.core.records.accounts import Account
+from app.core.records.meters import Meter, Meters
 from app.core.records.queue import Queue
 from app.model.cluster import NamespaceFacts
 from app.model.pod import User
@@ -22,10 +24,12 @@ class QueueTree:
         capacity: Resources,
         namespaces: Mapping[str, NamespaceFacts],
         note: Callable[[Kind, Queue, object], None],
+        clock: Callable[[], float],
     ) -> None:
         self.root = Queue("root", None, QueueConfig("root", is_parent=True), capacity)
         self.queues = {"root": self.root}  # a parent always comes before its children
         self.dynamic_count = 0
+        self.meters = Meters(clock, self._meters_in_use)
         self._capacity = capacity
         self._namespaces = namespaces
         self._note = note
@@ -67,7 +71,8 @@ class QueueTree:
             above = above.rpartition(".")[0]
         parent = self.queues[above]
         queue = Queue(path, parent, QueueConfig(path.rpartition(".")[2]), self._capacity)
-        queue.allow(self._dynamic_allowance(parent.config.template, [namespace]))
+        queue.dynamic = True
+        queue.allow(_under_parent(queue, self._dynamic_allowance(parent.config.template, [namespace])))
         return queue
 
     def remove_if_unused(self, queue: Queue) -> None:
@@ -84,6 +89,10 @@ class QueueTree:
         after = queue.config.allowance
         if queue.dynamic and queue.is_leaf and queue.path != RECOVERY_QUEUE:
             after = self._dynamic_allowance(queue.config.template, queue.app_namespaces)
+        if queue.dynamic or queue.draining:
+            after = _under_parent(queue, after)
+        halflife = queue.parent.allowance.properties.halflife if queue.parent else 0
+        queue.meter = self.meters.of(queue.path, "", halflife) if halflife else None
         if after == before:
             return False
         queue.allow(after)
@@ -100,6 +109,18 @@ class QueueTree:
             if group and limit_of(queue, "group", group):
                 accounts.append(_limit_account(queue, "group", group))
         return (*accounts, *leaf.lineage)
+
+    def meters_for(self, leaf: Queue, user: User) -> tuple[Meter, ...]:
+        """The user's, in a fair leaf with a half-life, and then those of the queues that have one."""
+        properties, meters = leaf.allowance.properties, [queue.meter for queue in leaf.lineage if queue.meter]
+        if properties.halflife and properties.fair_applications:
+            meters.insert(0, self.meters.of(leaf.path, user.name, properties.halflife))
+        return tuple(meters)
+
+    def _meters_in_use(self) -> set[Meter]:
+        queues = self.queues.values()
+        of_apps = {meter for queue in queues for app in queue.apps for meter in app.meters}
+        return of_apps | {queue.meter for queue in queues if queue.meter}
 
     def _apply(self, queue: Queue, config: QueueConfig, listed: set[Queue]) -> None:
         listed.add(queue)
@@ -130,6 +151,13 @@ class QueueTree:
             guaranteed=tightest(n.guaranteed for n in namespaces) or template.guaranteed,
             max_applications=min(application_limits, default=template.max_applications),
         )
+
+
+def _under_parent(queue: Queue, allowance: Allowance) -> Allowance:
+    """A removed queue follows its parent too, or one that was paused could never be opened."""
+    own = allowance.properties
+    properties = under(queue.lineage[1].allowance.properties, own, is_template=queue.dynamic)
+    return allowance if properties is own else replace(allowance, properties=properties)
 
 
 def charged_group(leaf: Queue, user: User) -> str:

@@ -1,11 +1,14 @@
 """One step of the allocation loop: try the first ask of the lane whose turn it is."""
 
+from app.core.base.timers import HORIZON
+from app.core.books import totals
 from app.core.books.state import State
 from app.core.gangs import assembly
 from app.core.holds import grants, setting_aside, wakes
 from app.core.preemption import evictions, following_up, overstayers, preemptors
 from app.core.records.accounts import QuotaRefusal
 from app.core.records.asks import Ask, Lane
+from app.core.records.controls import check_paused
 from app.core.records.triggers import (
     Change,
     GangLeftLine,
@@ -22,6 +25,7 @@ from app.core.seating.free_room import find_seats
 from app.model.refusals import AwaitingVictims, NoRoom, OverQuota, QuotaKept, Refusal
 from app.model.resources import tightest
 
+LOOKS_PER_HALFLIFE, SHORTEST_LOOK = 8, 10.0
 LARGE_GANG = 50
 REST_PER_MEMBER = 0.001  # a large gang is costly to try, so it is not tried at every freed pod
 
@@ -29,6 +33,13 @@ REST_PER_MEMBER = 0.001  # a large gang is costly to try, so it is not tried at 
 def try_lane(state: State, lane: Lane) -> int:
     """Grant the ask, start a remedy, or park the lane. Returns the work it took, in pods."""
     ask, waitlist = lane.asks.first(), state.waitlist
+    if paused := check_paused(ask):
+        reservations.cancel(state, ask)
+        if lane.queue is None:  # it had a plan, and with that a lane of its own
+            totals.relane(state, ask)
+        else:
+            _park(state, lane, ask, paused, [], fits_quota=False)
+        return 1
     if state.now < lane.rests_until and lane.refusal:
         waitlist.park(lane, lane.refusal, ())
         waitlist.wake_at(lane, lane.rests_until)
@@ -146,3 +157,8 @@ def _park(
         if fits_quota and ask.queue and ask.gang.awaits_head:
             triggers.append(GangLeftLine(ask.queue))
     state.waitlist.park(lane, refusal, triggers)
+    if triggers and ask.app and ask.app.meters:  # as usage fades, fair order changes with no event
+        halflife = min(meter.halflife for meter in ask.app.meters)
+        state.waitlist.wake_at(
+            lane, state.now + min(max(halflife / LOOKS_PER_HALFLIFE, SHORTEST_LOOK), HORIZON)
+        )

@@ -41,6 +41,8 @@ def would_wait(state: State, facts: PodFacts) -> bool:
             return False
         queue = state.tree.preview(path, facts.namespace)
         accounts = state.tree.accounts_for(queue, facts.submission.user)
+    if queue and queue.allowance.properties.state != "open":
+        return True
     return _is_in_gang(facts, queue) or _lacks_room(state, facts) or _lacks_quota(state, accounts, app, facts)
 
 

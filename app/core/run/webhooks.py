@@ -7,6 +7,7 @@ from app.core.books.state import State
 from app.core.holds import binding, grants, nominations, setting_aside, unmanaged, wakes
 from app.core.preemption import preemptors, stock_preemption
 from app.core.records.asks import Ask
+from app.core.records.controls import check_paused
 from app.core.records.pod import Pod, Stage
 from app.core.records.quota import check_quota
 from app.core.run import flavor_turns
@@ -101,7 +102,7 @@ def preempt(state: State, pod: Pod, proposals: Mapping[str, Sequence[str]]) -> d
     if ask and ask.plan:
         return {}
     unsure = state.status.stale or state.jobs.block_grants or not state.nodes.knows_neighbours([pod.facts])
-    if ask is None or ask.lane is None or unsure or flavor_seats.check_quota(state, ask):
+    if ask is None or ask.lane is None or unsure or check_paused(ask) or flavor_seats.check_quota(state, ask):
         wakes.note_veto(pod)
         nominations.note(state, pod)
         return {}

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from app.core.base.journal import Kind
 from app.core.books import totals
 from app.core.books.state import State
-from app.core.ordering.fair_order import is_ahead
+from app.core.ordering.fair_order import is_ahead, leads
 from app.core.records.accounts import Account
 from app.core.records.asks import Ask, Plan, Reservation
 from app.core.records.pod import Pod
@@ -196,6 +196,8 @@ def displaces(state: State, ask: Ask, other: Reservation) -> bool:
         if ask.lane:
             state.waitlist.wake_at(ask.lane, ask.displaced_at + DISPLACED_PAUSE)
         return False
+    if (lead := leads(ask, other.ask)) is not None:
+        return lead and yields(state, other, ask)
     return yields(state, other, ask) and not outranks(state, other.ask, ask)
 
 
@@ -217,6 +219,9 @@ def outranks(state: State, ask: Ask, other: Ask) -> bool:
         return True
     # Seniority saves up room from smaller asks. Against one as large, it would only undo fair order.
     is_peer = ask.priority > other.priority or fits_within(other.request, ask.request)
+    # A lasting lead does not flip as pods end, and an ask that waits gains it in time, so none starves.
+    if (lead := leads(ask, other)) or (lead is not None and not is_peer):
+        return lead
     return (is_peer or not _is_senior(state, other)) and is_ahead(ask, other, clearly=not is_peer)
 
 

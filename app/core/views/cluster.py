@@ -9,9 +9,11 @@ from app.core.books.state import State
 from app.core.intake import membership
 from app.core.records.gang import Gang
 from app.core.records.pod import Pod
+from app.core.records.queue import Queue
 from app.core.views.estimates import expected_start
 from app.core.views.explain import Blockers, why_no_node, why_waiting
 from app.core.views.gangs import GangStanding, gang_standing
+from app.core.views.memory import memory
 from app.core.views.place_in_line import Line, place_in_line, remedies
 from app.core.views.records import ApplicationView, GangView, PodView, QueueView, ReservationView
 from app.core.views.snapshot import snapshot
@@ -19,6 +21,7 @@ from app.core.views.summary import Summary, summarise
 from app.core.views.usage import OwnerUsage, usage_by
 from app.model.cluster import NamespaceFacts, NodeFacts
 from app.model.estimates import StartEstimate
+from app.model.memory import Memory
 from app.model.pod import PodFacts
 from app.model.refusals import QueueOverridden, Refusal
 from app.model.resources import Resources, tightest
@@ -67,7 +70,23 @@ class ClusterView:
     def snapshot(self, configuration: str, now: float) -> Iterator[Record]:
         return snapshot(self._state, configuration, now)
 
+    def memory(self) -> Sliced[Memory]:
+        return memory(self._state)
+
     # Queues
+
+    @property
+    def closed_at(self) -> Mapping[str, float]:
+        return self._state.books.closed_at
+
+    def fair_share(self, queue: QueueView) -> float:
+        """What orders it among its siblings, lowest first, where priority does not."""
+        return cast(Queue, queue).rank.share
+
+    def past_share(self, queue: QueueView) -> float | None:
+        """Its usage as a mean in which the past fades, before its weight. None without a half-life."""
+        record = cast(Queue, queue)
+        return record.past_share(record.meter) if record.meter else None
 
     def max_of(self, queue: QueueView) -> Resources:
         """Its own max, which for root is the cluster's capacity."""

@@ -4,6 +4,7 @@ from typing import cast
 
 from app.core.books.state import State
 from app.core.gangs import reports
+from app.core.records import controls
 from app.core.records.asks import Lane
 from app.core.records.pod import Pod, Stage
 from app.core.seating import flavor_seats
@@ -15,6 +16,7 @@ from app.model.refusals import (
     NoRoom,
     NotActing,
     OverQuota,
+    QueuePaused,
     Refusal,
     RoomContested,
     RoomTaken,
@@ -31,6 +33,8 @@ def why_waiting(state: State, pod: Pod) -> Refusal | None:
     gang = pod.gang
     if gang and gang.failure:
         return GangRefused(gang.failure[1])
+    if paused := _paused(pod):
+        return paused
     if gang and pod.awaited_gang:
         ask = gang.joint_ask
         if gang.obstacle or ask is None or (ask.lane is None and ask.backoff is None):
@@ -41,9 +45,16 @@ def why_waiting(state: State, pod: Pod) -> Refusal | None:
         return ask.backoff
     if ask and ask.lane and ask.plan is None and (over_quota := flavor_seats.check_quota(state, ask)):
         return over_quota
-    if ask and ask.lane and ask.lane.refusal and not isinstance(ask.lane.refusal, OverQuota):
+    if ask and ask.lane and ask.lane.refusal and not isinstance(ask.lane.refusal, OverQuota | QueuePaused):
         return _other_scheduler(state, ask.lane) or ask.lane.refusal
     return AwaitingTurn(app.queue.path if app and app.queue else "")
+
+
+def _paused(pod: Pod) -> QueuePaused | None:
+    ask = gang.joint_ask if (gang := pod.awaited_gang) else pod.ask
+    if ask is None or not ask.pods:
+        return controls.paused(pod.queue)
+    return controls.check_paused(ask) if ask.held_at is None else None
 
 
 def _other_scheduler(state: State, lane: Lane) -> RoomTaken | RoomContested | None:

@@ -4,7 +4,7 @@ import reprlib
 from collections.abc import Mapping
 from functools import lru_cache
 
-from app.config.values import parse_run_time
+from app.config.values import parse_integer, parse_run_time
 from app.kube.decode.fields import Json, children, text
 from app.kube.decode.gang import decode_gang
 from app.kube.decode.sharing import shared
@@ -67,6 +67,14 @@ def decode_run_time(written: str) -> tuple[float | None, str]:
         return parse_run_time(written.strip()), ""
     except ValueError as error:
         return None, str(error)
+
+
+def decode_leaf_priority(written: str) -> tuple[int, str]:
+    """The number, or else what is wrong."""
+    try:
+        return parse_integer(written.strip(), -(2**31), 2**31 - 1), ""
+    except ValueError as error:
+        return 0, str(error)
 
 
 def decode_gang_marks(

@@ -7,6 +7,7 @@ from sys import intern
 from app.kube.decode.annotations import (
     OWN_LABELS,
     decode_gang_marks,
+    decode_leaf_priority,
     decode_receipt,
     decode_run_time,
     decode_submission,
@@ -68,6 +69,9 @@ def decode_pod(pod: object) -> PodFacts:
 
     written = annotations.get(names.RUN_TIME)
     run_time, run_time_fault = decode_run_time(written) if written else (None, "")
+    written = annotations.get(names.PRIORITY)
+    leaf_priority, leaf_priority_fault = decode_leaf_priority(written) if written else (0, "")
+    finished = phase in ("Succeeded", "Failed")
 
     facts = PodFacts(
         uid=text(metadata, "uid"),
@@ -89,6 +93,8 @@ def decode_pod(pod: object) -> PodFacts:
         ),
         priority=integer(spec, "priority"),
         priority_class=intern(text(spec, "priorityClassName")),
+        leaf_priority=leaf_priority,
+        leaf_priority_fault=leaf_priority_fault,
         may_preempt=spec.get("preemptionPolicy") != "Never",
         allows_preemption=_EXACT_BOOLEANS.get(annotations.get(names.ALLOW_PREEMPTION, "")),
         owner=owner.uid,
@@ -109,11 +115,18 @@ def decode_pod(pod: object) -> PodFacts:
         nominated_node=text(status, "nominatedNodeName"),
         started=started,
         running=phase == "Running",
-        finished=phase in ("Succeeded", "Failed"),
+        finished=finished,
+        ended=_ended(status) if finished else None,
         deleted_at=timestamp(metadata, "deletionTimestamp"),
         past_limit=past_for_constraints or past_for_labels,
     )
     return _within_limits(facts)
+
+
+def _ended(status: Json) -> float | None:
+    containers = (*children(status, "initContainerStatuses"), *children(status, "containerStatuses"))
+    ends = (timestamp(child(child(each, "state"), "terminated"), "finishedAt") for each in containers)
+    return max(filter(None, ends), default=None)
 
 
 def _labels(metadata: Json) -> tuple[Mapping[str, str], PastLimit | None]:

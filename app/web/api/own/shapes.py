@@ -5,6 +5,7 @@ from typing import Generic, Literal, TypeAlias, TypeVar
 
 from typing_extensions import TypedDict
 
+from app.config.partition import QueueState
 from app.model.cluster import UnreadableCause
 from app.web.observers.history import Sample
 
@@ -53,6 +54,11 @@ class QueueRow(TypedDict):
     leaf: bool
     dynamic: bool
     draining: bool
+    state: QueueState
+    weight: float
+    halfLife: float | None  # of its children's and users' usage
+    decayedShare: float | None  # null unless its parent has a half-life
+    fairShare: float  # what orders it among its siblings, lowest first
     used: Amounts
     guaranteed: Amounts
     max: Amounts
