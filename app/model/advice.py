@@ -139,6 +139,8 @@ def remedies(refusal: r.Refusal) -> list[str]:
             return [f"Create the missing members ({members - present}), or wait for their placeholders."]
         case r.AwaitingGang():
             return ["Wait until every member and placeholder has been through the scheduler."]
+        case r.GangBeingEvicted():
+            return ["Wait: it queues with the gang's other new pods once the old ones are evicted."]
         case r.GangRefused():
             return ["Correct the gang's task groups or make room for it, then submit it again."]
         case r.TooManyPlaceholders(needed, waiting, limit):

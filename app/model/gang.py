@@ -1,5 +1,6 @@
 """A gang as its pods declare it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -52,6 +53,12 @@ class GangFault:
 
     problem: str
     past_limit: bool = False
+
+
+def parse_evicted(mark: str | None) -> tuple[str, int] | None:
+    """The cause and the number of pods in a `names.GANG_EVICTED` annotation."""
+    found = re.fullmatch(r"([a-z_]{1,20}) ([0-9]{1,6})", mark) if mark else None
+    return (found[1], int(found[2])) if found else None
 
 
 class GangRef(NamedTuple):

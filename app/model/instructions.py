@@ -69,7 +69,7 @@ class Fence:
 @dataclass(frozen=True, slots=True)
 class Annotate:
     pod: PodFacts
-    annotations: Mapping[str, str]
+    annotations: Mapping[str, str | None]  # None takes one off
 
 
 @dataclass(frozen=True, slots=True)

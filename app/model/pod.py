@@ -53,6 +53,7 @@ class GangMarks(NamedTuple):
     outcome: GangOutcome | None = None
     ref: GangRef | None = None
     topology: TopologyRequest | None = None
+    evicted: tuple[str, int] | None = None  # Usher began to evict its gang: why, and how many pods ran
 
 
 class PodFacts(NamedTuple):

@@ -275,6 +275,11 @@ class GangRefused:
 
 
 @dataclass(frozen=True, slots=True)
+class GangBeingEvicted:
+    """The pod would replace a member of a gang that is being evicted whole."""
+
+
+@dataclass(frozen=True, slots=True)
 class TooManyPlaceholders:
     """Its gang's placeholders would pass a limit on those that lack room."""
 
@@ -371,6 +376,7 @@ Refusal = (
     | GangMisdeclared
     | TopologyMisdeclared
     | GangRefused
+    | GangBeingEvicted
     | TooManyPlaceholders
     | BackingOff
     | StockRefusal

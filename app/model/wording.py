@@ -119,6 +119,8 @@ def describe(refusal: r.Refusal) -> str:
             return f"it requires {describe_unknown_level(named[0], levels)}"
         case r.TopologyMisdeclared(_, named):
             return f"its gang's pods require different topology levels: {' and '.join(named)}"
+        case r.GangBeingEvicted():
+            return "its gang is being evicted, and starts again only whole"
         case r.GangRefused(problem):
             return f"the gang is refused: {problem}"
         case r.TooManyPlaceholders(needed, _, limit, queue):

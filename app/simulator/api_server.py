@@ -12,7 +12,7 @@ from typing import Any
 from app.core.engine import Engine
 from app.model import instructions as do
 from app.model import names
-from app.model.gang import GangOutcome
+from app.model.gang import GangOutcome, parse_evicted
 from app.model.pod import GangMarks, PodFacts
 
 
@@ -138,9 +138,11 @@ class ApiServer(ABC):
         return pod
 
 
-def _annotated(marks: GangMarks, annotations: Mapping[str, str]) -> GangMarks:
-    if names.GANG_DEADLINE in annotations:
-        marks = marks._replace(deadline=float(annotations[names.GANG_DEADLINE]))
-    if names.GANG_OUTCOME in annotations:
-        marks = marks._replace(outcome=GangOutcome(annotations[names.GANG_OUTCOME]))
+def _annotated(marks: GangMarks, annotations: Mapping[str, str | None]) -> GangMarks:
+    if deadline := annotations.get(names.GANG_DEADLINE):
+        marks = marks._replace(deadline=float(deadline))
+    if outcome := annotations.get(names.GANG_OUTCOME):
+        marks = marks._replace(outcome=GangOutcome(outcome))
+    if names.GANG_EVICTED in annotations:
+        marks = marks._replace(evicted=parse_evicted(annotations[names.GANG_EVICTED]))
     return marks

@@ -185,7 +185,7 @@ class Cluster(ApiServer):
     def _replace(self, controller: Controller) -> None:
         job = controller.job
         if job.replaced:
-            marks = job.template.gang._replace(deadline=None, outcome=None)
+            marks = job.template.gang._replace(deadline=None, outcome=None, evicted=None)
             fresh = job.template._replace(node_name="", receipt=None, running=False, gang=marks)
             controller.job = job._replace(template=fresh)
             controller.active -= 1

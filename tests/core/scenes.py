@@ -1,7 +1,8 @@
 """What the tests of reservations and preemption set up again and again."""
 
 from app.model import instructions as do
-from app.model.gang import GangOutcome
+from app.model.gang import GangOutcome, GangRef
+from app.model.owners import OwnerFacts
 from app.model.pod import FailedAttempt
 from tests.core.world import World, queue
 
@@ -31,13 +32,25 @@ def running_gang(world, name, spec, path, nodes, **facts):
     assert world.app(name).gang.outcome is GangOutcome.STARTED
 
 
+def running_job(world, name, nodes, path="b", cpu=1, size=None, **facts):
+    """A Job's gang that has started, with a pod on each of `nodes`. Those past `size` are elastic."""
+    world.put(OwnerFacts(name, "default", "Job", name, len(nodes), len(nodes)))
+    ref = GangRef("Job", name, name, asked=True, size=size or 0)
+    facts = {"ref": ref, "owner": name, "owner_kind": "Job", **facts}
+    pods = [world.pod(f"{name}{i}", cpu, path, name, node_name=node, **facts) for i, node in enumerate(nodes)]
+    assert world.settle().record(pods[0]).gang.evicted_whole
+    return pods
+
+
 def recreate(world, victim):
     """What a controller does: the same pod under a new name."""
     serial = len(world.log)
     name = f"{victim.name.partition('+')[0]}+{serial}"
     fresh = {"node_name": "", "receipt": None, "running": False, "failed_attempt": None, "deleted_at": None}
     pod = victim._replace(uid=f"{name}#{serial}", name=name, created=world.now - 1, woken=False, **fresh)
-    return world._create(pod._replace(nominated_node="", gang=pod.gang._replace(outcome=None, deadline=None)))
+    return world._create(
+        pod._replace(nominated_node="", gang=pod.gang._replace(outcome=None, deadline=None, evicted=None))
+    )
 
 
 def recreating_victims(world):

@@ -9,6 +9,7 @@ from app.core.base.journal import Ending
 from app.core.books import registry, totals
 from app.core.books.state import State
 from app.core.gangs import assembly, joining, marks, placeholder_limits, placeholders, reports, sizes, swaps
+from app.core.gangs.queueing import follow_eviction
 from app.core.records.application import Application
 from app.core.records.gang import Gang
 from app.core.records.pod import Pod, Stage
@@ -36,7 +37,10 @@ def review(state: State, gang: Gang) -> None:
             _note_extras(state, gang, _waiting(gang))
     elif gang.assembling:
         assembly.assemble(state, gang)
+    elif gang.is_being_evicted:
+        follow_eviction(state, gang)
     else:
+        follow_eviction(state, gang)
         if gang.placeholders:
             swaps.review(state, gang)
         _sort_waiting(state, gang)

@@ -7,11 +7,13 @@ from app.core.books.state import State
 from app.core.gangs import swaps
 from app.core.holds import grants, wakes
 from app.core.records.asks import Ask
+from app.core.records.gang import Gang
 from app.core.records.pod import Pod, Stage
 from app.model.gang import GangFault, GangOutcome
 from app.model.pod import PodFacts
 from app.model.refusals import (
     AwaitingTurn,
+    GangBeingEvicted,
     GangMisdeclared,
     GangMistake,
     GangRefused,
@@ -45,6 +47,8 @@ def enqueue(state: State, pod: Pod) -> None:
         pod.blocked_by = GangRefused(facts.gang.spec.problem)
     elif facts.gang.ref and (bad_size := misdeclared_size(state, facts)):
         pod.blocked_by = bad_size
+    elif gang and gang.is_being_evicted and not pod.is_placeholder:
+        pod.blocked_by = GangBeingEvicted()
     elif pod.is_placeholder or (gang and gang.outcome is None and not pod.required_node):
         state.deferred.review_for(pod)
     else:
@@ -53,6 +57,14 @@ def enqueue(state: State, pod: Pod) -> None:
         if gang and gang.placeholders and gang.outcome is GangOutcome.STARTED and state.acting:
             swaps.swap_in(state, gang, ask)
         totals.join_lane(state, ask)
+
+
+def follow_eviction(state: State, gang: Gang) -> None:
+    """While a gang is being evicted, none of its pods gets room: it would run without the rest."""
+    for pod in [pod for pod in gang.pods if pod.stage is Stage.WAITING or pod.has_hold]:
+        if pod.ask if gang.is_being_evicted else isinstance(pod.blocked_by, GangBeingEvicted):
+            dequeue(state, pod)
+            enqueue(state, pod)
 
 
 def recheck_run_time(state: State, pod: Pod) -> None:

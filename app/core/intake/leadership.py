@@ -8,7 +8,7 @@ from app.core.gangs import life_cycle
 from app.core.gangs.queueing import enqueue
 from app.core.holds import binding, grants, nominations, wakes
 from app.core.intake import pod_warnings
-from app.core.preemption import run_limits
+from app.core.preemption import gang_evictions, run_limits
 from app.core.records.pod import Stage
 from app.core.records.triggers import Change
 from app.core.seating import reservations
@@ -44,6 +44,8 @@ def take_over(state: State) -> Iterator[None]:
     for app in state.books.all_apps():
         if app.gangs or app.placeholders:
             life_cycle.resume(state, app)
+        for gang in app.gangs:
+            gang_evictions.resume(state, gang)
         for pod in app.pods:
             receipts.owe(state, pod)
             run_limits.watch(state, pod)

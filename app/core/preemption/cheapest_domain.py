@@ -86,5 +86,6 @@ def plan(
 def _cost(state: State, policy: VictimPolicy, draft: Draft) -> PlanCost:
     victim_set = VictimSet(state, policy)
     for victim in draft.victims:
-        victim_set.take(victim)
+        if victim not in victim_set:
+            victim_set.take(victim)
     return victim_set.cost(draft.victims)

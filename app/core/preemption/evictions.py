@@ -8,7 +8,7 @@ from app.core.books import registry, totals
 from app.core.books.parts import SentEviction
 from app.core.books.state import State
 from app.core.holds import grants
-from app.core.records.asks import Ask, Plan
+from app.core.records.asks import Ask
 from app.core.records.pod import Pod
 from app.core.seating import reservations
 from app.model.instructions import Evict
@@ -37,9 +37,18 @@ def caught_up(state: State, to: float) -> None:
 def is_wanted(state: State, uid: str) -> bool:
     """Whether the plan that asked for this eviction still stands."""
     sent = state.evictions.in_flight.get(uid)
-    if sent is None or sent.ask is None:
-        return sent is not None and _is_still_owed(state, sent)
-    return sent.ask.plan is not None and sent.victim in sent.ask.plan.in_flight
+    return sent is not None and is_due(state, sent)
+
+
+def is_due(state: State, sent: SentEviction) -> bool:
+    """Whether its reason still holds. A gang that has begun to go needs none."""
+    gang = sent.victim.gang
+    if gang and gang.eviction and gang.eviction.under_way and gang.eviction.is_owed:
+        return True
+    if sent.ask is None:
+        return _is_still_owed(state, sent)
+    plan = sent.ask.plan
+    return plan is not None and (sent.victim in plan.in_flight or gang in plan.going)
 
 
 def _is_still_owed(state: State, sent: SentEviction) -> bool:
@@ -48,7 +57,9 @@ def _is_still_owed(state: State, sent: SentEviction) -> bool:
     if queue is None:
         return False
     if sent.eviction.cause is Cause.RUN_TIME:
-        return 0 < queue.allowance.properties.max_run_time < state.now - victim.started
+        pods = victim.gang.pods if victim.gang and victim.gang.is_being_evicted else [victim]
+        started = min(pod.started for pod in pods if pod.node)
+        return 0 < queue.allowance.properties.max_run_time < state.now - started
     return any(each.exceeded_by(dict.fromkeys(victim.charge, 0), {}) for each in queue.lineage)
 
 
@@ -78,15 +89,6 @@ def take_holds(state: State, victims: list[Pod]) -> bool:
     return bool(held)
 
 
-def send_wave(state: State, ask: Ask, plan: Plan, eviction: Eviction) -> None:
-    """Evict a few. The plan is made again before the next wave, so what ends meanwhile spares a victim."""
-    size = max(1, len(plan.unsent) // 3)
-    wave, plan.unsent = plan.unsent[:size], plan.unsent[size:]
-    plan.in_flight.update(wave)
-    for victim in wave:
-        send(state, victim, ask, eviction)
-
-
 def send(state: State, victim: Pod, ask: Ask | None, eviction: Eviction) -> None:
     spend_budget(state, victim)
     state.evictions.in_flight[victim.facts.uid] = SentEviction(victim, ask, eviction)
@@ -105,8 +107,13 @@ def accepted(state: State, uid: str) -> None:
         record(state, victim, eviction)
         if ask:
             credit(ask, victim)
-            if not (ask.plan and (ask.plan.unsent or ask.plan.in_flight)):
-                name_victims(state, ask)
+            if not (victim.gang and victim.gang.is_being_evicted):
+                tell_if_done(state, ask)
+
+
+def tell_if_done(state: State, ask: Ask) -> None:
+    if not (ask.plan and (ask.plan.unsent or ask.plan.awaits_answers)):
+        name_victims(state, ask)
 
 
 def record(state: State, victim: Pod, eviction: Eviction) -> None:
@@ -132,7 +139,10 @@ def refused(state: State, uid: str, problem: str) -> None:
         victim.spared_until = state.now + SPARE_FOR
         for budget in state.cluster.budgets.covering(victim.facts) if victim.facts.running else ():
             budget.refund()
-        reservations.spare_victim(state, victim)
+        if victim.gang and victim.gang.is_being_evicted:
+            mark_victims(state, [victim])  # it is tried again, or else spared with the others
+        else:
+            reservations.spare_victim(state, victim)
         if ask and ask.pods:
             message = f"could not evict {victim.facts.full_name}: {problem}"
             state.announce(representative(ask), "EvictionRefused", message, warning=True)
@@ -163,7 +173,7 @@ def _conclude(state: State, uid: str) -> SentEviction | None:
         victim, ask, _ = entry
         if ask and ask.plan:
             ask.plan.in_flight.discard(victim)
-            if not ask.plan.in_flight:
+            if not ask.plan.awaits_answers:
                 state.waitlist.wake(ask.lane)
     return entry
 

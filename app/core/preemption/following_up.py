@@ -33,7 +33,7 @@ def follow_up(state: State, ask: Ask) -> list[Pod]:
         state.waitlist.wake_at(ask.lane, plan.not_before)
         return awaited
     is_behind = plan.unproven or (plan.unsent and any(map(evictions.is_unseen, awaited)))
-    if plan.in_flight or ((state.status.stale or is_behind) and awaited):
+    if plan.awaits_answers or ((state.status.stale or is_behind) and awaited):
         return [*plan.in_flight, *awaited]
     usable = all(state.nodes.check_fixed(pod.facts, node) is None for pod, node in reservation.seats.items())
     usable = usable and topology.keeps_to_domain(state, ask, reservation.seats.values())
@@ -62,7 +62,7 @@ def _await_company(state: State, ask: Ask, reservation: Reservation, plan: Plan)
         falling_due
         and plan.cause is Cause.GUARANTEE
         and plan.unsent
-        and not (ask.has_evicted or plan.in_flight)
+        and not (ask.has_evicted or plan.awaits_answers)
     ):
         due = falling_due.rank_of(falling_due.first())[0]
         if due <= reservation.made_at + TOGETHER:
@@ -75,7 +75,7 @@ def _plan_again(state: State, ask: Ask, plan: Plan, seats: Seats, *, may_widen: 
         return
     by_priority = plan.cause is Cause.PRIORITY
     policy = (
-        victim_policy.for_priority(ask, ())
+        victim_policy.for_priority(ask, {pod.facts.uid for pod in plan.unsent})
         if by_priority
         else preemptors.policy_for(state, ask.lane, ask, None)
     )
@@ -87,7 +87,7 @@ def _plan_again(state: State, ask: Ask, plan: Plan, seats: Seats, *, may_widen: 
         policy = victim_policy.for_guarantee(ask, ask.queue, queue)
     if policy is None:
         return
-    draft = planner.revise(state, ask, policy, seats, plan.unsent)
+    draft = planner.revise(state, ask, policy, seats, plan)
     if draft and draft.victims and not ask.has_evicted and state.books.leaving:
         draft = planner.share(state, ask, policy) or draft
     if draft is None and may_widen and (ask.is_gang or not by_priority):

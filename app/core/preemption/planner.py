@@ -5,7 +5,7 @@ takes more wherever a parent's max is in the way, and last gives back each victi
 """
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
@@ -16,7 +16,7 @@ from app.core.preemption import cheapest_domain
 from app.core.preemption.trial import Draft, Trial
 from app.core.preemption.victim_policy import VictimPolicy
 from app.core.preemption.victims import PlanCost, VictimSet
-from app.core.records.asks import Ask
+from app.core.records.asks import Ask, Plan
 from app.core.records.pod import Pod
 from app.core.records.queue import Queue
 from app.core.records.shapes import PodShape
@@ -33,6 +33,7 @@ EFFORT_PER_SLICE = 4_000
 EFFORT_PER_TRIAL = 8  # of taking one victim on trial
 OPTIONS_COMPARED = 24  # workable nodes among which the best is chosen, shared between a gang's members
 QUOTA_CANDIDATES = 1_000  # looked at in one slice
+GANG_GROWTH = 1.5  # from one search to the next, so that gangs of many sizes cost few searches
 # Only these can pass with some candidates gone, and yet fail with all of them gone.
 _MAY_NEED_NEIGHBOURS = (Predicate.INTER_POD_AFFINITY, Predicate.POD_TOPOLOGY_SPREAD)
 
@@ -62,19 +63,30 @@ def _plan_among(
             trial = Trial(state, ask, VictimSet(state, policy), seating)
             if _Planner(state, ask, policy, search, trial).succeeds():
                 return trial.finish()
-        if search.unfinished or search.may_break_gangs or not search.met_gang:
+        if search.unfinished or not _widen(search):
             return None
-        search.may_break_gangs, search.unseen, search.useful = True, None, []
-        search.ruled_out.clear()
 
 
-def revise(
-    state: State, ask: Ask, policy: VictimPolicy, old_seats: Seats, victims: Iterable[Pod]
-) -> Draft | None:
+def _widen(search: VictimSearch) -> bool:
+    """Start again with the next dearer victims that were met: vital members, then ever larger gangs."""
+    if search.met_gang and not search.may_break_gangs:
+        search.may_break_gangs = True
+    elif search.next_gang is not None:
+        search.heaviest_gang = max(search.next_gang, int(search.heaviest_gang * GANG_GROWTH))
+    else:
+        return False
+    search.next_gang, search.unseen, search.useful = None, None, []
+    search.ruled_out.clear()
+    return True
+
+
+def revise(state: State, ask: Ask, policy: VictimPolicy, old_seats: Seats, old: Plan) -> Draft | None:
     """The rest of a plan, if it is still allowed and still works, less the victims that it can now spare."""
     victim_set = VictimSet(state, policy)
-    for victim in victims:
-        if victim_set.is_candidate(victim) and victim_set.allows(victim, ()):
+    for victim in old.unsent:
+        # An elastic pod may have become a member since.
+        as_planned = victim.gang in old.whole or not victim_set.gang_of(victim)
+        if as_planned and victim_set.is_candidate(victim) and victim_set.allows(victim, ()):
             victim_set.take(victim)
     with TrialSeats(state, ask) as seating:
         trial = Trial(state, ask, victim_set, seating)
@@ -125,6 +137,9 @@ class _Planner:
         self._search.unfinished = False
         for victim in best[2]:
             victim_set.take(victim)
+            if whole := victim_set.gang_of(victim):
+                for nodes in self._promising.values():
+                    nodes.extendleft(self._seating.among(whole.nodes))
         return best[1]
 
     def _promising_nodes(self, pod: PodFacts, ruled_out: set[str]) -> deque[str]:
@@ -135,7 +150,9 @@ class _Planner:
                 victim.node for victim in islice(reversed(self._state.books.leaving), OPTIONS_COMPARED)
             ]
             nodes = chain(self._seating.on_node, freeing, self._state.nodes.closest(pod))
-        return deque(node for node in dict.fromkeys(nodes) if node not in ruled_out)
+        gangs = self._victim_set.pods_of(self._victim_set.whole.values())
+        freed = dict.fromkeys(self._seating.among([pod.node for pod in gangs]))
+        return deque(freed | dict.fromkeys(node for node in nodes if node not in ruled_out))
 
     def _options(self, pod: Pod, shape: PodShape) -> Iterator[tuple[str, list[Pod]]]:
         """Nodes on which the pod could be made to fit, each with its victims taken."""
@@ -167,7 +184,7 @@ class _Planner:
 
     def _clear(self, pod: PodFacts, node: str) -> list[Pod] | None:
         state, victim_set = self._state, self._victim_set
-        neighbours = state.books.on_node.get(node, ())
+        neighbours: Collection[Pod] = state.books.on_node.get(node, ())
         self._effort += EFFORT_PER_TRIAL + len(neighbours)
         gone, beside = self._trial.gone_from(node), self._trial.kept_on(node)
         # Priority is no claim on room that is reserved for a pod ahead of it.
@@ -177,19 +194,21 @@ class _Planner:
             return None
 
         def failure_without(victims: Iterable[Pod]) -> object:
-            return state.nodes.check(pod, node, [*gone, *(victim.facts for victim in victims)], beside)
+            going = victim_set.among(victims, neighbours)
+            return state.nodes.check(pod, node, [*gone, *(victim.facts for victim in going)], beside)
 
-        failure = failure_without(())
+        failure = state.nodes.check(pod, node, gone, beside)
         if failure is None:
             return []
         if not (isinstance(failure, PredicateFailure) and failure.eviction_helps):
             return None
+        neighbours = [other for other in neighbours if not (other.leaving or other in victim_set)]
         candidates = victim_set.in_order(neighbours)
         at_best = failure_without(candidates)
         if isinstance(at_best, PredicateFailure) and at_best.predicate not in _MAY_NEED_NEIGHBOURS:
             return None
         contested = self._contested(pod, node, gone, beside)
-        for attempt in _orders(candidates, contested):
+        for attempt in _orders(victim_set, candidates, contested):
             taken: list[Pod] = []
             for victim in self._takeable(attempt, contested):
                 victim_set.take(victim)
@@ -208,13 +227,17 @@ class _Planner:
         return None
 
     def _takeable(self, candidates: Iterable[Pod], contested: Sequence[str]) -> Iterator[Pod]:
+        search, victim_set = self._search, self._victim_set
         for victim in candidates:
             self._effort += 2
-            if self._victim_set.allows(victim, contested):
-                if self._search.may_break_gangs or not self._victim_set.would_break(victim):
-                    yield victim
-                else:
-                    self._search.met_gang = True
+            if victim in victim_set or not victim_set.allows(victim, contested):
+                continue
+            if (weight := victim_set.weight(victim)) > search.heaviest_gang:
+                search.next_gang = min(search.next_gang or weight, weight)
+            elif search.may_break_gangs or not victim_set.would_break(victim):
+                yield victim
+            else:
+                search.met_gang = True
 
     def _make_quota(self) -> bool:
         """Victims come from under the closest full parent, so each counts towards every full one."""
@@ -224,12 +247,14 @@ class _Planner:
         search.unseen = search.unseen or _newest_first(self._policy.leaves())
         fresh = list(islice(search.unseen, QUOTA_CANDIDATES))
         taken: list[Pod] = []
-        for attempt in _orders(victim_set.in_order(dict.fromkeys([*search.useful, *fresh])), short):
+        for attempt in _orders(
+            victim_set, victim_set.in_order(dict.fromkeys([*search.useful, *fresh])), short
+        ):
             for victim in taken:
                 victim_set.give_back(victim)
             taken = []
             for victim in self._takeable(attempt, short):
-                if any(name in victim.charge for _, name in trial.shortages()):
+                if any(name in victim_set.charge_of(victim) for _, name in trial.shortages()):
                     victim_set.take(victim)
                     taken.append(victim)
                     if not trial.shortages():
@@ -255,10 +280,12 @@ class _Planner:
         return short + [name for _, name in self._trial.shortages()]
 
 
-def _orders(candidates: list[Pod], contested: Sequence[str]) -> Iterator[list[Pod]]:
+def _orders(victim_set: VictimSet, candidates: list[Pod], contested: Sequence[str]) -> Iterator[list[Pod]]:
     """A small victim can use up the last of a surplus or a budget, where one large one would have done."""
     yield candidates
-    yield sorted(candidates, key=lambda victim: [-victim.charge.get(name, 0) for name in contested])
+    yield sorted(
+        candidates, key=lambda victim: [-victim_set.charge_of(victim).get(name, 0) for name in contested]
+    )
 
 
 def _newest_first(leaves: Sequence[Queue]) -> Iterator[Pod]:

@@ -2,9 +2,10 @@
 
 from app.core.base.journal import Cause, Eviction
 from app.core.books.state import State
-from app.core.preemption import evictions
+from app.core.preemption import evictions, gang_evictions
 from app.core.preemption.trial import Draft
 from app.core.records.asks import Ask, Plan
+from app.core.records.pod import Pod
 from app.core.records.queue import Queue
 from app.core.seating import reservations
 from app.model.resources import format_resources
@@ -14,7 +15,7 @@ GATHER = 0.05  # before a first eviction: a large victim of the next pod's plan 
 
 def carry_out(state: State, ask: Ask, cause: Cause, draft: Draft, *, is_new: bool = True) -> None:
     bound = [pod for pod in draft.victims if not pod.has_hold]
-    plan = Plan(cause, bound + draft.leaving, unsent=bound)
+    plan = Plan(cause, bound + draft.leaving, unsent=bound, whole=draft.whole)
     reservations.reserve(state, ask, draft.seats, plan)
     evictions.mark_victims(state, plan.unsent)
     # A revoked gang frees more than was planned on, so holds are a wave of their own.
@@ -24,7 +25,21 @@ def carry_out(state: State, ask: Ask, cause: Cause, draft: Draft, *, is_new: boo
         plan.not_before = state.now + (GATHER if cause is Cause.GUARANTEE else 0)
         evictions.once_caught_up(state, _proven, state, ask, plan)
     elif plan.unsent and not took_holds:
-        evictions.send_wave(state, ask, plan, eviction_for(ask, cause))
+        _send_wave(state, ask, plan, eviction_for(ask, cause))
+
+
+def _send_wave(state: State, ask: Ask, plan: Plan, eviction: Eviction) -> None:
+    """Evict a few. The plan is made again before the next wave, so what ends meanwhile spares a victim."""
+    victims = [pod.gang if pod.gang in plan.whole else pod for pod in plan.unsent]
+    distinct = list(dict.fromkeys(victims))
+    wave = dict.fromkeys(distinct[: max(1, len(distinct) // 3)])
+    plan.unsent = [pod for pod, victim in zip(plan.unsent, victims, strict=True) if victim not in wave]
+    for victim in wave:
+        if isinstance(victim, Pod):
+            plan.in_flight.add(victim)
+            evictions.send(state, victim, ask, eviction)
+        elif victim:
+            gang_evictions.begin(state, victim, ask, eviction)
 
 
 def awaits_placeholders(state: State, ask: Ask, draft: Draft) -> bool:

@@ -112,7 +112,7 @@ def _rest(state: State, lane: Lane, search: VictimSearch) -> None:
 def _is_half_done(reservation: Reservation) -> bool:
     """A new plan could use up the surplus that its other victims come from, and so waste those that went."""
     plan = reservation.plan
-    begun = plan and plan.cause is Cause.GUARANTEE and (plan.in_flight or reservation.ask.has_evicted)
+    begun = plan and plan.cause is Cause.GUARANTEE and (plan.awaits_answers or reservation.ask.has_evicted)
     return bool(plan and begun and plan.unsent)
 
 

@@ -9,11 +9,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from operator import itemgetter
 
-from app.core.base.jobs import Job, Sliced
+from app.core.base.jobs import SLICE_GAP, STEPS_PER_SLICE, Job, Sliced
 from app.core.base.journal import Cause, Eviction
 from app.core.books.state import State
 from app.core.holds import grants
-from app.core.preemption import evictions, victim_policy
+from app.core.preemption import evictions, gang_evictions, victim_policy
+from app.core.preemption.gang_victims import GangVictim
 from app.core.preemption.victims import VictimRank, VictimSet
 from app.core.records.application import Application
 from app.core.records.pod import Pod
@@ -73,7 +74,7 @@ def _excess(queue: Queue, freed: Resources | None = None) -> list[str]:
     ]
 
 
-def _shrink_subtree(state: State, top: Queue) -> Iterator[None]:
+def _shrink_subtree(state: State, top: Queue) -> Job:
     """Children first, since what they must give up counts for their parent too."""
     for queue in reversed(top.subtree()):
         if _is_due(state, queue):
@@ -93,16 +94,20 @@ def _revoke_holds(state: State, queue: Queue) -> Iterator[None]:
         yield
 
 
-def _choose(state: State, queue: Queue) -> Sliced[list[Pod]]:
+def _choose(state: State, queue: Queue) -> Sliced[dict[Pod, bool]]:
+    """The victims in order, each with whether it stands for its whole gang."""
     victim_set = VictimSet(state, victim_policy.for_quota(queue))
     freed = victim_set.freed[queue]
     gangs: defaultdict[Application | None, list[Pod]] = defaultdict(list)
+    wholes: dict[GangVictim, Pod] = {}
 
     def take(pods: Iterable[Pod], *, may_break_gangs: bool) -> Iterator[None]:
         for pod in pods:
             if not (excess := _excess(queue, freed)):
                 return
-            if _may_go(victim_set, pod, excess):
+            if whole := victim_set.gang_of(pod):
+                wholes.setdefault(whole, pod)
+            elif _may_go(victim_set, pod, excess):
                 if may_break_gangs or not victim_set.would_break(pod):
                     victim_set.take(pod)
                 else:
@@ -113,31 +118,47 @@ def _choose(state: State, queue: Queue) -> Sliced[list[Pod]]:
     # The gang with most to give comes first, so that few are broken.
     for app in sorted(gangs, key=lambda app: -queue.share(app.used if app else {})):
         yield from take(gangs[app], may_break_gangs=True)
+    yield from _take_gangs(victim_set, queue, wholes)
     beyond_reach = _excess(queue, freed)
     taken = list(victim_set.victims)
     for pod in reversed(taken):
         victim_set.give_back(pod)
-        if any(name in pod.charge for name in (*beyond_reach, *_excess(queue, freed))):
+        if any(name in victim_set.charge_of(pod) for name in (*beyond_reach, *_excess(queue, freed))):
             victim_set.take(pod)
         yield
-    return [pod for pod in taken if pod in victim_set.victims]
+    return {pod: bool(victim_set.gang_of(pod)) for pod in taken if pod in victim_set.victims}
 
 
-def _evict(state: State, queue: Queue, victims: list[Pod]) -> Iterator[None]:
+def _take_gangs(victim_set: VictimSet, queue: Queue, wholes: dict[GangVictim, Pod]) -> Iterator[None]:
+    """The lightest gang that ends the excess, or else the lightest ones until they do."""
+    members, freed = sorted(wholes.values(), key=victim_set.weight), victim_set.freed[queue]
+    for must_suffice in (True, False):
+        for member in members:
+            if (excess := _excess(queue, freed)) and _may_go(victim_set, member, excess):
+                victim_set.take(member)
+                if must_suffice and _excess(queue, freed):
+                    victim_set.give_back(member)
+            yield
+
+
+def _evict(state: State, queue: Queue, victims: dict[Pod, bool]) -> Job:
     policy = victim_policy.for_quota(queue)
-    for victim in victims:
+    for victim, goes_whole in victims.items():
         if not _is_due(state, queue):
             return
-        if _may_go(VictimSet(state, policy), victim, excess := _excess(queue)):
+        victim_set = VictimSet(state, policy)
+        whole = victim_set.gang_of(victim)
+        if bool(whole) == goes_whole and _may_go(victim_set, victim, excess := _excess(queue)):
             limit = format_resources({name: queue.max[name] for name in excess})
             message = f"evicted to bring queue {queue.path} back under its max of {limit}"
-            evictions.mark_victims(state, [victim])
-            evictions.send(state, victim, None, Eviction(Cause.QUOTA, "", message))
+            gang_evictions.evict(state, victim, whole, Eviction(Cause.QUOTA, "", message))
+        if victim.gang and len(victim.gang.pods) > STEPS_PER_SLICE // 10:  # all of it was looked at
+            yield SLICE_GAP
         yield from (None, None)  # it costs about two looks
 
 
 def _may_go(victim_set: VictimSet, pod: Pod, excess: list[str]) -> bool:
-    helps = any(name in pod.charge for name in excess)
+    helps = any(name in victim_set.charge_of(pod) for name in excess)
     return helps and not pod.has_hold and victim_set.is_candidate(pod) and victim_set.allows(pod, excess)
 
 

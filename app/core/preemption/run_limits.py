@@ -3,7 +3,7 @@
 from app.core.base.journal import Cause, Eviction
 from app.core.base.timers import HORIZON
 from app.core.books.state import State
-from app.core.preemption import evictions, victim_policy
+from app.core.preemption import gang_evictions, victim_policy
 from app.core.preemption.victims import VictimSet
 from app.core.records.pod import Pod, Stage
 from app.core.records.run_time import GRACE
@@ -35,9 +35,18 @@ def _look(state: State, uid: str) -> None:
     if state.now < pod.started + limit + GRACE:
         watch(state, pod)
         return
-    victim_set = VictimSet(state, victim_policy.for_run_time())
-    if pod.queue and victim_set.is_candidate(pod) and victim_set.allows(pod, ()) and not state.status.stale:
+    if pod.queue and not (pod.leaving or state.status.stale):
         message = f"evicted for running past the {format_duration(limit)} that queue {pod.queue.path} allows"
-        evictions.mark_victims(state, [pod])
-        evictions.send(state, pod, None, Eviction(Cause.RUN_TIME, "", message))
+        _evict(state, pod, Eviction(Cause.RUN_TIME, "", message))
     _look_at(state, uid, state.now + RETRY_AFTER)
+
+
+def _evict(state: State, pod: Pod, eviction: Eviction) -> None:
+    if pod.gang and state.now < pod.gang.limit_excused_until:
+        return
+    victim_set = VictimSet(state, victim_policy.for_any(Cause.RUN_TIME))
+    whole = victim_set.gang_of(pod)
+    if victim_set.is_candidate(pod) and victim_set.allows(pod, ()):
+        gang_evictions.evict(state, pod, whole, eviction)
+    elif whole:  # each of its members would find the same
+        whole.gang.limit_excused_until = state.now + RETRY_AFTER / 2

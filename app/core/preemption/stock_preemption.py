@@ -1,24 +1,29 @@
 """The stock scheduler's priority preemption, as the preempt webhook sees it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from app.core.base.journal import Cause
+from app.core.base.journal import Cause, Eviction
 from app.core.books.state import State
 from app.core.preemption import (
     doubts,
     evictions,
+    gang_evictions,
     other_schedulers,
     planner,
     plans,
     victim_policy,
 )
+from app.core.preemption.gang_victims import GangVictim
 from app.core.preemption.trial import Draft
 from app.core.preemption.victim_policy import VictimPolicy
 from app.core.preemption.victims import VictimSet
 from app.core.records.asks import Ask, Plan
+from app.core.records.pod import Pod
 from app.core.records.victim_search import VictimSearch
 from app.core.seating import reservations, topology
 from app.core.seating.trial_seats import allowed_nodes
+
+SYSTEM_CRITICAL = 2_000_000_000  # the priority of system-cluster-critical
 
 
 def review_proposals(state: State, ask: Ask, proposals: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
@@ -36,6 +41,9 @@ def review_proposals(state: State, ask: Ask, proposals: Mapping[str, Sequence[st
         draft = _take_on_trust(state, ask, policy, {node: proposals[node] for node in nodes})
     if draft is None:
         return {}
+    if draft.whole:  # the scheduler would delete only the members on one node
+        plans.carry_out(state, ask, Cause.PRIORITY, draft)
+        return {}
     evictions.mark_victims(state, draft.victims)
     reservations.reserve(state, ask, draft.seats, Plan(Cause.PRIORITY, draft.victims + draft.leaving))
     for victim in draft.victims:
@@ -45,6 +53,44 @@ def review_proposals(state: State, ask: Ask, proposals: Mapping[str, Sequence[st
     evictions.name_victims(state, ask)
     uids = [victim.facts.uid for victim in draft.victims]
     return {node: uids for node in draft.seats.values() if uids}
+
+
+def keep_gangs_whole(state: State, pod: Pod, proposals: Mapping[str, list[str]]) -> dict[str, list[str]]:
+    """For a preemptor in no queue: the proposals that cost no gang, or else the one that costs least.
+
+    Usher then evicts the rest of those gangs. Only a system-critical pod may cost one that budgets protect.
+    """
+    victim_set = VictimSet(state, victim_policy.for_any(Cause.PRIORITY))
+    gangs: dict[str, dict[GangVictim, Pod]] = {}
+    for node, uids in proposals.items():
+        staying = (each for uid in uids if (each := state.books.pods.get(uid)) and not each.leaving)
+        gangs[node] = {whole: victim for victim in staying if (whole := victim_set.gang_of(victim))}
+    if not all(gangs.values()) or not gangs:
+        return {node: uids for node, uids in proposals.items() if not gangs[node]}
+    nodes = sorted(gangs, key=lambda node: sum(whole.weight for whole in gangs[node]))
+    allowed = next((node for node in nodes if _may_all_go(victim_set, gangs[node].values())), None)
+    if allowed is None and pod.facts.priority < SYSTEM_CRITICAL:
+        return {}
+    chosen = allowed or nodes[0]
+    name, priority = pod.facts.full_name, pod.facts.priority
+    eviction = Eviction(
+        Cause.PRIORITY, name, f"evicted to make room for {name}, which has the higher priority {priority}"
+    )
+    for whole in gangs[chosen]:
+        if not whole.gang.is_being_evicted:
+            gang_evictions.follow_scheduler(state, whole.gang, eviction)
+    return {chosen: proposals[chosen]}
+
+
+def _may_all_go(victim_set: VictimSet, members: Iterable[Pod]) -> bool:
+    taken, allowed = [], True
+    for member in members:
+        if allowed := allowed and victim_set.is_candidate(member) and victim_set.allows(member, ()):
+            victim_set.take(member)
+            taken.append(member)
+    for member in taken:
+        victim_set.give_back(member)
+    return allowed
 
 
 def _preempt_for_gang(state: State, ask: Ask, proposed: list[str]) -> None:
@@ -75,6 +121,7 @@ def _take_on_trust(
             if (
                 victim is None
                 or victim.has_hold
+                or victim_set.gang_of(victim)
                 or not (victim_set.is_candidate(victim) and victim_set.allows(victim, ()))
             ):
                 break

@@ -8,6 +8,7 @@ from app.core.books.state import State
 from app.core.preemption.victims import VictimSet
 from app.core.records.accounts import Account
 from app.core.records.asks import Ask
+from app.core.records.gang import Gang
 from app.core.records.pod import Pod
 from app.core.seating.reservations import rivals, yields
 from app.core.seating.trial_seats import Seats, TrialSeats
@@ -22,6 +23,7 @@ class Draft:
     seats: Seats
     victims: list[Pod]
     leaving: list[Pod]  # pods that go anyway, and whose room or quota it counts on
+    whole: frozenset[Gang] = frozenset()  # the gangs of which all pods are victims
 
 
 class Trial:
@@ -31,7 +33,7 @@ class Trial:
         self._accounts: Sequence[Account] = [a for a in ask.app.accounts if a.max] if ask.app else ()
 
     def gone_from(self, node: str) -> list[PodFacts]:
-        victims = self.victim_set.victims
+        victims = self.victim_set
         return [pod.facts for pod in self._state.books.on_node.get(node, ()) if pod.leaving or pod in victims]
 
     def kept_on(self, node: str) -> list[PodFacts]:
@@ -61,36 +63,47 @@ class Trial:
 
     def finish(self) -> Draft:
         """Give back every victim that is not needed, the most precious first."""
-        victim_set, pods = self.victim_set, self._ask.pods
-        movable = len(pods) <= MOVABLE_MEMBERS and not self._ask.required_node
-        movable = movable and not any(self._state.nodes.minds_neighbours(pod.facts) for pod in pods)
-        nodes = (
-            [*self.seating.seats.values(), *(victim.node for victim in victim_set.victims)] if movable else []
-        )
-        nodes = list(dict.fromkeys(nodes))[: 2 * MOVABLE_MEMBERS]
-        nodes = [node for node in nodes if node in self.seating.on_node or not pods[0].topology_key]
+        victim_set, nodes = self.victim_set, self._nodes_to_move_to()
         victims = sorted(
-            victim_set.victims, key=lambda victim: (victim_set.is_vital(victim), victim_set.rank(victim))
+            victim_set.victims,
+            key=lambda victim: (
+                victim_set.weight(victim),
+                victim_set.is_vital(victim),
+                victim_set.rank(victim),
+            ),
         )
         for victim in reversed(victims):
             victim_set.give_back(victim)
-            if self.shortages() or not self._move_misfits(victim.node, nodes):
+            whole = victim_set.gang_of(victim)
+            if self.shortages() or not self._move_misfits(whole.nodes if whole else [victim.node], nodes):
                 victim_set.take(victim)
-        return Draft(
-            dict(self.seating.seats), [v for v in victims if v in victim_set.victims], self._leaving()
-        )
+        needed = victim_set.pods_of(victim for victim in victims if victim in victim_set.victims)
+        return Draft(dict(self.seating.seats), needed, self._leaving(), frozenset(victim_set.whole))
 
-    def _move_misfits(self, node: str, others: list[str]) -> bool:
+    def _nodes_to_move_to(self) -> list[str]:
+        pods, minds_neighbours = self._ask.pods, self._state.nodes.minds_neighbours
+        if (
+            len(pods) > MOVABLE_MEMBERS
+            or self._ask.required_node
+            or any(minds_neighbours(p.facts) for p in pods)
+        ):
+            return []
+        victims = [] if pods[0].topology_key else self.victim_set.pods_of(self.victim_set.victims)
+        nodes = [*self.seating.seats.values(), *self.seating.among([pod.node for pod in victims])]
+        return list(dict.fromkeys(nodes))[: 2 * MOVABLE_MEMBERS]
+
+    def _move_misfits(self, nodes: list[str], others: list[str]) -> bool:
         """Move what no longer fits to room that other victims leave. If not all can move, none does."""
-        moved: list[Pod] = []
-        while pod := self.misfit(node):
-            home = next((other for other in others if other != node and self._has_room(pod, other)), None)
-            if home is None:
-                for each in moved:
-                    self.seating.seat(each, node)
-                return False
-            self.seating.seat(pod, home)
-            moved.append(pod)
+        moved: dict[Pod, str] = {}
+        for node in nodes:
+            while pod := self.misfit(node):
+                home = next((other for other in others if other != node and self._has_room(pod, other)), None)
+                if home is None:
+                    for each, seat in moved.items():
+                        self.seating.seat(each, seat)
+                    return False
+                self.seating.seat(pod, home)
+                moved.setdefault(pod, node)
         return True
 
     def _has_room(self, pod: Pod, node: str) -> bool:

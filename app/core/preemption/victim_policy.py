@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from app.core.base.journal import Cause
+from app.core.preemption.gang_victims import whole_gang
 from app.core.records.asks import Ask
 from app.core.records.pod import Pod
 from app.core.records.queue import Queue, branches
@@ -78,11 +79,15 @@ def for_quota(queue: Queue) -> VictimPolicy:
 def for_overstay(overstayers: Collection[Pod]) -> VictimPolicy:
     """No guarantee protects a pod that was let in only because it would have ended by now."""
     leaves = list(dict.fromkeys(pod.queue for pod in overstayers if pod.queue))
-    return VictimPolicy(Cause.OVERSTAY, frozenset(overstayers).__contains__, lambda _: (), lambda: leaves)
+    late = {whole_gang(pod) or pod for pod in overstayers}  # a gang is late as soon as one of its pods is
+    return VictimPolicy(
+        Cause.OVERSTAY, lambda pod: (whole_gang(pod) or pod) in late, lambda _: (), lambda: leaves
+    )
 
 
-def for_run_time() -> VictimPolicy:
-    return VictimPolicy(Cause.RUN_TIME, lambda _: True, lambda _: ())
+def for_any(cause: Cause) -> VictimPolicy:
+    """Only budgets protect."""
+    return VictimPolicy(cause, lambda _: True, lambda _: ())
 
 
 def _is_fence(queue: Queue) -> bool:

@@ -167,8 +167,14 @@ class Plan:
     awaited: list[Pod]  # its victims, and pods that were leaving anyway
     unsent: list[Pod] = field(default_factory=list)
     in_flight: set[Pod] = field(default_factory=set)
+    whole: frozenset[Gang] = frozenset()  # the gangs of which all pods are victims
+    going: set[Gang] = field(default_factory=set)  # those whose eviction is under way
     not_before: float = 0.0
     unproven: bool = False  # the watches have yet to catch up with the moment that it was made
+
+    @property
+    def awaits_answers(self) -> bool:
+        return bool(self.in_flight or self.going)
 
 
 @dataclass(slots=True, eq=False)

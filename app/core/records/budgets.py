@@ -74,6 +74,7 @@ class Budgets:
         return budgets
 
     def plan(self, pod: PodFacts) -> None:
+        self.unplan(pod)
         self._planned[pod.uid] = self.covering(pod)
         for budget in self._planned[pod.uid]:
             budget.planned += 1

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
+from app.core.base.journal import Eviction
 from app.model.counts import Counts
 from app.model.gang import ANY_ROLE, GangOutcome, GangRef, GangSpec
 from app.model.owners import ObjectName
@@ -55,6 +56,18 @@ class PlaceholderShare(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
+class GangEviction:
+    """A gang's eviction, from its start until the gang is gone or whole. Written by `preemption`."""
+
+    eviction: Eviction
+    ask: Ask | None  # that waits for it
+    had: int  # running pods, before the first went
+    is_owed: bool = False  # it goes on, whatever becomes of its reason
+    under_way: bool = False  # else it has stopped, and the gang may heal
+    marked: set[Pod] = field(default_factory=set)
+
+
+@dataclass(slots=True, eq=False)
 class Gang:
     app: Application
     key: GangKey
@@ -95,7 +108,10 @@ class Gang:
     replaced: Counter[str] = field(default_factory=Counter)  # placeholders, by group
     timed_out: Counter[str] = field(default_factory=Counter)
 
-    would_preempt: bool = False  # so its placeholders are made, at the head or not; written by `preemption`
+    # Written by `preemption`.
+    would_preempt: bool = False  # so its placeholders are made, at the head or not
+    eviction: GangEviction | None = None
+    limit_excused_until: float = 0.0  # it is past its run time, and may not go
 
     def resize(self, spec: GangSpec) -> None:
         self.spec, self.quorum = spec, {group.name: group.min_member for group in spec.groups}
@@ -113,6 +129,10 @@ class Gang:
     def evicted_whole(self) -> bool:
         """Whether its `members` go together or not at all. Task groups may lose single ones."""
         return self.outcome is GangOutcome.STARTED and self.ref is not None
+
+    @property
+    def is_being_evicted(self) -> bool:
+        return self.eviction is not None and self.eviction.under_way
 
     @property
     def is_dormant(self) -> bool:

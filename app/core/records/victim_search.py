@@ -17,6 +17,8 @@ class VictimSearch:
 
     may_break_gangs: bool = False  # set once a whole search without that has failed
     met_gang: bool = False
+    heaviest_gang: int = 0  # that may go whole; raised after each whole search that fails
+    next_gang: int | None = None  # the weight of the lightest that this kept out
     unfinished: bool = False
     slices: int = 0
     is_running: bool = False  # as a job, which wakes the lane when it ends

@@ -86,7 +86,7 @@ def bind(state: State, pod: Pod, node: str) -> None:
 
 def preempt(state: State, pod: Pod, proposals: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
     if not pod.is_managed:
-        allowed = unmanaged.allowed_victims(state, proposals)
+        allowed = stock_preemption.keep_gangs_whole(state, pod, unmanaged.allowed_victims(state, proposals))
         if not allowed:
             nominations.clear_vetoed(state, pod)
         return allowed

@@ -9,7 +9,7 @@ from app.kube.decode.fields import Json, children, text
 from app.kube.decode.gang import decode_gang
 from app.kube.decode.sharing import shared
 from app.model import names
-from app.model.gang import GangOutcome, GangRef
+from app.model.gang import GangOutcome, GangRef, parse_evicted
 from app.model.pod import GangMarks, Receipt, Submission, User
 from app.model.topology import TopologyRequest
 from app.model.user_info import parse_user
@@ -84,8 +84,9 @@ def decode_gang_marks(
     group = annotations.get(names.TASK_GROUP_NAME, "")
     deadline = annotations.get(names.GANG_DEADLINE)
     outcome = annotations.get(names.GANG_OUTCOME, "")
+    evicted = annotations.get(names.GANG_EVICTED)
     topology = None if annotations.keys().isdisjoint(_TOPOLOGY_KEYS) else _topology(annotations)
-    if not (task_groups or group or deadline or outcome):
+    if not (task_groups or group or deadline or outcome or evicted):
         return _only(ref, topology) if ref or topology else _NO_GANG
     declared = None
     if task_groups:
@@ -99,6 +100,7 @@ def decode_gang_marks(
         outcome=_OUTCOMES.get(outcome),
         ref=ref,
         topology=topology,
+        evicted=parse_evicted(evicted),
     )
 
 
