@@ -244,6 +244,7 @@ def _is_starting(state: State, ask: Ask) -> bool:
 def _start(state: State, gang: Gang, ask: Ask, members: list[Pod]) -> None:
     """From here on each member keeps its own hold, so that one's failed bind costs the others nothing."""
     announce(state, gang, f"started: all {gang.size} members have room")
+    binding.note_backfill(state, ask, members)
     grants.split(state, ask, members)
     gang.strength = gang.size
     conclude(state, gang, GangOutcome.STARTED)

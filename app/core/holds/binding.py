@@ -83,7 +83,9 @@ def post(state: State, pod: Pod) -> None:
     app, gang = pod.app, pod.gang
     outcome = gang.outcome if gang and gang.ref is None else None
     receipt = app.receipt(pod.facts) if app else None
-    if receipt and pod.run_time is not UNKNOWN and pod.ask and _is_backfill(state, pod.ask, pod):
+    if pod.ask and not pod.ask.urgent:
+        note_backfill(state, pod.ask, [pod])
+    if receipt and pod.progress.is_backfill:
         receipt = receipt._replace(backfilled_for=max(pod.run_time.end(state.now) - state.now, 0.001))
     state.emit(Bind(pod.facts, pod.node, receipt, outcome))
 
@@ -165,11 +167,17 @@ def _start_trusting(state: State, pods: list[Pod]) -> None:
         state.jobs.before_grants(trust())
 
 
-def _is_backfill(state: State, ask: Ask, pod: Pod) -> bool:
-    """Whether a reservation would have kept the pod out, but for its run time."""
-    timed = {other: each for other, each in standing_in_the_way(state, ask, pod.node).items() if each.due}
-    kept = check_kept(state, ask, math.inf, is_charged=True)
-    return bool((kept and kept.due) or check_beside(state, pod, pod.node, timed, [pod.facts], math.inf))
+def note_backfill(state: State, ask: Ask, pods: list[Pod]) -> None:
+    """Note which of the ask's pods a reservation would have kept out, but for their run times.
+
+    A gang is judged before its ask is split, since every reservation yields to the members after that.
+    """
+    pods = [pod for pod in pods if pod.run_time is not UNKNOWN]
+    kept = check_kept(state, ask, math.inf, is_charged=True) if pods else None
+    for pod in pods:
+        timed = {other: each for other, each in standing_in_the_way(state, ask, pod.node).items() if each.due}
+        delays = (kept and kept.due) or check_beside(state, pod, pod.node, timed, [pod.facts], math.inf)
+        pod.progress.is_backfill = bool(delays)
 
 
 def _is_wanted(state: State, pod: Pod) -> bool:

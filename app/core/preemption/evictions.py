@@ -43,7 +43,7 @@ def is_wanted(state: State, uid: str) -> bool:
 def is_due(state: State, sent: SentEviction) -> bool:
     """Whether its reason still holds. A gang that has begun to go needs none."""
     gang = sent.victim.gang
-    if gang and gang.eviction and gang.eviction.under_way and gang.eviction.is_owed:
+    if gang and gang.eviction and gang.eviction.is_active and gang.eviction.is_owed:
         return True
     if sent.ask is None:
         return _is_still_owed(state, sent)

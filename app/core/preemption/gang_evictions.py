@@ -82,7 +82,7 @@ def _start(state: State, gang: Gang, order: GangEviction, *, at_once: bool) -> N
 
 def _see_through(state: State, gang: Gang, order: GangEviction) -> Job:
     while state.acting:
-        if order.under_way:
+        if order.is_active:
             yield from _attempt(state, gang, order)
             _stop(state, gang, order)
         if not _left(gang):
@@ -111,7 +111,7 @@ def _attempt(state: State, gang: Gang, order: GangEviction) -> Job:
         wave = (others if has_begun else others[:1]) or [last]
         if not (_is_left(last) and _is_left(wave[0])):
             continue
-        if not evictions.is_due(state, SentEviction(wave[0], order.ask, order.eviction)):
+        if not evictions.is_due(state, SentEviction(wave[0], order.waiter, order.eviction)):
             return
         yield from _send(state, order, wave)
         if not all(map(_is_left, wave)):
@@ -137,7 +137,7 @@ def _send(state: State, order: GangEviction, wave: list[Pod]) -> Job:
         if _is_left(pod) and pod.stage is Stage.BOUND and pod.facts.uid not in in_flight and state.acting:
             if not pod.leaving:
                 evictions.mark_victims(state, [pod])
-            evictions.send(state, pod, order.ask, order.eviction)
+            evictions.send(state, pod, order.waiter, order.eviction)
         yield None
     yield from _until(
         state, lambda: all(pod.gone or pod.facts.uid not in in_flight for pod in reversed(wave))
@@ -153,16 +153,16 @@ def _until(state: State, holds: Callable[[], bool]) -> Generator[float, None, bo
 
 
 def _condemn(state: State, gang: Gang, order: GangEviction) -> None:
-    order.under_way = True
+    order.is_active = True
     evictions.mark_victims(state, [pod for pod in _left(gang) if not pod.leaving])
     state.deferred.review(gang)
 
 
 def _stop(state: State, gang: Gang, order: GangEviction) -> None:
     """Whoever is left stays for now, and the plan moves on."""
-    if not order.under_way:
+    if not order.is_active:
         return
-    order.under_way, ask, order.ask = False, order.ask, None
+    order.is_active, ask, order.waiter = False, order.waiter, None
     left = _left(gang)
     for pod in left:
         if pod.facts.uid not in state.evictions.in_flight:

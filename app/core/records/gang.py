@@ -60,10 +60,10 @@ class GangEviction:
     """A gang's eviction, from its start until the gang is gone or whole. Written by `preemption`."""
 
     eviction: Eviction
-    ask: Ask | None  # that waits for it
+    waiter: Ask | None  # whose plan it is part of
     had: int  # running pods, before the first went
     is_owed: bool = False  # it goes on, whatever becomes of its reason
-    under_way: bool = False  # else it has stopped, and the gang may heal
+    is_active: bool = False  # else it has stopped, and the gang may heal
     marked: set[Pod] = field(default_factory=set)
 
 
@@ -132,7 +132,7 @@ class Gang:
 
     @property
     def is_being_evicted(self) -> bool:
-        return self.eviction is not None and self.eviction.under_way
+        return self.eviction is not None and self.eviction.is_active
 
     @property
     def is_dormant(self) -> bool:

@@ -66,6 +66,7 @@ class Progress:
     due_at: float | None = None  # the scheduler refused it, and must come back by then
     bind_called_at: float | None = None  # a bind call waits for an answer
     conflicts: int = 0  # of its Binding, since that call
+    is_backfill: bool = False  # only its run time gets it past a reservation
     fencing: bool = False  # the outcome of its Binding is unknown
 
 
