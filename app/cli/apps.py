@@ -5,13 +5,24 @@ from typing import Annotated
 
 import typer
 
-from app.cli.remote import DEFAULT_URL, Format, Limit, Output, Search, Url, fetch_list, print_json
+from app.cli.remote import (
+    DEFAULT_URL,
+    Format,
+    Limit,
+    Output,
+    Search,
+    Url,
+    fetch_list,
+    fetch_overview,
+    print_json,
+)
 
 
 def apps(
     url: Url = DEFAULT_URL,
     queue: Annotated[str, typer.Option(metavar="PATH", help="Only this queue and those below it.")] = "",
     search: Search = "",
+    every: Annotated[bool, typer.Option("--all", "-A", help="Finished applications too.")] = False,
     limit: Limit = 200,
     output: Output = Format.TEXT,
 ) -> None:
@@ -19,10 +30,13 @@ def apps(
     from app.cli import display
 
     missing = f"there is no queue {queue}: give a full path, as in root.default"
-    listing = fetch_list(url, "applications", limit, missing, queue=queue, search=search)
+    listing = fetch_list(
+        url, "applications", limit, missing, queue=queue, search=search, show="all" if every else "active"
+    )
     if output is Format.JSON:
         print_json(listing)
         return
+    fetch_overview(url)
     items = listing["items"]
     columns = {
         "APPLICATION": [f"{app['namespace']}/{app['id']}" for app in items],
@@ -33,6 +47,7 @@ def apps(
         "AGE": [display.age(time.time() - app["submitted"]) for app in items],
         "GANG": [display.gang_progress(app["gang"]) if app["gang"] else "" for app in items],
         "WAITING POD": [app["waitingPod"] for app in items],
+        "CAUSE": ["" if app["waitingPod"] else app["message"] for app in items],
     }
     shown = {heading: cells for heading, cells in columns.items() if any(cells)}
     if items:

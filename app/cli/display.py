@@ -59,8 +59,10 @@ def resource_names(*amounts: Iterable[str]) -> list[str]:
     return sorted(set[str]().union(*amounts), key=lambda name: (name != CPU, name != MEMORY, name))
 
 
-def amount(name: str, amounts: Mapping[str, int], absent: str = "-") -> str:
-    return format_amount(name, amounts[name]) if name in amounts else absent
+def amount(name: str, amounts: Mapping[str, int], absent: str = "-", *beside: Mapping[str, int]) -> str:
+    """With enough digits to differ from the amounts `beside` it."""
+    others = [each[name] for each in beside if name in each]
+    return format_amount(name, amounts[name], *others) if name in amounts else absent
 
 
 def summary(amounts: Mapping[str, int]) -> str:

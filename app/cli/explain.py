@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from app.cli.remote import DEFAULT_URL, Format, Output, Url, fail, fetch, print_json
+from app.cli.remote import DEFAULT_URL, Format, Output, Url, fail, fetch, fetch_overview, print_json
 from app.model.wording import list_names
 
 
@@ -22,16 +22,22 @@ def explain(
     if not namespace or not name or "/" in name:
         fail(f"{pod!r} is not a pod's name: write NAMESPACE/POD")
     missing = f"Usher knows no pod {namespace}/{name}: it has finished, or is in another namespace"
-    report = fetch(url, f"explain/{namespace}/{name}", missing)
+    report = fetch(
+        url, f"explain/{namespace}/{name}", missing, ended="false" if output is Format.JSON else "true"
+    )
     if output is Format.JSON:
         print_json(report)
         return
-    waits = report["stage"] == "waiting"
-    lead = f"has waited {display.age(report['now'] - report['since'])}" if waits else "is not waiting"
+    fetch_overview(url)
+    lead, colour = "is not waiting", "green"
+    if report["stage"] == "waiting":
+        lead, colour = f"has waited {display.age(report['now'] - report['since'])}", "yellow"
+    elif eviction := report.get("eviction"):
+        lead, colour = f"was evicted {display.age(report['now'] - eviction['at'])} ago", "red"
+    elif report["stage"] == "ended":
+        lead, colour = "has ended", ""
     headline = display.text(f"{namespace}/{name} {lead}: ", "bold")
-    display.console().print(
-        headline + display.text(report["message"], "yellow" if waits else "green"), end="\n\n"
-    )
+    display.console().print(headline + display.text(report["message"], colour), end="\n\n")
     sections = (
         (display.text(title, "bold"), display.lines(lines)) for title, lines in _sections(report) if lines
     )
@@ -43,7 +49,8 @@ def _sections(report: Any) -> Iterator[tuple[str, list[str]]]:
 
     if report["application"]:
         queue = f"in queue {report['queue']}" if report["queue"] else "in no queue"
-        yield "Application", [f"{report['application']} of user {report['user']}, {queue}"]
+        user = f" of user {report['user']}" if report["user"] else ""
+        yield "Application", [f"{report['application']}{user}, {queue}"]
     yield "Requests", [f"{summary(report['request'])}, at priority {report['priority']}"]
     if gang := report["gang"]:
         timeout = [f"times out in {age(gang['deadline'] - report['now'])}"] if gang["deadline"] else []

@@ -3,7 +3,17 @@
 from collections.abc import Iterator
 from typing import Any
 
-from app.cli.remote import DEFAULT_URL, Format, Limit, Output, Search, Url, fetch_list, print_json
+from app.cli.remote import (
+    DEFAULT_URL,
+    Format,
+    Limit,
+    Output,
+    Search,
+    Url,
+    fetch_list,
+    fetch_overview,
+    print_json,
+)
 from app.model.resources import CPU, MEMORY
 from app.model.wording import list_names
 
@@ -18,7 +28,7 @@ def nodes(
     if output is Format.JSON:
         print_json(listing)
         return
-    items = listing["items"]
+    overview, items = fetch_overview(url), listing["items"]
     devices = (name for node in items for name, size in node["capacity"].items() if size and "/" in name)
     names = display.resource_names([CPU, MEMORY], devices)
 
@@ -26,7 +36,7 @@ def nodes(
         used, capacity = node["used"], node["capacity"]
         if not capacity.get(name):
             return "-"
-        figures = f" {display.amount(name, used, '0')}/{display.amount(name, capacity)}"
+        figures = f" {display.amount(name, used, '0', capacity)}/{display.amount(name, capacity, '-', used)}"
         return display.bar(used.get(name, 0), capacity[name]) + figures
 
     if items:
@@ -42,10 +52,20 @@ def nodes(
                 for node in items
             ),
         )
+    states = overview.get("nodesByState", {})
+    if unusable := [
+        f"{n} {state.replace('_', ' ')}" for state, n in states.items() if n and state != "ready"
+    ]:
+        usable = display.summary(
+            {name: overview["usable"].get(name, 0) for name in names if name in overview["capacity"]}
+        )
+        display.console().print(display.text(f"{', '.join(unusable)}. Usable: {usable}.", "yellow"))
     display.print_rest(listing, "nodes")
 
 
 def _notes(node: Any) -> Iterator[str]:
+    if node.get("state") == "not_ready":
+        yield "not ready"
     if not node["schedulable"]:
         yield "cordoned"
     if node["taints"]:

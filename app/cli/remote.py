@@ -73,6 +73,21 @@ def fetch(url: str, route: str, missing: str = "", **query: str | int) -> Any:
     return _as_object(content) or fail(f"{base} does not answer like Usher's API listener")
 
 
+def fetch_overview(url: str) -> Any:
+    """Also says, on standard error, what is wrong with Usher and whether its figures are old."""
+    overview = fetch(url, "overview")
+    lines = []
+    if since := overview.get("staleSince"):  # an older Usher gives neither this nor notices
+        lines.append(f"warning: these figures are {overview['now'] - since:.0f} s old")
+    for notice in overview.get("notices", ()):
+        lines.append(f"{notice['severity']}: {notice['name']}: {notice['message']}")
+        lines += [f"  {detail}" for detail in notice["details"]]
+        lines += [f"  and {notice['more']} more"] if notice["more"] else []
+    for line in lines:
+        typer.echo(printable(line), err=True)
+    return overview
+
+
 def fetch_list(url: str, route: str, limit: int, missing: str = "", **query: str) -> Any:
     """The `total` and the first `limit` `items` of a paged route, or all for 0."""
     items: list[Any] = []

@@ -2,12 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Literal
 
 from app.model.constraints import Selector, Taint
 from app.model.owners import OwnerFacts, PodGroupFacts
 from app.model.resources import Resources
 from app.model.storage import StorageFacts
+
+DOWN_TAINTS = frozenset(
+    f"node.kubernetes.io/{name}" for name in ("unreachable", "not-ready", "out-of-service")
+)
+
+
+class NodeState(StrEnum):
+    READY = "ready"
+    NOT_READY = "not_ready"  # cordoned or not
+    CORDONED = "cordoned"
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +28,13 @@ class NodeFacts:
     labels: Mapping[str, str] = field(default_factory=dict)
     taints: tuple[Taint, ...] = ()
     unschedulable: bool = False
+    ready: bool = True  # by its condition. The scheduler goes by the taints that follow from that
+
+    @property
+    def state(self) -> NodeState:
+        if not self.ready or any(taint.key in DOWN_TAINTS for taint in self.taints):
+            return NodeState.NOT_READY
+        return NodeState.CORDONED if self.unschedulable else NodeState.READY
 
 
 @dataclass(frozen=True, slots=True)

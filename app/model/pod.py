@@ -105,6 +105,7 @@ class PodFacts(NamedTuple):
     finished: bool = False  # Succeeded or Failed
     ended: float | None = None  # when the last container of a finished pod stopped
     deleted_at: float | None = None  # metadata.deletionTimestamp: when its grace period ends
+    preempted_by: str = ""  # the scheduler that has marked it as a victim
 
     past_limit: PastLimit | None = None  # the part that is too large is then cut short or left out
 

@@ -1,6 +1,8 @@
 """Amounts of resources: `cpu` in millicores, every other name in whole units (memory in bytes)."""
 
+import math
 from collections.abc import Iterable, Mapping
+from fractions import Fraction
 from typing import TypeAlias
 
 from app.model.counts import Counts
@@ -52,24 +54,38 @@ def tightest(limits: Iterable[Resources]) -> dict[str, int]:
     return result
 
 
-def format_amount(name: str, amount: int) -> str:
-    """An amount as people write it: `1.5` cores, `2Gi` of memory."""
+def format_amount(name: str, amount: int, *others: int) -> str:
+    """An amount as people write it: `1.5` cores, `2Gi` of memory.
+
+    It is rounded no further than keeps it clearly apart from each of the `others` that it is compared with.
+    """
     if name == CPU:
         return f"{amount / 1000:.3f}".rstrip("0").rstrip(".")
     if name == MEMORY or name.endswith("storage") or name.startswith("hugepages-"):
-        return _format_bytes(amount)
+        return _format_bytes(
+            amount, min((abs(amount - each) for each in others if each != amount), default=math.inf)
+        )
     return str(amount)
 
 
-def format_resources(amounts: Resources) -> str:
-    return ", ".join(f"{name} {format_amount(name, amounts[name])}" for name in sorted(amounts)) or "nothing"
+def format_resources(amounts: Resources, *, exact: bool = False) -> str:
+    """`exact` is for figures that someone may copy into a limit or a request."""
+    shown = (format_amount(name, amounts[name], amounts[name] + exact) for name in sorted(amounts))
+    return ", ".join(map("{} {}".format, sorted(amounts), shown)) or "nothing"
 
 
-def _format_bytes(amount: int) -> str:
-    for suffix, size in _BINARY_UNITS + _DECIMAL_UNITS:
-        if abs(amount) >= size and amount % size == 0 and abs(amount) // size < 10_000:
-            return f"{amount // size}{suffix}"
-    for suffix, size in _BINARY_UNITS:
-        if abs(amount) >= size:
-            return f"{amount / size:.2f}".rstrip("0").rstrip(".") + suffix
-    return str(amount)
+def _format_bytes(amount: int, gap: float) -> str:
+    whole = [
+        (amount // size, suffix)
+        for suffix, size in _BINARY_UNITS + _DECIMAL_UNITS
+        if amount and amount % size == 0
+    ]
+    for number, suffix in whole:
+        if abs(number) < 10_000:
+            return f"{number}{suffix}"
+    for suffix, size in [unit for unit in _BINARY_UNITS if abs(amount) >= unit[1]][:1]:
+        for digits in (2, 3, 4):
+            rounded = round(Fraction(amount, size), digits)
+            if rounded * size == amount or (gap > 1 and abs(rounded * size - amount) * 4 < gap):
+                return f"{float(rounded):.{digits}f}".rstrip("0").rstrip(".") + suffix
+    return "{}{}".format(*min(whole, default=(amount, "")))

@@ -46,17 +46,13 @@ def describe(refusal: r.Refusal) -> str:
             tails = (f"; with {name}, {describe(other)}" for name, other in refusal.alternatives)
             return describe(replace(refusal, alternatives=())) + "".join(tails)
         case r.OverQuota(owner, requested, used, limit):
-            figures = (
-                f"{name} {format_amount(name, used[name])} of {format_amount(name, limit[name])} in use, "
-                f"{format_amount(name, requested[name])} more needed"
-                for name in sorted(limit)
-            )
+            figures = (_over(name, used[name], requested[name], limit[name]) for name in sorted(limit))
             return f"{describe_owner(owner)} is at its max: {'; '.join(figures)}"
         case r.TooLargeForQuota(owner, requested, limit, members):
             who = f"the gang of {members}" if members > 1 else "the pod"
             return (
-                f"{who} needs {format_resources(requested)} and can never fit: "
-                f"{describe_owner(owner)} has a max of {format_resources(limit)}"
+                f"{who} needs {format_resources(requested, exact=True)} and can never fit: "
+                f"{describe_owner(owner)} has a max of {format_resources(limit, exact=True)}"
             )
         case r.TooManyApplications(owner, running, limit):
             return f"{describe_owner(owner)} runs {running} applications, and its maxapplications is {limit}"
@@ -237,6 +233,15 @@ def _no_domain(refusal: r.NoRoom, domain: r.DomainShortfall) -> str:
     if domain.unlabelled and not domain.is_home:
         sentence += f"; {domain.label} is missing on {domain.unlabelled} of the cluster's nodes"
     return sentence
+
+
+def _over(name: str, used: int, requested: int, limit: int) -> str:
+    """Each figure is kept apart from the value at which the request would just fit."""
+    return (
+        f"{name} {format_amount(name, used, limit, limit - requested)} of "
+        f"{format_amount(name, limit, used, used + requested)} in use, "
+        f"{format_amount(name, requested, limit - used)} more needed"
+    )
 
 
 def _no_room(refusal: r.NoRoom) -> str:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 
-from app.config.loading import Configuration
+from app.config.loading import ConfigError, Configuration
 from app.kube.events import Event
 from app.kube.inbox import Inbox
 from app.service.sources import Source
@@ -24,7 +24,9 @@ async def follow_configuration(
         try:
             configuration = await source.load()
         except Exception as error:  # even a fault in the loader must not end reloading
-            status.configuration_error = str(error)
+            cause = error.__cause__
+            problems = cause.problems if isinstance(cause, ConfigError) else [error]
+            status.configuration_problems = [str(each) for each in problems]
             status.refused_reloads += 1
             log.error(
                 "kept the last good configuration", extra={"source": source.name, "problem": str(error)}
@@ -32,8 +34,9 @@ async def follow_configuration(
             message = f"The last good configuration stays in force. {source.name}: {error}"
             record(Event(source.subject, "ConfigurationRefused", message, warning=True))
             continue
-        status.configuration_error = ""
+        status.configuration_problems = ()
         if not status.configuration.settings.hot_refresh:
+            status.restart_pending = configuration != status.configuration
             log.warning("the configuration changed, but hot refresh is off: restart to apply it")
             continue
         status.configuration = configuration

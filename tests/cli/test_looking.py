@@ -56,7 +56,7 @@ def rows(result):
 
 
 def test_queues_is_a_tree_with_bars(url):
-    assert "└─ ml 3 cpu ██████████ 2 1 2 3" in rows(usher(url, "queues"))
+    assert "└─ ml 3 cpu ██████████ 2 1 2 3 at its max" in rows(usher(url, "queues"))
 
 
 def test_apps_show_gang_progress(url):

@@ -198,7 +198,7 @@ def test_markup_in_names_and_messages_stays_text(page, site):
         world.node("a", taints=(Taint("key", markup),))
         world.pod("odd", queue="web", app=markup, user=User(markup), resources={markup: 1})
         world.pod("lost", queue=markup)
-        site.status.configuration_error = markup
+        site.status.configuration_problems = [markup]
 
     site.change(populate)
     page.goto(site.url)

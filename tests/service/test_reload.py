@@ -42,14 +42,14 @@ async def test_a_bad_file_leaves_the_last_good_one_in_force(
 ):
     path = tmp_path / "queues.yaml"
     path.unlink() if content is None else path.write_text(content)
-    await until(lambda: status.configuration_error)
-    assert problem in status.configuration_error
+    await until(lambda: status.configuration_problems)
+    assert problem in status.configuration_problems[0]
     assert (status.configuration.text, status.engine.calls) == (document("a"), [])
     assert [(event.reason, event.warning) for event in events] == [("ConfigurationRefused", True)]
 
     path.write_text(document("b"))
     await until(lambda: status.reloads)
-    assert (status.configuration_error, status.configuration.text) == ("", document("b"))
+    assert (status.configuration_problems, status.configuration.text) == ((), document("b"))
     assert status.engine.calls == [("configure", status.configuration.partition)]
 
 

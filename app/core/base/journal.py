@@ -39,6 +39,7 @@ class Cause(StrEnum):
     QUOTA = "quota"
     OVERSTAY = "overstay"
     RUN_TIME = "run_time"
+    SCHEDULER = "scheduler"  # a stock scheduler's own, for a pod in no queue
 
 
 class Eviction(NamedTuple):

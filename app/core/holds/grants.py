@@ -44,6 +44,8 @@ def start_clock(state: State, ask: Ask) -> None:
 def renew(state: State, pod: Pod) -> None:
     """Expect the scheduler to come for a held pod, and wake the pod if it would not."""
     pod.progress.touched_at, pod.progress.due_at = state.now, None
+    if pod.progress.awaited_since <= state.scheduler_queue.last_sign:
+        pod.progress.awaited_since = state.now
     if pod.is_gated:
         ungate(state, pod)
     elif pod.facts.failed_attempt or pod.progress.filter_refused:
@@ -86,6 +88,7 @@ def is_part_bound(ask: Ask) -> bool:
 
 def attempt_failed(state: State, pod: Pod) -> None:
     """The watch shows a new refusal of a pod that has a hold."""
+    state.scheduler_queue.refused_hold(state.now)
     ask, failed_attempt = pod.ask, pod.facts.failed_attempt
     if (
         ask is None

@@ -161,6 +161,8 @@ def _enter_state(state: State, app: Application, new: AppState) -> None:
         return
     if app.states and app.state is AppState.NEW and new not in (AppState.ACCEPTED, AppState.REJECTED):
         _enter_state(state, app, AppState.ACCEPTED)
+    if new is AppState.FAILING:
+        app.gave_up = next(gang.failure[1] for gang in app.gangs if gang.failure)
     app.states = [*app.states[-19:], (state.now, new)]
     queue = app.queue.path if app.queue else ""
     state.journal.note(Entry(state.now, Kind.APP_STATE, queue, app.namespace, app.id, detail=new))

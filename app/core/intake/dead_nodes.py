@@ -4,10 +4,10 @@ Such a pod keeps its room on the node, and is in no queue for as long as the nod
 """
 
 from app.core.books.state import State
+from app.model.cluster import DOWN_TAINTS
 from app.model.pod import PodFacts
 
 ABANDONED_AFTER = 10.0  # past the pod's grace period
-_TAINTS = frozenset(f"node.kubernetes.io/{name}" for name in ("unreachable", "not-ready", "out-of-service"))
 
 
 def is_abandoned(state: State, facts: PodFacts) -> bool:
@@ -15,4 +15,4 @@ def is_abandoned(state: State, facts: PodFacts) -> bool:
     if facts.deleted_at is None or state.now < facts.deleted_at + ABANDONED_AFTER:
         return False
     node = state.nodes.by_name.get(facts.node_name)
-    return node is None or any(taint.key in _TAINTS for taint in node.taints)
+    return node is None or any(taint.key in DOWN_TAINTS for taint in node.taints)

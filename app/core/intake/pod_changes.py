@@ -15,7 +15,7 @@ from app.core.intake import applications, dead_nodes, membership, submissions
 from app.core.intake.bound_pods import mark_bound, settle_growth
 from app.core.intake.pod_kinds import daemon_traits, is_managed, is_over
 from app.core.intake.pod_warnings import warn_of_faults, warn_of_priority
-from app.core.preemption import evictions
+from app.core.preemption import by_scheduler, evictions
 from app.core.records.application import Application
 from app.core.records.pod import Pod, Stage
 from app.core.records.triggers import Change, PodChanged
@@ -53,6 +53,7 @@ def pod_gone(state: State, uid: str) -> None:
     if pod := state.books.pods.get(uid):
         if uid in state.evictions.in_flight:
             registry.set_ending(pod, Ending.PREEMPTED)
+        by_scheduler.note_deleted(state, pod)
         _remove(state, pod)
 
 
@@ -250,6 +251,7 @@ def _start_over(state: State, pod: Pod, facts: PodFacts) -> None:
 
 def _note_deletion(state: State, pod: Pod) -> None:
     if pod.facts.deleted_at is not None and pod.stage is Stage.BOUND:
+        by_scheduler.note_deleted(state, pod)
         totals.set_leaving(state, pod, True)
         state.waitlist.signal(PodChanged(pod))
         _check_stuck(state, pod.facts.uid)

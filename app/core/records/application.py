@@ -61,6 +61,7 @@ class Application:
     originator: str = ""  # the UID of its first pod
     unplaced: Unplaced | None = None  # why it has no queue, or only the recovery queue
     last_queue: str = ""  # the path of its queue, once it has finished
+    gave_up: str = ""  # why its gang did
     lane_terms: object = None  # what its pods' lanes were chosen by
     auto_gangs: bool = False  # its queue's property, as its pods were last grouped by
     states: list[tuple[float, AppState]] = field(default_factory=list)

@@ -62,6 +62,7 @@ class Progress:
     nominated: str = ""  # its held node, which the scheduler's sample lacked
     nomination: Nomination | None = None
     touched_at: float = 0.0  # when it was last held or offered
+    awaited_since: float = 0.0  # its first hold since the scheduler's last sign of life
     in_line_since: float = 0.0  # the scheduler's last attempt that Usher knows of, or the gate's removal
     due_at: float | None = None  # the scheduler refused it, and must come back by then
     bind_called_at: float | None = None  # a bind call waits for an answer
@@ -104,6 +105,7 @@ class Pod:
     blocked_by: Refusal | None = None  # why it has no ask; written by `gangs`
     progress: Progress = field(default_factory=Progress)
     spared_until: float = 0.0  # no eviction is tried before then; written by `preemption`
+    proposed_for: str = ""  # the pod in no queue that last wanted it as a victim; written by `preemption`
 
     def __post_init__(self) -> None:
         self.charge = self.facts.request

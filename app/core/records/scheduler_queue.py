@@ -14,13 +14,19 @@ class SchedulerQueue:
         # Recent attempts, each with when its pod had joined the line. Both times rise from left to right.
         self._attempts: deque[tuple[float, float]] = deque()
         self.last_uptake = 0.0  # when it last came for a hold
+        self.last_sign = 0.0  # when it last tried any pod
 
     def tried(self, joined: float, now: float) -> None:
         """Note an attempt on a pod that joined the line at that time."""
         while self._attempts and self._attempts[-1][1] >= joined:
             self._attempts.pop()
         self._attempts.append((now, joined))
+        self.last_sign = now
         self._forget(now)
+
+    def refused_hold(self, now: float) -> None:
+        """Note an attempt that tells nothing of its line."""
+        self.last_sign = now
 
     def is_short_of(self, moment: float, now: float) -> bool:
         """Whether it is still trying pods that were in line before that moment."""

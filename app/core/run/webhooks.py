@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from app.core.books import totals
 from app.core.books.state import State
 from app.core.holds import binding, grants, nominations, setting_aside, unmanaged, wakes
-from app.core.preemption import preemptors, stock_preemption
+from app.core.preemption import by_scheduler, preemptors, stock_preemption
 from app.core.records.asks import Ask
 from app.core.records.controls import check_paused
 from app.core.records.pod import Pod, Stage
@@ -89,6 +89,7 @@ def preempt(state: State, pod: Pod, proposals: Mapping[str, Sequence[str]]) -> d
         allowed = stock_preemption.keep_gangs_whole(state, pod, unmanaged.allowed_victims(state, proposals))
         if not allowed:
             nominations.clear_vetoed(state, pod)
+        by_scheduler.note_proposals(state, pod, allowed)
         return allowed
     if proposals:
         setting_aside.note_proposal(state, pod)

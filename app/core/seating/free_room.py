@@ -21,8 +21,8 @@ def find_seats(state: State, ask: Ask) -> Seats | NoRoom | RequiredNodeBlocked:
         if failure := state.nodes.check(pod.facts, node):
             return RequiredNodeBlocked(node, failure)
         return {pod: node} if fits(state, ask, pod, node) else RequiredNodeBlocked(node, RoomKept())
-    if wish := topology.wish_of(state, ask):
-        return domain_seats.find_seats(state, ask, wish, partial(_seat, state, ask))
+    if topology.wish_of(state, ask):
+        return search_seats(state, ask)
     is_flavored = any(pod.flavoring for pod in ask.pods)  # a shape stands for all flavors
     if not is_flavored and (known := state.waitlist.no_room.get(ask.shape)):
         return known
@@ -33,6 +33,13 @@ def find_seats(state: State, ask: Ask) -> Seats | NoRoom | RequiredNodeBlocked:
     if not (result.kept or depends_on_others or (ask.is_gang and state.reservations.by_node)):
         state.waitlist.remember_no_room(ask.shape, result)
     return result
+
+
+def search_seats(state: State, ask: Ask) -> Seats | NoRoom:
+    """`find_seats` for an ask with no required node, remembering nothing."""
+    if wish := topology.wish_of(state, ask):
+        return domain_seats.find_seats(state, ask, wish, partial(_seat, state, ask))
+    return _seat(state, ask, None)
 
 
 def fits(state: State, ask: Ask, pod: Pod, node: str) -> bool:

@@ -12,15 +12,19 @@ from app.core.records.queue import LOWEST_PRIORITY
 from app.core.views.cluster import ClusterView, ReservedSeat
 from app.core.views.explain import Blockers
 from app.core.views.gangs import GangStanding
+from app.core.views.parts import Part, part_of
 from app.core.views.place_in_line import Line
 from app.core.views.records import ApplicationView, GangView, PodView, QueueView
 from app.core.views.summary import BUCKETS, Summary
+from app.core.views.timeline import Span
+from app.core.views.trouble import SILENCE_LIMIT
 from app.core.views.usage import OwnerUsage
 
 __all__ = [
     "BUCKETS",
     "FINISHED_APPLICATIONS",
     "LOWEST_PRIORITY",
+    "SILENCE_LIMIT",
     "AppState",
     "ApplicationView",
     "Blockers",
@@ -34,9 +38,12 @@ __all__ = [
     "Kind",
     "Line",
     "OwnerUsage",
+    "Part",
     "PodView",
     "QueueView",
     "ReservedSeat",
+    "Span",
     "Stage",
     "Summary",
+    "part_of",
 ]

@@ -18,12 +18,13 @@ from app.core.views.place_in_line import Line, place_in_line, remedies
 from app.core.views.records import ApplicationView, GangView, PodView, QueueView, ReservationView
 from app.core.views.snapshot import snapshot
 from app.core.views.summary import Summary, summarise
+from app.core.views.timeline import Span, timeline
 from app.core.views.usage import OwnerUsage, usage_by
 from app.model.cluster import NamespaceFacts, NodeFacts
 from app.model.estimates import StartEstimate
 from app.model.memory import Memory
 from app.model.pod import PodFacts
-from app.model.refusals import QueueOverridden, Refusal
+from app.model.refusals import LimitOwner, QueueOverridden, Refusal
 from app.model.resources import Resources, tightest
 from app.model.snapshot import Record
 
@@ -64,8 +65,8 @@ class ClusterView:
     def partition(self) -> Partition:
         return self._state.partition
 
-    def summarise(self) -> Sliced[Summary]:
-        return summarise(self._state)
+    def summarise(self, now: float) -> Sliced[Summary]:
+        return summarise(self._state, now)
 
     def snapshot(self, configuration: str, now: float) -> Iterator[Record]:
         return snapshot(self._state, configuration, now)
@@ -108,6 +109,9 @@ class ClusterView:
         """Those that have not finished."""
         return [*self._state.books.all_apps()]
 
+    def timeline(self) -> Sliced[list[Span]]:
+        return timeline(self._state)
+
     def finished_applications(self) -> list[ApplicationView]:
         """The latest `FINISHED_APPLICATIONS`, oldest first."""
         return [*self._state.books.finished_apps]
@@ -123,7 +127,7 @@ class ClusterView:
         return self.find_application(app.namespace, app.id) is not app
 
     def gang_standing(self, gang: GangView) -> GangStanding:
-        return gang_standing(cast(Gang, gang))
+        return gang_standing(self._state, cast(Gang, gang))
 
     # Pods
 
@@ -140,12 +144,17 @@ class ClusterView:
     def why_waiting(self, pod: PodView) -> Refusal | None:
         return why_waiting(self._state, cast(Pod, pod))
 
+    def use_of(self, pod: PodView, owner: LimitOwner) -> Resources:
+        """What is charged to that one of the pod's accounts."""
+        app = cast(Pod, pod).app
+        return next((each.used for each in (app.accounts if app else ()) if each.owner == owner), {})
+
     def why_no_node(self, facts: PodFacts) -> Refusal:
         return why_no_node(self._state, facts)
 
-    def blockers(self) -> Blockers:
+    def blockers(self, *, with_figures: bool = False) -> Blockers:
         """It remembers its answers, so take a new one for each reply."""
-        return Blockers(self._state)
+        return Blockers(self._state, with_figures=with_figures)
 
     def place_in_line(self, pod: PodView) -> Sliced[Line | None]:
         return place_in_line(cast(Pod, pod))

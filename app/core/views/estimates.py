@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import count, groupby
 from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,9 +30,8 @@ from app.core.seating import domain_seats, topology
 from app.core.seating.due_seats import expected_end
 from app.core.seating.flavor_choices import choices_of
 from app.core.seating.reservations import line_of
-from app.core.views.explain import why_waiting
+from app.core.views.explain import ask_of, why_waiting
 from app.core.views.future import Amounts, Future, Members, Use, amounts_of, seat, seat_in_domain
-from app.core.views.place_in_line import ask_of
 from app.model import refusals as r
 from app.model.estimates import NoEstimate, StartEstimate
 from app.model.flavors import Flavoring
@@ -44,6 +44,14 @@ _IN_LINE = (r.NoRoom, r.OverQuota, r.QuotaKept, r.AwaitingTurn, r.AwaitingVictim
 
 def expected_start(state: State, pod: Pod) -> Sliced[StartEstimate]:
     """For a bound pod, when it did start."""
+    if estimate := without_play(state, pod):
+        return estimate
+    ask = ask_of(pod)
+    return (yield from forecast(state, ask)).of(ask)
+
+
+def without_play(state: State, pod: Pod) -> StartEstimate | None:
+    """The answer, where the line need not be played for it."""
     if pod.node:
         return StartEstimate(state.now if pod in state.books.unbound else pod.started)
     ask, refusal = ask_of(pod), why_waiting(state, pod)
@@ -62,14 +70,30 @@ def expected_start(state: State, pod: Pod) -> Sliced[StartEstimate]:
         and domain_seats.could_ever_fit(state, ask)
     ):
         return StartEstimate(None, NoEstimate.NEVER_FITS)
-    if not state.tree.root.ends:
-        return StartEstimate(None, NoEstimate.NO_RUN_TIMES)
-    steps = _Play(state, ask).run()
-    for _ in range(MAX_STEPS):
-        if (estimate := next(steps)) is not None:
-            return estimate
-        yield
-    return StartEstimate(None, NoEstimate.TOO_FAR_BACK)
+    return None
+
+
+class Forecast(NamedTuple):
+    starts: dict[Ask, float]
+    otherwise: NoEstimate  # why the play did not come to the others
+
+    def of(self, ask: Ask | None) -> StartEstimate:
+        return StartEstimate(self.starts[ask]) if ask in self.starts else StartEstimate(None, self.otherwise)
+
+
+def forecast(state: State, target: Ask | None = None) -> Sliced[Forecast]:
+    """Play the line until the target starts or, with none, to its end."""
+    starts: dict[Ask, float] = {}
+    if state.tree.root.ends and state.waitlist.lanes:
+        for step, started in enumerate(_Play(state, target).run()):
+            if step == MAX_STEPS:
+                return Forecast(starts, NoEstimate.TOO_FAR_BACK)
+            if started:
+                starts[started[0]] = started[1]
+                if started[0] is target:
+                    break
+            yield
+    return Forecast(starts, NoEstimate.NO_RUN_TIMES)
 
 
 @dataclass(slots=True, eq=False)
@@ -92,7 +116,7 @@ class _Promise:
 
 
 class _Play:
-    def __init__(self, state: State, target: Ask) -> None:
+    def __init__(self, state: State, target: Ask | None) -> None:
         self._state, self._target, self._now = state, target, state.now
         self._rows = {node: row for row, node in enumerate(state.nodes.by_name)}
         self._names = list(state.nodes.capacity)
@@ -106,29 +130,29 @@ class _Play:
         self._promises: dict[LineKey, _Promise] = {}
         self._tickets = count()
 
-    def run(self) -> Iterator[StartEstimate | None]:
-        """Yields None after each step, until it has the answer."""
+    def run(self) -> Iterator[tuple[Ask, float] | None]:
+        """Yields each start, and None after any other step. It ends when nothing more can start."""
         yield from self._copy_line()
         yield from self._copy_cluster()
-        while True:
-            started = yield from self._start_one()
-            if started and started.ask is self._target:
-                yield StartEstimate(self._now)
-            if not (started or self._running):
-                yield StartEstimate(None, NoEstimate.NO_RUN_TIMES)
-            if not started:
+        while self._lanes:
+            if started := (yield from self._start_one()):
+                yield started.ask, self._now
+            elif not self._running:
+                return
+            else:
                 self._now = self._running[0][0]
                 while self._running and self._running[0][0] == self._now:
                     self._future.book(heapq.heappop(self._running)[2], -1)
 
     def _copy_line(self) -> Iterator[None]:
-        target, last = self._target, order(self._target, with_usage=True)
+        target = self._target
+        own, last = (target.lane, order(target, with_usage=True)) if target else (None, None)
         for lane in list(self._state.waitlist.lanes.values()):
             waiters: deque[_Waiter] = deque()
-            in_line = lane.refusal is None or isinstance(lane.refusal, _IN_LINE) or lane is target.lane
+            in_line = lane.refusal is None or isinstance(lane.refusal, _IN_LINE) or lane is own
             for ask in lane.asks.in_order() if in_line else ():
                 rank = order(ask, with_usage=True)
-                if ask.queue is target.queue and rank > last:
+                if target and last and ask.queue is target.queue and rank > last:
                     break
                 waiters.append(self._waiter(ask, rank))
                 yield

@@ -5,9 +5,10 @@ from typing import cast
 from app.core.books.state import State
 from app.core.gangs import reports
 from app.core.records import controls
-from app.core.records.asks import Lane
+from app.core.records.asks import Ask, Lane
 from app.core.records.pod import Pod, Stage
 from app.core.seating import flavor_seats
+from app.core.seating.free_room import search_seats
 from app.core.views.records import PodView
 from app.model.pod import PodFacts
 from app.model.refusals import (
@@ -57,6 +58,19 @@ def _paused(pod: Pod) -> QueuePaused | None:
     return controls.check_paused(ask) if ask.held_at is None else None
 
 
+def ask_of(pod: Pod) -> Ask | None:
+    """What waits in a lane on the pod's behalf."""
+    ask = gang.joint_ask if (gang := pod.awaited_gang) else pod.ask
+    return ask if ask and ask.lane and pod.stage is Stage.WAITING and not pod.blocked_by else None
+
+
+def brought_up_to_date(state: State, ask: Ask | None, refusal: Refusal | None) -> Refusal | None:
+    """With today's figures. Room that is taken wakes no lane, so a lane's own may be old."""
+    if ask and ask.pods and isinstance(refusal, NoRoom):
+        return found if isinstance(found := search_seats(state, ask), NoRoom) else refusal
+    return refusal
+
+
 def _other_scheduler(state: State, lane: Lane) -> RoomTaken | RoomContested | None:
     """Set if another scheduler is why no room is made for a lane that lacks it."""
     refusal = lane.refusal
@@ -84,10 +98,13 @@ def why_no_node(state: State, facts: PodFacts) -> Refusal:
 
 
 class Blockers:
-    """`why_waiting` for many pods at once. Those of one lane, or of one assembling gang, share the answer."""
+    """`why_waiting` for many pods at once. Those of one lane, or of one assembling gang, share the answer.
 
-    def __init__(self, state: State) -> None:
-        self._state = state
+    Unless `with_figures` is set, only the kind of each answer is sure to be current.
+    """
+
+    def __init__(self, state: State, *, with_figures: bool = False) -> None:
+        self._state, self._with_figures = state, with_figures
         self._known: dict[object, Refusal | None] = {}
 
     def of(self, view: PodView) -> Refusal | None:
@@ -102,7 +119,11 @@ class Blockers:
             elif ask and ask.backoff is None and ask.reservation is None:
                 key = ask.lane
         if key is None:
-            return why_waiting(self._state, pod)
+            return self._why(pod)
         if key not in self._known:
-            self._known[key] = why_waiting(self._state, pod)
+            self._known[key] = self._why(pod)
         return self._known[key]
+
+    def _why(self, pod: Pod) -> Refusal | None:
+        refusal = why_waiting(self._state, pod)
+        return brought_up_to_date(self._state, ask_of(pod), refusal) if self._with_figures else refusal

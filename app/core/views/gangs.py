@@ -2,8 +2,10 @@
 
 from typing import Literal, NamedTuple
 
+from app.core.books.state import State
 from app.core.gangs import reports
 from app.core.records.gang import Gang
+from app.core.views.explain import brought_up_to_date
 from app.model.gang import GangOutcome
 from app.model.refusals import NoRoom
 
@@ -21,10 +23,11 @@ class GangStanding(NamedTuple):
     evicted_whole: bool
 
 
-def gang_standing(gang: Gang) -> GangStanding:
+def gang_standing(state: State, gang: Gang) -> GangStanding:
     progress = reports.progress(gang)
     if gang.assembling:
-        refusal = gang.joint_ask.lane.refusal if gang.joint_ask and gang.joint_ask.lane else None
+        ask = gang.joint_ask
+        refusal = brought_up_to_date(state, ask, ask.lane.refusal if ask and ask.lane else None)
         with_room = max(progress.with_room, refusal.members_with_room if isinstance(refusal, NoRoom) else 0)
     else:
         seated = (pod for pod in (*gang.pods, *gang.placeholders) if pod.node)

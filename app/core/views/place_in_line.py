@@ -8,11 +8,12 @@ from app.core.base.jobs import Sliced
 from app.core.books.state import State
 from app.core.preemption.doubts import doubt_about
 from app.core.records.asks import Ask, order
-from app.core.records.pod import Pod, Stage
+from app.core.records.pod import Pod
 from app.core.records.queue import Queue
 from app.core.records.quota import guarantor
 from app.core.records.ranks import AskRank, QueueRank
 from app.core.seating.flavor_choices import charges_of
+from app.core.views.explain import ask_of
 from app.model import advice
 from app.model.refusals import NoRoom, OverQuota, Refusal
 
@@ -25,12 +26,6 @@ class Line:
     length: int
     ahead: list[str]  # the first few pods
     queues_ahead: list[str]  # the first few queues with waiting pods that fair order tries before its own
-
-
-def ask_of(pod: Pod) -> Ask | None:
-    """What waits in a lane on the pod's behalf."""
-    ask = gang.joint_ask if (gang := pod.awaited_gang) else pod.ask
-    return ask if ask and ask.lane and pod.stage is Stage.WAITING and not pod.blocked_by else None
 
 
 def place_in_line(pod: Pod) -> Sliced[Line | None]:

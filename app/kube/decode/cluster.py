@@ -49,6 +49,11 @@ def decode_node(node: object) -> NodeFacts:
             for taint in children(spec, "taints")
         ),
         unschedulable=flag(spec, "unschedulable"),
+        ready=all(
+            each.get("status") == "True"
+            for each in children(status, "conditions")
+            if each.get("type") == "Ready"
+        ),
     )
 
 

@@ -55,6 +55,7 @@ def decode_pod(pod: object) -> PodFacts:
     owner = decode_controller(metadata)
     claims, unchecked = _claims(spec, name)
 
+    preempted_by = ""
     failed_attempt, infeasible = None, status.get("resize") == "Infeasible"
     shown, started = False, timestamp(status, "startTime") if node_name else None
     for condition in children(status, "conditions"):
@@ -66,6 +67,8 @@ def decode_pod(pod: object) -> PodFacts:
             started = timestamp(condition, "lastTransitionTime")
         elif kind == "PodResizePending" and condition.get("reason") == "Infeasible":
             infeasible = True
+        elif condition.get("reason") == "PreemptionByScheduler" and condition.get("status") == "True":
+            preempted_by = text(condition, "message").partition(":")[0][:253] or "of the cluster"
 
     written = annotations.get(names.RUN_TIME)
     run_time, run_time_fault = decode_run_time(written) if written else (None, "")
@@ -118,6 +121,7 @@ def decode_pod(pod: object) -> PodFacts:
         finished=finished,
         ended=_ended(status) if finished else None,
         deleted_at=timestamp(metadata, "deletionTimestamp"),
+        preempted_by=preempted_by,
         past_limit=past_for_constraints or past_for_labels,
     )
     return _within_limits(facts)

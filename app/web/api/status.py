@@ -50,7 +50,8 @@ class Audit:
 class Status:
     engine: Engine
     configuration: Configuration  # the one in force
-    configuration_error: str = ""  # why the latest one was refused; empty once a good one follows
+    configuration_problems: Sequence[str] = ()  # why the latest one was refused, until a good one follows
+    restart_pending: bool = False  # a good one waits, as hot refresh is off
     reloads: int = 0
     refused_reloads: int = 0
     watches: Sequence[WatchStatus] = ()
@@ -63,6 +64,7 @@ class Status:
     core_errors: int = 0  # events and work slices that raised
     dead_tasks: dict[str, str] = field(default_factory=dict)  # name -> cause
 
+    clock: Callable[[], float] = time.time
     started: float = field(default_factory=time.time)
     stopping: bool = False
     pacer: Pacer = field(default_factory=Pacer)
@@ -75,7 +77,7 @@ class Status:
 
     def __post_init__(self) -> None:
         view = self.engine.view
-        self.summary = Recent(self.pacer, view.summarise)
+        self.summary = Recent(self.pacer, lambda: view.summarise(self.clock()))
         self.consumption = Consumption(view)
         self.events = EventRing(lambda: self.configuration.settings)
         for queue in view.queues.values():  # the engine made these before anyone could listen

@@ -108,7 +108,8 @@ class EventRing:
         settings = self._settings()
         codes = _codes(entry) if settings.event_tracking else ()
         if codes and (pod := entry.pod):  # the rest of a pod that has ended may be large
-            entry = entry._replace(pod=PodFacts(pod.uid, pod.namespace, pod.name, pod.created, pod.request))
+            kept = PodFacts(pod.uid, pod.namespace, pod.name, pod.created, pod.request, priority=pod.priority)
+            entry = entry._replace(pod=kept)
         for code in codes:
             if _object_id(code, entry):
                 self._kept[self.next] = (code, entry)
@@ -116,6 +117,9 @@ class EventRing:
         while len(self._kept) > settings.event_capacity:
             del self._kept[self.lowest]
             self.lowest += 1
+
+    def all(self) -> list[tuple[EventCode, Entry]]:
+        return list(self._kept.values())
 
     def take(self, start: int, count: int) -> list[tuple[EventCode, Entry]]:
         """Nothing if `start` has been overwritten."""

@@ -5,6 +5,7 @@ from collections import deque
 from typing_extensions import TypedDict
 
 from app.core.views import AppState, ClusterView, Summary
+from app.model.resources import total
 from app.web.http.replies import capped
 
 INTERVAL = 5
@@ -21,6 +22,10 @@ class Sample(TypedDict):
     running: int
     waiting: int
     applications: int
+    usable: dict[str, int]
+    pendingInAll: dict[str, int]  # these three count the pods that are in no queue too
+    runningInAll: int
+    waitingInAll: int
 
 
 class History:
@@ -32,6 +37,8 @@ class History:
 
     def add(self, view: ClusterView, summary: Summary, now: float) -> None:
         capacity, root = view.capacity, view.root
+        parts = summary.parts.values()
+        pending = total(part.pending for part in parts)
         self.recent.append(
             Sample(
                 at=now,
@@ -43,6 +50,10 @@ class History:
                 running=summary.running,
                 waiting=len(summary.waiting),
                 applications=summary.app_states.total(),
+                usable=capped(summary.usable),
+                pendingInAll=capped({name: pending[name] for name in capacity if name in pending}),
+                runningInAll=sum(part.running for part in parts),
+                waitingInAll=sum(part.waiting for part in parts),
             )
         )
         if not self.by_minute or now // 60 != self.by_minute[-1][0] // 60:

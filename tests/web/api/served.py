@@ -18,7 +18,7 @@ ANN = User("ann", ("staff",))
 class Served(World):
     def __init__(self, *queues, **fields):
         super().__init__(*queues, **fields)
-        self.status = Status(self.engine, default_configuration())
+        self.status = Status(self.engine, default_configuration(), clock=lambda: self.now)
         self.api = create_api(self.status)
 
     def set(self, **settings):

@@ -23,6 +23,9 @@ QUERIES = [target["expr"] for panel in PANELS for target in panel["targets"]]
 # For each alert: series that set it off, with a sample a minute, and the labels that it then has.
 TROUBLE = {
     "UsherNotScheduling": ({'usher_ready{job="usher"}': "0x60", 'usher_leading{job="usher"}': "1x60"}, {}),
+    "UsherNothingBound": ({"usher_neglected_pods": "7x60"}, {}),
+    "UsherConfigurationDoubtful": ({"usher_configuration_warnings": "1x60"}, {}),
+    "UsherNodesNotReady": ({'usher_nodes{state="not_ready"}': "2x60"}, {}),
     "UsherTaskDied": ({"usher_dead_tasks": "1x60"}, {}),
     "UsherWatchStale": ({'usher_watch_stale{watch="pods"}': "1x60"}, {"watch": "pods"}),
     "UsherConfigurationRefused": ({"usher_configuration_valid": "0x60"}, {}),

@@ -126,7 +126,13 @@ def test_history_is_bounded_and_yunikorns_is_by_the_minute():
 def test_explain_gives_the_limit_the_line_the_remedy_and_the_story(world):
     report = world.own("explain/default/train3")
     figures = {"requested": {"cpu": 1000}, "used": {"cpu": 2000}, "max": {"cpu": 2000}}
-    assert report["limit"] == {"kind": "queue", "name": "", "queue": "root.org.ml", **figures}
+    assert report["limit"] == {
+        "kind": "queue",
+        "name": "",
+        "queue": "root.org.ml",
+        "neverFits": False,
+        **figures,
+    }
     assert report["line"] == {
         "position": 2,
         "length": 2,

@@ -271,7 +271,7 @@ def test_validation_always_answers_200(world, content, reason):
         ({"drift_count": 1}, ["Books"]),
         ({"core_errors": 1}, ["Scheduling errors"]),
         ({"dead_tasks": {"the writer": "KeyError"}}, ["Background tasks"]),
-        ({"configuration_error": "line 3: no"}, ["Configuration"]),
+        ({"configuration_problems": ["line 3: no"]}, ["Configuration"]),
     ],
 )
 def test_the_health_check_names_what_is_wrong(trouble, failing):

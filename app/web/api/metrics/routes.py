@@ -10,7 +10,7 @@ from prometheus_client import PROCESS_COLLECTOR, generate_latest
 
 from app.core.views import Cause, QueueView, Summary
 from app.model.refusals import Lapse, Refusal
-from app.web.api.metrics import yunikorn
+from app.web.api.metrics import totals, yunikorn
 from app.web.api.metrics.exposition import MetricFamily, by, counter, expose, gauge, histogram
 from app.web.api.status import Status
 from app.web.http.replies import paced_reply
@@ -32,6 +32,7 @@ def create_router(status: Status) -> APIRouter:
         families = chain(
             _service(status),
             _scheduling(status, queues, summary),
+            totals.families(view, queues, summary),
             yunikorn.scheduler_families(view, summary, status.counters),
             yunikorn.queue_families(view, queues, summary, status.counters),
         )
@@ -51,8 +52,10 @@ def _service(status: Status) -> Iterator[MetricFamily]:
     yield gauge("usher_self_check_timestamp_seconds", "When self-repair last finished a check.", checked)
     yield counter("usher_core_errors", "Events and allocation slices that raised.", status.core_errors)
     yield gauge(
-        "usher_configuration_valid", "0 while the latest one is refused.", not status.configuration_error
+        "usher_configuration_valid", "0 while the latest one is refused.", not status.configuration_problems
     )
+    doubts = len(status.configuration.warnings)
+    yield gauge("usher_configuration_warnings", "Warnings about the configuration in force.", doubts)
     reloads = {"applied": status.reloads, "refused": status.refused_reloads}
     yield counter("usher_configuration_reloads", "Changes of the configuration.", by("result", reloads))
     yield gauge("usher_event_streams", "Open event streams.", len(status.streams))
@@ -91,6 +94,6 @@ def _scheduling(status: Status, queues: Sequence[QueueView], summary: Summary) -
     lapses = {cause.value: counters.lapses[cause] for cause in Lapse}
     yield counter("usher_lapsed_holds", "Holds that were given up.", by("cause", lapses))
     evictions = {cause.value: counters.evictions[cause] for cause in Cause}
-    yield counter("usher_evictions", "Pods that Usher has evicted.", by("cause", evictions))
+    yield counter("usher_evictions", "Pods that were evicted.", by("cause", evictions))
     unreported = max(len(view.queues) - MAX_QUEUES, 0)
     yield gauge("usher_unreported_queues", "Queues past the limit, which have no series.", unreported)

@@ -3,30 +3,27 @@
 import math
 from collections import Counter
 
-from app.core.views import ClusterView, Line, PodView, Stage
+from app.core.views import ClusterView, Kind, Line, PodView, Stage
 from app.model import advice
 from app.model import refusals as r
 from app.model.wording import describe, describe_override
-from app.web.api.own import shapes
-from app.web.api.own.rows import gang_progress, pod_row
+from app.web.api.own import past, shapes
+from app.web.api.own.rows import gang_progress, pod_row, unblocked
+from app.web.api.status import Status
 from app.web.http.pacing import Job
 from app.web.http.replies import capped
-from app.web.observers.narration import narrate
-
-_UNBLOCKED = {
-    Stage.WAITING: "it is in no queue, so no quota holds it back: its events give the scheduler's reason",
-    Stage.HELD: "room is held for it on {node}, and the scheduler is about to take it up",
-    Stage.OFFERED: "the scheduler has been offered {node} for it, and is about to bind it",
-    Stage.BINDING: "it is being bound to {node}",
-    Stage.BOUND: "it is bound to {node}",
-}
 
 
-def explain(view: ClusterView, pod: PodView, now: float) -> Job[shapes.Explanation]:
+def explain(status: Status, pod: PodView) -> Job[shapes.Explanation]:
+    view, facts = status.engine.view, pod.facts
     line = yield from view.place_in_line(pod)
     start = yield from view.expected_start(pod)
-    app, refusal = pod.app, view.why_waiting(pod)
-    message = describe(refusal) if refusal else _unblocked(view, pod)
+    entries = [*(pod.story or ())]
+    if pod.stage is Stage.BOUND:
+        entries = yield from past.entries_about(status, facts.namespace, facts.name, facts.uid)
+    app, refusal = pod.app, view.blockers(with_figures=True).of(pod)
+    eviction = past.eviction(entries) if pod.ending or pod.facts.deleted_at else None
+    message = describe(refusal) if refusal else eviction["message"] if eviction else unblocked(view, pod)
     remedies = view.remedies(pod, refusal) if refusal else []
     if override := view.overridden_queue(pod):
         message += f"; {describe_override(override)}"
@@ -36,13 +33,13 @@ def explain(view: ClusterView, pod: PodView, now: float) -> Job[shapes.Explanati
         user=app.submission.user.name if app else "",
         priority=pod.facts.priority,
         since=pod.facts.created,
-        now=now,
+        now=status.clock(),
         stage=pod.stage,
         managed=pod.is_managed,
         node=pod.node,
         reason=type(refusal).__name__ if refusal else "",
         message=message,
-        limit=_limit(refusal),
+        limit=_limit(view, pod, refusal),
         nodes=_nodes(refusal),
         gang=gang_progress(view, pod.gang),
         reservedNode=view.reserved_node(pod),
@@ -51,18 +48,48 @@ def explain(view: ClusterView, pod: PodView, now: float) -> Job[shapes.Explanati
         expectedStart=start.at,
         expectedStartUnknown=start.unknown.value if start.unknown else "",
         remedies=remedies,
-        story=[
-            shapes.Happening(at=each.at, kind=each.kind, message=narrate(each)) for each in pod.story or ()
-        ],
+        story=past.story(entries),
+        terminating=facts.deleted_at is not None,
+        eviction=eviction,
     )
 
 
-def _unblocked(view: ClusterView, pod: PodView) -> str:
-    scheduler = pod.facts.scheduler_name
-    if pod.stage is Stage.WAITING and scheduler not in view.scheduler_names:
-        served = ", ".join(sorted(view.scheduler_names))
-        return f"its scheduler is {scheduler}, and Usher serves {served}"
-    return _UNBLOCKED[pod.stage].format(node=pod.node)
+def recall(status: Status, namespace: str, name: str) -> Job[shapes.Explanation | None]:
+    """What is remembered of a pod that has ended. Its stage is `ended`."""
+    entries = yield from past.entries_about(status, namespace, name)
+    if not entries or (facts := entries[-1].pod) is None:
+        return None
+    last, eviction = entries[-1], past.eviction(entries)
+    node = next((each.node for each in entries if each.kind in (Kind.POD_BOUND, Kind.POD_EVICTED)), "")
+    ending = f"it ran on {node}, and has finished or been deleted" if node else "it ended before it was bound"
+    return shapes.Explanation(
+        namespace=namespace,
+        name=name,
+        application=last.app_id,
+        queue=last.queue,
+        request=capped(facts.request),
+        user="",
+        priority=facts.priority,
+        since=facts.created,
+        now=status.clock(),
+        stage="ended",
+        managed=bool(last.app_id),
+        node=node,
+        reason="",
+        message=eviction["message"] if eviction else ending,
+        limit=None,
+        nodes=None,
+        gang=None,
+        reservedNode="",
+        line=None,
+        runTime=None,
+        expectedStart=None,
+        expectedStartUnknown="it has ended",
+        remedies=[],
+        story=past.story(entries),
+        terminating=False,
+        eviction=eviction,
+    )
 
 
 def _line(line: Line) -> shapes.PlaceInLine:
@@ -71,12 +98,12 @@ def _line(line: Line) -> shapes.PlaceInLine:
     )
 
 
-def _limit(refusal: r.Refusal | None) -> shapes.LimitFigures | None:
+def _limit(view: ClusterView, pod: PodView, refusal: r.Refusal | None) -> shapes.LimitFigures | None:
     match refusal:
         case r.OverQuota(owner, requested, used, limit):
             pass
         case r.TooLargeForQuota(owner, requested, limit):
-            used = {}
+            used = {name: view.use_of(pod, owner).get(name, 0) for name in limit}
         case r.TooManyApplications(owner, running, most):
             requested, used, limit = ({"applications": number} for number in (1, running, most))
         case _:
@@ -88,6 +115,7 @@ def _limit(refusal: r.Refusal | None) -> shapes.LimitFigures | None:
         requested=capped(requested),
         used=capped(used),
         max=capped(limit),
+        neverFits=isinstance(refusal, r.TooLargeForQuota),
     )
 
 

@@ -6,6 +6,7 @@ from typing import cast
 
 from app.core.views import (
     ApplicationView,
+    AppState,
     Blockers,
     Cause,
     ClusterView,
@@ -14,27 +15,60 @@ from app.core.views import (
     PodView,
     QueueView,
     ReservedSeat,
+    Span,
     Stage,
     Summary,
 )
 from app.core.views.records import GangView
 from app.model.cluster import NodeFacts
+from app.model.ordering import natural
 from app.model.pod import PodFacts
 from app.model.resources import total
 from app.model.wording import describe
 from app.web.api.own import shapes
 from app.web.http.replies import capped, lazily
 
+SHOWN_GANGS = 10  # of one application
+UNMANAGED = "NotInAQueue"  # stands for a refusal where Usher has none
+_UNBLOCKED = {
+    Stage.WAITING: "it is in no queue, so no quota holds it back: its events give the scheduler's reason",
+    Stage.HELD: "room is held for it on {node}, and the scheduler is about to take it up",
+    Stage.OFFERED: "the scheduler has been offered {node} for it, and is about to bind it",
+    Stage.BINDING: "it is being bound to {node}",
+    Stage.BOUND: "it is bound to {node}",
+}
+
 
 def queue_of(app: ApplicationView | None) -> str:
-    return app.queue.path if app and app.queue else ""
+    return "" if app is None else app.queue.path if app.queue else app.last_queue
 
 
-SHOWN_GANGS = 10  # of one application
+def cause_of_end(app: ApplicationView) -> str:
+    if app.state is AppState.REJECTED and app.unplaced:
+        return describe(app.unplaced)
+    return f"its gang gave up: {app.gave_up}" if app.state in (AppState.FAILING, AppState.FAILED) else ""
+
+
+def unblocked(view: ClusterView, pod: PodView) -> str:
+    """How a pod stands that Usher does not hold back."""
+    scheduler = pod.facts.scheduler_name
+    if pod.stage is Stage.WAITING and scheduler not in view.scheduler_names:
+        return f"its scheduler is {scheduler}, and Usher serves {', '.join(sorted(view.scheduler_names))}"
+    if pod.facts.deleted_at is not None:
+        return f"it is terminating on {pod.node}"
+    return _UNBLOCKED[pod.stage].format(node=pod.node)
+
+
+def stage_word(pod: PodView) -> str:
+    return "" if pod.stage is Stage.BOUND else pod.stage
+
+
+def taints_of(node: NodeFacts) -> list[str]:
+    return [f"{key}{'=' if value else ''}{value}:{effect}" for key, value, effect in node.taints]
 
 
 def queue_row(view: ClusterView, summary: Summary, queue: QueueView) -> shapes.QueueRow:
-    children = [queue.children[name] for name in sorted(queue.children)]
+    children = [queue.children[name] for name in sorted(queue.children, key=natural)]
     return shapes.QueueRow(
         path=queue.path,
         name=queue.config.name,
@@ -54,6 +88,10 @@ def queue_row(view: ClusterView, summary: Summary, queue: QueueView) -> shapes.Q
         applications=summary.apps_in[queue.path],
         runningApplications=queue.running,
         maxApplications=queue.max_applications,
+        troubles=[
+            shapes.TroubleRow(kind=kind, resource=resource)
+            for kind, resource in summary.troubles.get(queue.path, ())
+        ],
         children=lazily(partial(queue_row, view, summary), children),
     )
 
@@ -76,10 +114,11 @@ def application_row(view: ClusterView, blockers: Blockers, app: ApplicationView)
         running=[pod.stage for pod in app.pods].count(Stage.BOUND),
         waiting=len(waiting),
         waitingPod=blocked.facts.name if blocked else "",
-        message=describe(refusal) if refusal else "",
+        message=describe(refusal) if refusal else cause_of_end(app),
         gang=gang_progress(view, app.gang),
         gangs=[shown for gang in islice(gangs, SHOWN_GANGS) if (shown := gang_progress(view, gang))],
         gangCount=len(gangs),
+        finished=app.states[-1][0] if view.has_finished(app) else None,
     )
 
 
@@ -113,10 +152,22 @@ def node_row(view: ClusterView, node: NodeFacts) -> shapes.NodeRow:
         held=capped(total(pod.facts.request for pod in held)),
         reserved=capped(total(pod.facts.request for pod, _, _ in reserved)),
         pods=len(pods) - len(held),
-        taints=[f"{key}{'=' if value else ''}{value}:{effect}" for key, value, effect in node.taints],
+        taints=taints_of(node),
         holds=[hold_row(pod) for pod in held],
         reservations=[reservation_row(seat) for seat in reserved],
+        state=node.state,
     )
+
+
+def node_detail(view: ClusterView, node: NodeFacts) -> shapes.NodeDetail:
+    def row(pod: PodView) -> shapes.BoundRow:
+        return shapes.BoundRow(
+            **pod_row(pod), since=pod.started, terminating=pod.facts.deleted_at is not None
+        )
+
+    bound = [pod for pod in view.pods_on(node.name) if pod.stage is Stage.BOUND]
+    bound.sort(key=lambda pod: natural(pod.facts.full_name))
+    return shapes.NodeDetail(**node_row(view, node), labels=dict(node.labels), bound=lazily(row, bound))
 
 
 def pod_row(pod: PodView) -> shapes.PodRow:
@@ -129,15 +180,20 @@ def pod_row(pod: PodView) -> shapes.PodRow:
     )
 
 
-def waiting_row(blockers: Blockers, pod: PodView) -> shapes.WaitingRow:
+def waiting_row(view: ClusterView, blockers: Blockers, pod: PodView) -> shapes.WaitingRow:
     refusal = blockers.of(pod)
+    still_waits = pod.stage is Stage.WAITING and not pod.gone
     return shapes.WaitingRow(
         **pod_row(pod),
         priority=pod.facts.priority,
         since=pod.facts.created,
         placeholder=pod.is_placeholder,
-        reason=type(refusal).__name__ if refusal else "",
-        message=describe(refusal) if refusal else "it has just stopped waiting",
+        reason=type(refusal).__name__ if refusal else UNMANAGED if still_waits else "",
+        message=describe(refusal)
+        if refusal
+        else unblocked(view, pod)
+        if still_waits
+        else "it has just stopped waiting",
     )
 
 
@@ -158,6 +214,22 @@ def reservation_row(seat: ReservedSeat) -> shapes.ReservationRow:
         victims=[each.facts.full_name for each in plan.awaited if each.node == node and not each.gone]
         if plan
         else [],
+    )
+
+
+def span_row(span: Span) -> shapes.SpanRow:
+    return shapes.SpanRow(
+        namespace=span.app.namespace,
+        application=span.app.id,
+        queue=queue_of(span.app),
+        state=span.state,
+        pod=span.pod,
+        pods=span.pods,
+        request=capped(span.request),
+        nodes=span.nodes,
+        start=span.start.at,
+        startUnknown=span.start.unknown.value if span.start.unknown else "",
+        end=span.end,
     )
 
 

@@ -7,6 +7,7 @@ from typing_extensions import TypedDict
 
 from app.config.partition import QueueState
 from app.model.cluster import UnreadableCause
+from app.web.api.health import Notice
 from app.web.observers.history import Sample
 
 Item = TypeVar("Item")
@@ -24,6 +25,17 @@ class FeatureOff(TypedDict):
     feature: str
     kind: str
     cause: UnreadableCause
+
+
+class PartRow(TypedDict):
+    """Every pod that has not finished is in one of three parts."""
+
+    name: str  # queues, rejected or no_queue
+    running: int
+    starting: int  # they have a hold
+    waiting: int
+    used: Amounts
+    pending: Amounts
 
 
 class Overview(TypedDict):
@@ -46,6 +58,17 @@ class Overview(TypedDict):
     reservations: int
     preemptions: int
     waitingByReason: dict[str, int]
+    staleSince: float | None  # when the API server was last heard from, if that is too long ago
+    notices: list[Notice]
+    parts: list[PartRow]
+    usable: Amounts
+    nodesByState: dict[str, int]
+    queuesInTrouble: int
+
+
+class TroubleRow(TypedDict):
+    kind: str  # max, limit or guarantee
+    resource: str
 
 
 class QueueRow(TypedDict):
@@ -67,6 +90,7 @@ class QueueRow(TypedDict):
     applications: int
     runningApplications: int
     maxApplications: int
+    troubles: list[TroubleRow]
     children: Iterable["QueueRow"]
 
 
@@ -100,6 +124,7 @@ class ApplicationRow(TypedDict):
     gang: GangProgress | None  # its oldest
     gangs: list[GangProgress]  # the first few, those that wait first
     gangCount: int
+    finished: float | None  # `message` then says why it failed or was rejected
 
 
 class PodRow(TypedDict):
@@ -150,6 +175,33 @@ class NodeRow(TypedDict):
     taints: list[str]
     holds: list[HoldRow]
     reservations: list[ReservationRow]
+    state: str  # ready, not_ready or cordoned
+
+
+class BoundRow(PodRow):
+    since: float
+    terminating: bool
+
+
+class NodeDetail(NodeRow):
+    labels: dict[str, str]
+    bound: Iterable[BoundRow]
+
+
+class SpanRow(TypedDict):
+    """The pods of one application that are in one state."""
+
+    namespace: str
+    application: str
+    queue: str
+    state: str  # running, reserved or waiting
+    pod: str  # one of them
+    pods: int
+    request: Amounts
+    nodes: int  # that they run on, or have reserved
+    start: float | None  # of the first; expected, unless they run
+    startUnknown: str
+    end: float | None  # of the last, by their run times
 
 
 class Samples(TypedDict):
@@ -164,6 +216,7 @@ class LimitFigures(TypedDict):
     requested: Amounts
     used: Amounts
     max: Amounts
+    neverFits: bool  # the request alone is above the max
 
 
 class Failure(TypedDict):
@@ -191,6 +244,13 @@ class Happening(TypedDict):
     message: str
 
 
+class EvictionFigures(TypedDict):
+    at: float
+    cause: str
+    preemptor: str
+    message: str
+
+
 class Explanation(PodRow):
     user: str
     priority: int
@@ -211,3 +271,5 @@ class Explanation(PodRow):
     expectedStartUnknown: str
     remedies: list[str]
     story: list[Happening]
+    terminating: bool
+    eviction: EvictionFigures | None

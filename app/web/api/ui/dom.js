@@ -3,6 +3,7 @@
 
 const SVG = "http://www.w3.org/2000/svg";
 const SVG_TAGS = new Set(["svg", "path"]);
+const DIRECTION_MARKS = /[\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]/g;
 const described = new WeakMap();
 
 /** `h("td.number", {title}, ...children)`. A `key` ties a row to its element when rows move. */
@@ -45,7 +46,9 @@ function create({ tag }) {
 
 function update(node, child) {
   if (!child.tag) {
-    if (node.textContent !== String(child)) node.textContent = child;
+    // A tenant's name must not reverse the text around it, so such marks are spelled out.
+    const text = String(child).replace(DIRECTION_MARKS, (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`);
+    if (node.textContent !== text) node.textContent = text;
     return;
   }
   const before = described.get(node)?.props ?? {};

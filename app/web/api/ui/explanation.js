@@ -2,33 +2,30 @@
 
 import { h } from "./dom.js";
 import { amount, amounts, clock, count, dayAndTime, duration, number, words } from "./format.js";
-import { badge, explainLink, gangProgress, meter, note, queueLink } from "./parts.js";
-import { adjust } from "./route.js";
+import { badge, explainLink, gangProgress, meter, nodeLink, note, queueLink, section, whenMissing } from "./parts.js";
 
-/** Gives `{problem}` for a pod that Usher does not know, as happens whenever one ends. */
-export async function loadExplanation(get, pod) {
-  const [, namespace, name] = pod.match(/^(\w[^/]*)\/(\w[^/]*)$/) ?? [];
-  if (!name) return { problem: "A pod is written as namespace/name." };
-  try {
-    return await get(`explain/${encodeURIComponent(namespace)}/${encodeURIComponent(name)}`);
-  } catch (error) {
-    if (error.status !== 404) throw error;
-    return { problem: "Usher knows no such pod. It may have finished or been deleted." };
-  }
-}
+export const explanation = {
+  async load(get, pod) {
+    const [, namespace, name] = pod.match(/^(\w[^/]*)\/(\w[^/]*)$/) ?? [];
+    if (!name) return { problem: "A pod is written as namespace/name." };
+    const path = `explain/${encodeURIComponent(namespace)}/${encodeURIComponent(name)}`;
+    return get(path, { ended: true }).catch(whenMissing("Usher knows no such pod. It may have ended long ago."));
+  },
+  draw: sections,
+};
 
-export function drawExplanation(pod, answer) {
-  const close = h("button", { onclick: () => adjust({ pod: "" }) }, "Close");
-  const heading = h("div.heading", h("h1", { id: "explained" }, pod), close);
-  return h("div.sheet", heading, answer.problem ? h("p.verdict", answer.problem) : sections(answer));
+function verdict({ eviction, reason, terminating, stage }) {
+  if (eviction) return ["Evicted", "bad"];
+  if (terminating) return ["Terminating", "wait"];
+  return [words(reason || stage), { waiting: "wait", ended: "limit" }[stage] ?? "good"];
 }
 
 function sections(pod) {
-  const section = (title, content) => content && h("section", { key: title }, h("h3", title), content);
-  const tone = pod.reason ? "wait" : "good";
+  const [title, tone] = verdict(pod);
   const event = ({ at, message }) => h("li", h("span.note", clock(at)), h("span", message));
   return [
-    h("div.verdict", { class: tone }, badge(words(pod.reason || pod.stage), tone), h("p", pod.message)),
+    h("div.verdict", { class: tone }, badge(title, tone), h("p", pod.message)),
+    section("Eviction", pod.eviction && eviction(pod.eviction, pod.now)),
     section("Expected start", pod.stage === "waiting" && h("p", start(pod))),
     section("What would unblock it", pod.remedies.length > 0 && h("ul.bullets", pod.remedies.map((text) => h("li", text)))),
     section("The limit", pod.limit && limit(pod.limit)),
@@ -45,15 +42,19 @@ function start({ expectedStart, expectedStartUnknown, now }) {
   return `In ${duration(expectedStart - now)}, at ${dayAndTime(expectedStart)}, if pods keep to their run times.`;
 }
 
-function limit({ kind, name, queue, requested, used, max }) {
-  const gauge = (resource) => h(
-    "div.measure",
-    meter(max[resource], [["wait", used[resource] ?? 0]]),
-    note(
-      h("strong", `${resource} ${amount(resource, used[resource])} of ${amount(resource, max[resource])}`),
-      ` in use; it needs ${amount(resource, requested[resource])}`,
-    ),
-  );
+function eviction({ at, cause, preemptor }, now) {
+  return terms({ When: `${clock(at)}, ${duration(now - at)} ago`, For: preemptor && explainLink(preemptor), Why: words(cause) });
+}
+
+function limit({ kind, name, queue, requested, used, max, neverFits }) {
+  function gauge(resource) {
+    const [needs, has, most] = [requested, used, max].map((figures) => figures[resource] ?? 0);
+    const needed = amount(resource, needs, most, most - has);
+    const text = neverFits
+      ? [h("strong", `${resource}: it needs ${needed}, and the max is ${amount(resource, most, needs)}`), ", so it can never fit"]
+      : [h("strong", `${resource} ${amount(resource, has, most, most - needs)} of ${amount(resource, most, has, has + needs)}`), ` in use; it needs ${needed}`];
+    return h("div.measure", neverFits ? meter(needs, [["bad", needs]], most) : meter(most, [["wait", has]]), note(text));
+  }
   return [h("p", kind === "queue" ? "Queue " : `${words(kind)} ${name} in queue `, queueLink(queue)), Object.keys(max).map(gauge)];
 }
 
@@ -80,7 +81,7 @@ function line({ position, length, ahead, queuesAhead }) {
 }
 
 function facts(pod) {
-  const rows = {
+  return terms({
     Application: pod.application,
     Queue: queueLink(pod.queue),
     User: pod.user,
@@ -88,8 +89,11 @@ function facts(pod) {
     "Run time": pod.runTime && duration(pod.runTime),
     Priority: number(pod.priority),
     Age: duration(pod.now - pod.since),
-    Node: pod.node,
-    "Reserved node": pod.reservedNode,
-  };
+    Node: nodeLink(pod.node),
+    "Reserved node": nodeLink(pod.reservedNode),
+  });
+}
+
+function terms(rows) {
   return h("dl", Object.entries(rows).map(([key, value]) => value && [h("dt", { key }, key), h("dd", { key }, value)]));
 }

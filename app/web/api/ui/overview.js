@@ -1,11 +1,13 @@
 // The first view: the headline figures, the last hour, and the top of each list.
 
+import { shownResources } from "./controls.js";
 import { h } from "./dom.js";
 import { amount, count, number, words } from "./format.js";
 import { preemptionTable, waitingTable } from "./lists.js";
-import { card, note, shownResources } from "./parts.js";
+import { nodeStates } from "./nodes.js";
+import { card, note, PARTS } from "./parts.js";
 import { plot } from "./plot.js";
-import { queueLegend, queueRows, queueTable } from "./queues.js";
+import { isInTrouble, queueLegend, queueRows, queueTable } from "./queues.js";
 import { address } from "./route.js";
 
 const QUEUES_SHOWN = 12;
@@ -19,52 +21,79 @@ export const overview = {
   async load(get) {
     const [root, waiting, preemptions, history] = await Promise.all([
       get("queues"),
-      get("waiting", { limit: ROWS_SHOWN }),
+      get("waiting", { limit: ROWS_SHOWN, unmanaged: true }),
       get("preemptions", { limit: ROWS_SHOWN }),
       get("history", { since: samples.at(-1)?.at }),
     ]);
     const all = [...samples, ...history.samples];
     samples = all.filter(({ at }) => at > all.at(-1).at - HISTORY_SECONDS);
-    return { root, waiting, preemptions };
+    return { root, waiting, preemptions, samples };
   },
-  draw({ root, waiting, preemptions }, summary) {
-    const { names } = shownResources(summary.capacity);
-    const rows = queueRows(root);
-    const timeline = [...samples, { ...summary, at: summary.now }];
+  draw({ root, waiting, preemptions, samples }, summary) {
+    const { names, control } = shownResources(summary);
     const more = (view, total, shown) => total > shown && h("a", { href: address({ view }) }, `All ${number(total)}`);
     return [
       h("div.columns", { "--least": "10rem" }, tiles(summary)),
-      h("div.columns", { "--least": "25rem" }, plots(timeline, names)),
-      card("Queues", [queueLegend(), more("queues", rows.length, QUEUES_SHOWN)], queueTable(rows.slice(0, QUEUES_SHOWN), names)),
+      h("div.columns", { "--least": "22rem" }, plots([...samples, present(summary, names)], names)),
+      card("Queues", [queueLegend(), control, more("queues", summary.queues, QUEUES_SHOWN)], queueTable(firstQueues(root, summary), names, summary, true)),
       card("Waiting longest", more("waiting", waiting.total, ROWS_SHOWN), waitingTable(waiting.items, summary.now)),
       card("Recent preemptions", more("preemptions", preemptions.total, ROWS_SHOWN), preemptionTable(preemptions.items, summary.now)),
     ];
   },
 };
 
+const sum = (parts, read) => parts.reduce((total, part) => total + (read(part) ?? 0), 0);
+
+/** The tree if it fits. Else root, then the queues in trouble, then those with the most waiting and running pods. */
+function firstQueues(root, summary) {
+  if (summary.queues <= QUEUES_SHOWN) return queueRows(root);
+  const [top, ...rest] = queueRows(root, () => true).map((queue) => ({ ...queue, depth: undefined }));
+  rest.sort((a, b) => isInTrouble(b) - isInTrouble(a) || b.waiting - a.waiting || (b.used.pods ?? 0) - (a.used.pods ?? 0));
+  return [top, ...rest].slice(0, QUEUES_SHOWN);
+}
+
 function tiles(summary) {
-  const tile = (view, title, figure, detail) =>
-    h("a.card.tile", { href: address({ view }) }, note(title), h("strong", number(figure)), note(detail));
+  const tile = (view, title, figure, ...details) =>
+    h("a.card.tile", { href: address({ view }) }, note(title), h("strong", number(figure)), details.map((text) => text && note(text)));
+  const total = (field) => sum(summary.parts, (part) => part[field]);
+  const split = (field) => summary.parts.filter((part) => part[field]).map((part) => `${number(part[field])} ${PARTS[part.name]}`).join(", ");
   const [commonest] = Object.entries(summary.waitingByReason).sort(([, a], [, b]) => b - a);
-  const reason = commonest ? `${words(commonest[0])}: ${number(commonest[1])}` : "Nothing is blocked";
+  const starting = total("starting") > 0 && `${number(total("starting"))} more with room, not bound yet`;
+  const isCalm = !total("waiting") && !starting && !summary.problems.length;
+  const reason = commonest ? `${words(commonest[0])}: ${number(commonest[1])}` : isCalm && "Nothing is blocked";
   return [
-    tile("applications", "Running pods", summary.running, count(summary.applications, "application")),
-    tile("waiting", "Waiting pods", summary.waiting, reason),
-    tile("nodes", "Nodes", summary.nodes, `${count(summary.holds, "hold")}, ${count(summary.reservations, "reservation")}`),
+    tile("applications", "Running pods", total("running"), split("running"), count(summary.applications, "application")),
+    tile("waiting", "Waiting pods", total("waiting"), split("waiting"), reason, starting),
+    tile("nodes", "Nodes", summary.nodes, nodeStates(summary), `${count(summary.holds, "hold")}, ${count(summary.reservations, "reservation")}`),
     tile("preemptions", "Preemptions", summary.preemptions, "Since Usher started"),
   ];
 }
 
-function plots(timeline, [cpu, memory, third]) {
+/** The overview in the shape of a sample. */
+function present({ now, used, allocated, usable, parts }, names) {
+  return {
+    at: now,
+    used,
+    allocated,
+    usable,
+    pendingInAll: Object.fromEntries(names.map((name) => [name, sum(parts, (part) => part.pending[name])])),
+    runningInAll: sum(parts, (part) => part.running),
+    waitingInAll: sum(parts, (part) => part.waiting),
+  };
+}
+
+function plots(samples, names) {
   const pods = [
-    { name: "running", tone: "good", read: (sample) => sample.running },
-    { name: "waiting", tone: "wait", read: (sample) => sample.waiting },
+    { name: "running", tone: "good", read: (sample) => sample.runningInAll },
+    { name: "waiting", tone: "wait", read: (sample) => sample.waitingInAll },
   ];
   function usage(name) {
-    const series = [["used", "accent"], ["pending", "wait"], ["capacity", "limit"]].map(([field, tone]) => (
-      { name: field, tone, read: (sample) => sample[field][name] ?? 0 }
-    ));
-    return plot(name, timeline, series, (value) => amount(name, value));
+    const series = [
+      { name: "used", tone: "accent", read: (sample) => sample.used[name] ?? sample.allocated[name] ?? 0 },
+      { name: "pending", tone: "wait", read: (sample) => sample.pendingInAll[name] ?? 0 },
+      { name: "usable", tone: "limit", read: (sample) => sample.usable[name] ?? 0 },
+    ];
+    return plot(name, samples, series, (...values) => amount(name, ...values));
   }
-  return [plot("Pods", timeline, pods, number), usage(cpu), usage(third ?? memory)];
+  return [plot("Pods", samples, pods, number), names.map(usage)];
 }

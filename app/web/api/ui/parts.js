@@ -2,30 +2,39 @@
 
 import { h } from "./dom.js";
 import { count, duration, number, percent } from "./format.js";
-import { address, adjust, currentRoute } from "./route.js";
+import { address, currentRoute, withPanel } from "./route.js";
 
-export const PAGE_SIZE = 50;
+export const PARTS = { queues: "in queues", rejected: "rejected", no_queue: "in no queue" };
+const FILTERS = ["search", "offset", "queue", "reason", "part", "show"];
 
 export const badge = (text, tone) => h("span.badge", { class: tone }, text);
 export const note = (...text) => h("div.note", text);
 export const fullName = ({ namespace, name }) => `${namespace}/${name}`;
 export const queueLink = (queue) => queue && h("a", { href: address({ view: "applications", queue }) }, queue);
 
-export function explainLink(pod, text = pod) {
-  return h("a", { href: address({ ...currentRoute(), pod }), "aria-haspopup": "dialog" }, text);
-}
+const panelLink = (panel, text) => h("a", { href: address(withPanel(panel)), "aria-haspopup": "dialog" }, text);
+export const explainLink = (pod, text = pod) => panelLink({ pod }, text);
+export const nodeLink = (node, text = node) => node && panelLink({ node }, text);
 
 export function card(title, controls, ...content) {
   return h("section.card", { key: title }, h("div.heading", h("h2", title), controls), content);
 }
 
-/** A column is `{title, cell, style}`, where `cell` describes one item and `style` is a class. */
+export const section = (title, content) => content && h("section", { key: title }, h("h3", title), content);
+
+/** A column is `{title, cell, style}`, where `cell` describes one item and `style` is a class.
+ *  On a phone each cell has its `label` above it, which is the title unless it is given. */
 export function table(columns, items, keyOf, whenEmpty) {
-  if (!items.length) return h("p.empty", currentRoute().search ? "Nothing matches the search." : whenEmpty);
+  if (!items.length) return h("p.empty", nothingMatches() || whenEmpty);
   const titles = columns.map(({ title, style }) => h("th", { scope: "col", class: style }, title));
-  const cells = (item) => columns.map(({ cell, style }) => h("td", { class: style }, [cell(item)]));
+  const cells = (item) => columns.map(({ title, label = title, cell, style }) => h("td", { class: style, "data-label": label }, [cell(item)]));
   const rows = items.map((item) => h("tr", { key: keyOf(item) }, cells(item)));
   return h("div.scroller", h("table", h("thead", h("tr", titles)), h("tbody", rows)));
+}
+
+function nothingMatches() {
+  const route = currentRoute();
+  return FILTERS.some((option) => route[option]) && ["Nothing matches. ", h("a", { href: address({ view: route.view }) }, "Show all")];
 }
 
 /** A bar of `[tone, amount]` segments, with a tick at `mark`. The figures always stand beside it as text. */
@@ -53,47 +62,5 @@ export function gangProgress({ members, present, withRoom, placeholders, phase, 
   ];
 }
 
-export function searchBox(hint) {
-  const oninput = (event) => adjust({ search: event.target.value, offset: 0 });
-  const value = currentRoute().search ?? "";
-  return h("input", { type: "search", placeholder: hint, "aria-label": hint, maxlength: 200, value, oninput });
-}
-
-export function picker(label, option, value, choices) {
-  const onchange = (event) => adjust({ [option]: event.target.value, offset: 0 });
-  const options = choices.map(([key, text]) => h("option", { key, value: key, selected: key === value }, text));
-  return h("select", { "aria-label": label, value, onchange }, options);
-}
-
-export function queueFilter() {
-  const { queue } = currentRoute();
-  const onclick = () => adjust({ queue: "", offset: 0 });
-  return queue && h("button", { onclick, title: "Show every queue" }, `In ${queue} ×`);
-}
-
-export function pager({ total, offset, items }) {
-  // `aria-disabled`, since a button that becomes `disabled` drops the keyboard's focus.
-  const turn = (text, to, possible) =>
-    h("button", { "aria-disabled": !possible && "true", onclick: () => possible && adjust({ offset: to }) }, text);
-  const range = items.length ? `${number(offset + 1)}–${number(offset + items.length)}` : "None";
-  return (offset > 0 || total > PAGE_SIZE) && h(
-    "div.heading.pager",
-    note(`${range} of ${number(total)}`),
-    turn("Previous", Math.max(0, Math.min(offset, total) - PAGE_SIZE), offset > 0),
-    turn("Next", offset + PAGE_SIZE, offset + PAGE_SIZE < total),
-  );
-}
-
-/** Cpu, memory and one more: the chosen one, or else the cluster's first extended resource, such as a GPU. */
-export function shownResources(capacity) {
-  const others = Object.keys(capacity).filter((name) => name !== "cpu" && name !== "memory").sort();
-  const third = others.find((name) => name === currentRoute().resource) ?? others.find((name) => name.includes("/"));
-  const choices = others.map((name) => [name, `Show ${name}`]);
-  const choose = picker("Third resource", "resource", third ?? "", third ? choices : [["", "Show more"], ...choices]);
-  return { names: ["cpu", "memory", third].filter(Boolean), control: others.length > 0 && choose };
-}
-
-export function pageOptions() {
-  const { search, offset } = currentRoute();
-  return { search, offset: Math.max(0, parseInt(offset, 10) || 0), limit: PAGE_SIZE };
-}
+/** Turns a 404 into the `problem` that a panel shows. */
+export const whenMissing = (problem) => (error) => (error.status === 404 ? { problem } : Promise.reject(error));

@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { clock } from "./format.js";
 import { card, legend } from "./parts.js";
 
-/** A series is `{name, tone, read}`, where `read` takes its value from a sample. */
+/** A series is `{name, tone, read}`, where `read` takes its value from a sample. `format` is like `amount`. */
 export function plot(title, samples, series, format) {
   const [first, last] = [samples[0], samples.at(-1)];
   const top = Math.max(...series.flatMap(({ read }) => samples.map(read)));
@@ -17,7 +17,7 @@ export function plot(title, samples, series, format) {
   const drawing = { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": `${title} over time` };
   return card(
     title,
-    legend(...series.map(({ name, tone, read }) => [tone, h("strong", format(read(last))), ` ${name}`])),
+    legend(...series.map(({ name, tone, read }) => [tone, h("strong", format(read(last), ...series.map((other) => other.read(last)))), ` ${name}`])),
     h(
       "figure.plot",
       h("div.note.scale", h("span", format(top)), h("span", "0")),

@@ -16,3 +16,7 @@ export function adjust(changes) {
   history.replaceState(null, "", address({ ...currentRoute(), ...changes }));
   dispatchEvent(new Event("hashchange"));
 }
+
+/** The present route, with this panel in place of the one that is open. */
+export const withPanel = (panel) => ({ ...currentRoute(), pod: "", node: "", ...panel });
+export const closePanel = () => adjust(withPanel({}));

@@ -128,7 +128,7 @@ def create_router(status: Status) -> APIRouter:
     @router.get("/ws/v1/scheduler/healthcheck", response_model=HealthReport)
     async def healthcheck() -> Response:
         """200 even when unhealthy."""
-        return await reply(health_report(status))
+        return await reply(health_report(status, await status.summary.get()))
 
     @router.get("/ws/v1/scheduler/node-utilizations", response_model=list[UtilizationInfo])
     async def node_utilizations() -> Response:
@@ -159,7 +159,10 @@ def create_router(status: Status) -> APIRouter:
                 "clusterInfo": clusters(),
                 "containerHistory": container_history(),
                 "queues": iter([show_queue(view, view.root, subtree=True)]),
-                "rmDiagnostics": {"leading": status.leading, "health": health_report(status)},
+                "rmDiagnostics": {
+                    "leading": status.leading,
+                    "health": health_report(status, await status.summary.get()),
+                },
                 "logLevel": logging.getLevelName(logging.getLogger("app").getEffectiveLevel()).lower(),
                 "placementRules": [{"partition": PARTITION, "rules": show_rules(view)}],
                 "eventStreams": [
