@@ -52,7 +52,7 @@ def nodes(
                 for node in items
             ),
         )
-    states = overview.get("nodesByState", {})
+    states = overview.get("nodesByState", {}) if items else {}
     if unusable := [
         f"{n} {state.replace('_', ' ')}" for state, n in states.items() if n and state != "ready"
     ]:

@@ -79,7 +79,7 @@ def test_a_waiting_pod_on_a_real_cluster_is_explained_until_it_starts(page, clus
     cluster.finish("first")
     expect(dialog.locator(".verdict .badge")).to_have_text("Bound")
     cluster.finish("second")
-    expect(dialog).to_contain_text("Usher knows no such pod")
+    expect(dialog).to_contain_text("it ran on a, and has finished or been deleted")
 
 
 def test_an_empty_cluster_says_so(page, site):
@@ -108,7 +108,7 @@ def test_the_queue_tree_shows_its_figures_folds_and_leads_to_the_waiting(page, s
     page.get_by_role("button", name="Queues under root.batch").click()
     expect(row(page, "etl")).to_have_count(0)
     page.get_by_role("searchbox").fill("ETL")
-    expect(page.locator(".branch")).to_have_text(["root", "batch", "etl"])
+    expect(page.locator(".branch a")).to_have_text(["root", "batch", "etl"])
     page.get_by_title("Pods that wait in root.batch.etl").click()
     expect(page.locator("tbody td:first-child a")).to_have_text(["default/report2", "default/report3"])
     page.get_by_role("combobox", name="Reason").select_option(label="Over quota")
@@ -188,7 +188,7 @@ def test_a_long_list_is_paged_and_searched(page, site):
     page.get_by_role("searchbox").press_sequentially("n07")
     expect(page.locator("tbody td:first-child")).to_have_text([f"n07{digit}" for digit in range(10)])
     page.get_by_role("searchbox").press_sequentially("?&#")
-    expect(page.get_by_text("Nothing matches the search.")).to_be_visible()
+    expect(page.get_by_text("Nothing matches.")).to_be_visible()
 
 
 def test_markup_in_names_and_messages_stays_text(page, site):

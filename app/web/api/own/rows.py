@@ -12,6 +12,7 @@ from app.core.views import (
     ClusterView,
     Entry,
     Eviction,
+    GangView,
     PodView,
     QueueView,
     ReservedSeat,
@@ -19,7 +20,6 @@ from app.core.views import (
     Stage,
     Summary,
 )
-from app.core.views.records import GangView
 from app.model.cluster import NodeFacts
 from app.model.ordering import natural
 from app.model.pod import PodFacts
