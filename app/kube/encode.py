@@ -6,6 +6,7 @@ from app.config.settings import Settings
 from app.kube.decode.constraints import CONSTRAINT_FIELDS
 from app.kube.decode.pod import MIRROR
 from app.model import names
+from app.model.devices import QUOTA_SUFFIX
 from app.model.instructions import CreatePlaceholder
 from app.model.pod import Receipt
 from app.model.refusals import Refusal
@@ -43,7 +44,8 @@ def placeholder_manifest(instruction: CreatePlaceholder, settings: Settings) -> 
     It names no user: the application's first pod has done that.
     """
     pod, template, owner = instruction.pod, instruction.group.template, instruction.owner
-    quantities = template.get("minResource") or _quantities(pod.request)
+    written = template.get("minResource") or _quantities(instruction.group.request)
+    quantities = {name: amount for name, amount in written.items() if not name.endswith(QUOTA_SUFFIX)}
     identity = {
         "runAsUser": settings.placeholder_run_as_user,
         "runAsGroup": settings.placeholder_run_as_group,
@@ -119,4 +121,7 @@ def _placeholder_annotations(instruction: CreatePlaceholder) -> dict[str, str]:
             annotations[key] = value
     if (deadline := instruction.pod.gang.deadline) is not None:
         annotations[names.GANG_DEADLINE] = str(deadline)
+    # No container can request these, so only Usher's books keep them.
+    if kept := [item for item in instruction.group.request.items() if item[0].endswith(QUOTA_SUFFIX)]:
+        annotations[names.KEPT_DEVICES] = ",".join(f"{n.removesuffix(QUOTA_SUFFIX)}={a}" for n, a in kept)
     return annotations

@@ -13,11 +13,12 @@ from typing import NamedTuple
 from app.kube import decode
 from app.kube.access import Right, may_i
 from app.kube.client import ApiError, Json, Pool, backoff
-from app.kube.decode import owners, pod_groups
+from app.kube.decode import devices, owners, pod_groups
 from app.kube.inbox import Inbox
 from app.kube.mirrors import FactsMirror
 from app.kube.watch import Watch, WatchHealth
 from app.model.cluster import ClusterFacts, UnreadableCause, UnreadableKind
+from app.model.devices import DEVICE_GROUP, DEVICE_VERSIONS
 
 log = logging.getLogger(__name__)
 
@@ -89,6 +90,15 @@ OPTIONAL_KINDS: tuple[OptionalKind, ...] = (
     OptionalKind(_STORAGE, "csinodes", decode.decode_csi_node, "planning with attach limits"),
     OptionalKind(_STORAGE, "csidrivers", decode.decode_csi_driver, "planning with storage capacity"),
     OptionalKind(_STORAGE, "csistoragecapacities", decode.decode_capacity, "planning with storage capacity"),
+    *(
+        OptionalKind(DEVICE_GROUP, resource, decode_one, feature, DEVICE_VERSIONS)
+        for resource, decode_one, feature in (
+            ("resourceclaims", devices.decode_device_claim, "quota for claimed devices"),
+            ("resourceclaimtemplates", devices.decode_device_template, "quota for devices from templates"),
+            ("deviceclasses", devices.decode_device_class, "planning with devices"),
+            ("resourceslices", devices.decode_slice, "planning with devices"),
+        )
+    ),
 )
 
 

@@ -10,19 +10,21 @@ from app.config.settings import Settings
 from app.kube import edits, events
 from app.kube.binding import bind
 from app.kube.client import ApiError, Client, Json, NotSent, backoff
+from app.kube.deallocating import deallocate
 from app.kube.encode import placeholder_manifest
 from app.kube.inbox import Inbox
 from app.kube.pods import is_gone, pod_path
-from app.model.instructions import Announce, Bind, CreatePlaceholder, Evict
+from app.model.instructions import Announce, Bind, CreatePlaceholder, Deallocate, Evict
 from app.model.pod import PodFacts
 
 log = logging.getLogger(__name__)
 
-Write = Bind | Evict | CreatePlaceholder | Announce | edits.Edit
+Write = Bind | Evict | CreatePlaceholder | Deallocate | Announce | edits.Edit
 
 BIND_CONNECTIONS = 32
 EVICT_CONNECTIONS = 8
 CREATE_CONNECTIONS = 8
+DEALLOCATE_CONNECTIONS = 4
 _EVICT_ATTEMPTS = 7  # about 8 s. Some faults last: a pod under two budgets always gets a 500
 _THROTTLED_RETRIES = 10  # as in client-go. An admission webhook may answer 429 for ever
 _EVICT_SECONDS = 15.0  # for a pending namesake, the API server retries the failed precondition for 10 s
@@ -46,6 +48,7 @@ class Writer:
         self._binds = client.pool(BIND_CONNECTIONS, leads)
         self._evictions = client.pool(EVICT_CONNECTIONS, leads)
         self._creations = client.pool(CREATE_CONNECTIONS, leads)
+        self._deallocations = client.pool(DEALLOCATE_CONNECTIONS, leads)
         # A large plan or gang waits here, where no request's time-out is running yet.
         self._evicting = asyncio.Semaphore(EVICT_CONNECTIONS)
         self._creating = asyncio.Semaphore(CREATE_CONNECTIONS)
@@ -64,6 +67,8 @@ class Writer:
                 self._start(self._evict(write))
             case CreatePlaceholder():
                 self._start(self._create(write))
+            case Deallocate(claim):
+                self._start(deallocate(self._deallocations, claim))
             case _:
                 self.editor.submit(write)
 

@@ -24,6 +24,7 @@ _FOR_PREDICATE = {
     r.Predicate.POD_TOPOLOGY_SPREAD: "Raise the pod's maxSkew, or add room in its emptiest topology domain.",
     r.Predicate.INTER_POD_AFFINITY: "Loosen the pod affinity or anti-affinity that rules out {nodes}.",
     r.Predicate.FLAVOR: "Add a node of the flavor that it needs.",
+    r.Predicate.DYNAMIC_RESOURCES: "Free or add devices for {nodes}, or change the pod's claims ({detail}).",
 }
 _GIVE_SIZE = f"Set the annotation {names.GANG} to the number of members, or to false."
 _FOR_GANG_MISTAKE = {
@@ -33,6 +34,11 @@ _FOR_GANG_MISTAKE = {
     r.GangMistake.TOO_MANY: f"Set the annotation {names.GANG} to a smaller number. Further pods are elastic.",
     r.GangMistake.SIZES_DIFFER: "Give all its pods the same size. A waiting pod's annotation can be changed.",
     r.GangMistake.QUEUES_DIFFER: "Submit all its pods as one user, to one queue, under one application id.",
+}
+_FOR_DEVICE_CLAIM = {
+    r.DeviceProblem.NO_CLAIM: "Create the ResourceClaim {} in the pod's namespace.",
+    r.DeviceProblem.NO_TEMPLATE: "Create the ResourceClaimTemplate {} in the pod's namespace.",
+    r.DeviceProblem.NO_CLASS: "Install the driver that brings the DeviceClass {}, or claim another class.",
 }
 _FOR_CLAIM = {
     r.ClaimProblem.NO_CLASS: "Create the storage class {about}, or make the claim {claim} with another.",
@@ -111,6 +117,8 @@ def remedies(refusal: r.Refusal) -> list[str]:
             return [f"Create the persistent volume claim {claim}."]
         case r.UnusableClaim(claim, problem, about):
             return [_FOR_CLAIM[problem].format(claim=claim, about=about)]
+        case r.UnusableDeviceClaim(_, problem, about):
+            return [_FOR_DEVICE_CLAIM[problem].format(about)]
         case r.Unplaced(_, user):
             return [
                 f"Set the label {names.QUEUE} to a leaf that user {user} may submit to.",

@@ -1,11 +1,12 @@
 """What Usher keeps of the other objects that it watches."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Literal
 
 from app.model.constraints import Selector, Taint
+from app.model.devices import DeviceObject
 from app.model.owners import OwnerFacts, PodGroupFacts
 from app.model.resources import Resources
 from app.model.storage import StorageFacts
@@ -29,12 +30,23 @@ class NodeFacts:
     taints: tuple[Taint, ...] = ()
     unschedulable: bool = False
     ready: bool = True  # by its condition. The scheduler goes by the taints that follow from that
+    devices: tuple[str, ...] = ()  # the names that the core has added to `capacity`, from ResourceSlices
 
     @property
     def state(self) -> NodeState:
         if not self.ready or any(taint.key in DOWN_TAINTS for taint in self.taints):
             return NodeState.NOT_READY
         return NodeState.CORDONED if self.unschedulable else NodeState.READY
+
+    def has_own(self, resource: str) -> bool:
+        """Whether the node itself reports some, as a device plugin makes it."""
+        return bool(self.capacity.get(resource)) and resource not in self.devices
+
+    def as_written(self) -> "NodeFacts":
+        if not self.devices:
+            return self
+        own = {name: amount for name, amount in self.capacity.items() if name not in self.devices}
+        return replace(self, capacity=own, devices=())
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,4 +115,5 @@ ClusterFacts = (
     | BudgetFacts
     | ServiceFacts
     | StorageFacts
+    | DeviceObject
 )

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from app.model.devices import DeviceClaimFacts
 from app.model.gang import GangOutcome, GangSpec, TaskGroup
 from app.model.pod import PodFacts, Receipt
 from app.model.refusals import Refusal
@@ -122,6 +123,13 @@ class FailPod:
 
 
 @dataclass(frozen=True, slots=True)
+class Deallocate:
+    """Take back the devices of a claim that no pod uses, unless the claim has changed."""
+
+    claim: DeviceClaimFacts
+
+
+@dataclass(frozen=True, slots=True)
 class Announce:
     """Raise a Kubernetes event on the pod."""
 
@@ -146,5 +154,6 @@ Instruction = (
     | CreatePlaceholder
     | DeletePlaceholder
     | FailPod
+    | Deallocate
     | Announce
 )

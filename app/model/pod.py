@@ -5,6 +5,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from app.model.constraints import UNCONSTRAINED, Constraints
+from app.model.devices import ClaimNeed, DeviceNeeds, PodClaim
 from app.model.gang import GangFault, GangOutcome, GangRef, GangSpec
 from app.model.refusals import PastLimit
 from app.model.resources import Resources
@@ -43,6 +44,7 @@ class FailedAttempt(NamedTuple):
     by_usher: bool
     cause: str = ""  # the scheduler's reasons that Usher has no predicate for, without counts and names
     storage_cause: str = ""  # likewise, those that Usher can check only with the optional rights on storage
+    device_cause: str = ""  # and those that it can check only where it can judge the pod's device claims
 
 
 class GangMarks(NamedTuple):
@@ -69,6 +71,8 @@ class PodFacts(NamedTuple):
     constraints: Constraints = UNCONSTRAINED
     claims: tuple[str, ...] = ()  # PersistentVolumeClaims, those of ephemeral volumes included
     unchecked: tuple[str, ...] = ()  # what it uses that the stock filters check, and Usher's do not
+    device_claims: tuple[PodClaim, ...] = ()
+    devices: DeviceNeeds | None = None  # set by the core, which then counts devices in `request` too
 
     submission: Submission = Submission()
     receipt: Receipt | None = None  # read on bound pods only
@@ -112,3 +116,12 @@ class PodFacts(NamedTuple):
     @property
     def full_name(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def shared_claims(self) -> list[ClaimNeed]:
+        """The device claims that it names, each once."""
+        return list({n.key: n for n in self.devices.claims if n.shared}.values()) if self.devices else []
+
+    def as_written(self) -> "PodFacts":
+        """Without what the core has worked out about its devices."""
+        return self._replace(request=self.devices.written, devices=None) if self.devices else self

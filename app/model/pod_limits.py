@@ -25,6 +25,7 @@ NODE_VALUES = PodLimit("values in its node selector and required node affinity",
 TOLERATIONS = PodLimit("tolerations", 100)
 HOST_PORTS = PodLimit("host ports", 500)
 CLAIMS = PodLimit("volume claims", 200)
+DEVICE_CLAIMS = PodLimit("device claims", 32)
 LABELS = PodLimit("labels", 200)
 RESOURCE_NAMES = PodLimit("resource names", 100)
 USER_GROUPS = PodLimit("groups of its user", 2000)

@@ -23,6 +23,7 @@ class Predicate(StrEnum):
     VOLUME_ZONE = "VolumeZone"
     POD_TOPOLOGY_SPREAD = "PodTopologySpread"
     INTER_POD_AFFINITY = "InterPodAffinity"
+    DYNAMIC_RESOURCES = "DynamicResources"
     FLAVOR = "Flavor"  # Usher's own
 
 
@@ -218,6 +219,19 @@ class UnusableClaim:
     about: str = ""  # the storage class, or the lost volume
 
 
+class DeviceProblem(StrEnum):
+    NO_CLAIM = "no_claim"  # or it is being deleted
+    NO_TEMPLATE = "no_template"
+    NO_CLASS = "no_class"
+
+
+@dataclass(frozen=True, slots=True)
+class UnusableDeviceClaim:
+    claim: str  # its name in the pod
+    problem: DeviceProblem
+    about: str  # the object that is missing
+
+
 @dataclass(frozen=True, slots=True)
 class Unplaced:
     """Placement gave the application no queue."""
@@ -370,6 +384,7 @@ Refusal = (
     | RoomTaken
     | MissingClaim
     | UnusableClaim
+    | UnusableDeviceClaim
     | Unplaced
     | AwaitingGang
     | AwaitingGangSource

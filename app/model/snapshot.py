@@ -11,7 +11,7 @@ from typing import Any
 
 import orjson
 
-from app.model import cluster, owners, storage
+from app.model import cluster, devices, owners, storage
 from app.model.gang import GangSpec
 from app.model.pod import PodFacts
 
@@ -59,6 +59,10 @@ KINDS: Mapping[str, type[Record]] = {
     "csi_node": storage.CsiNodeFacts,
     "csi_driver": storage.CsiDriverFacts,
     "storage_capacity": storage.CapacityFacts,
+    "device_class": devices.DeviceClassFacts,
+    "device_slice": devices.SliceFacts,
+    "device_claim": devices.DeviceClaimFacts,
+    "device_template": devices.DeviceTemplateFacts,
     "unreadable": cluster.UnreadableKind,
     "pod": PodFacts,
     "bound": Bound,
@@ -80,7 +84,7 @@ def _shareable(pod: PodFacts) -> PodFacts:
         pod = pod._replace(
             gang=pod.gang._replace(spec=GangSpec(groups, spec.timeout, spec.hard, waits=spec.waits))
         )
-    return pod._replace(
+    return pod.as_written()._replace(
         version="", gated=False, shown=False, failed_attempt=None, woken=False, nominated_node=""
     )
 

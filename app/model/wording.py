@@ -16,6 +16,11 @@ _CLAIM_PROBLEMS = {
     r.ClaimProblem.NO_VOLUME: "matches no available volume, and the storage class {} provisions none",
     r.ClaimProblem.VOLUME_LOST: "is bound to the volume {}, which is lost",
 }
+_DEVICE_PROBLEMS = {
+    r.DeviceProblem.NO_CLAIM: "needs the ResourceClaim {}, which is missing or being deleted",
+    r.DeviceProblem.NO_TEMPLATE: "needs the ResourceClaimTemplate {}, which does not exist",
+    r.DeviceProblem.NO_CLASS: "names the DeviceClass {}, which does not exist",
+}
 _ROUTE_THEM = "to prevent that, route such pods through Usher by their schedulerName"
 _DOUBTS = {
     r.Doubt.UNCHECKED: "it does not check {}",
@@ -102,6 +107,8 @@ def describe(refusal: r.Refusal) -> str:
             return f"persistent volume claim {claim} is missing or being deleted"
         case r.UnusableClaim(claim, problem, about):
             return f"persistent volume claim {claim} {_CLAIM_PROBLEMS[problem].format(about)}"
+        case r.UnusableDeviceClaim(claim, problem, about):
+            return f"its device claim {claim} {_DEVICE_PROBLEMS[problem].format(about)}"
         case r.Unplaced(application, user, causes):
             return f"no queue takes application {application} of user {user}: {'; '.join(causes)}"
         case r.AwaitingGang(members, present, with_room):

@@ -36,10 +36,12 @@ class ControlPlane:
         version: str = programs.DEFAULT_VERSION,
         bin_dir: Path | None = None,
         api_server_args: Sequence[str] = (),
+        feature_gates: Sequence[str] = (),
     ) -> None:
         self.bin_dir = bin_dir.absolute() if bin_dir else programs.control_plane_programs(version)
         self.token = secrets.token_hex(16)
         self._api_server_args = api_server_args
+        self._gates = [f"--feature-gates={gate}=true" for gate in feature_gates]
         self._serial = itertools.count(1)
         self._cleanup = ExitStack()
 
@@ -71,7 +73,8 @@ class ControlPlane:
         settings["clientConnection"] = settings.get("clientConnection", {}) | credentials_file
         config_file = self.new_file("scheduler.yaml")
         config_file.write_text(yaml.safe_dump(settings))
-        scheduler = self.run([self.bin_dir / "kube-scheduler", f"--config={config_file}", "--secure-port=0"])
+        arguments = [f"--config={config_file}", "--secure-port=0", *self._gates]
+        scheduler = self.run([self.bin_dir / "kube-scheduler", *arguments])
         scheduler.wait_until(lambda: "Starting Kubernetes Scheduler" in scheduler.log())
         return scheduler
 
@@ -86,6 +89,7 @@ class ControlPlane:
                 "--secure-port=0",
                 "--kube-api-qps=1000",
                 "--kube-api-burst=2000",
+                *self._gates,
             ]
         )
         manager.wait_until(lambda: "Golang settings" in manager.log())
@@ -112,6 +116,7 @@ class ControlPlane:
                 "--allow-privileged=true",
                 # Both wait for controllers that do not run here.
                 "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+                *self._gates,
                 *self._api_server_args,
             ]
         )

@@ -6,12 +6,14 @@ their own kubelets and controllers, by extending the methods that write.
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
 from app.core.engine import Engine
 from app.model import instructions as do
 from app.model import names
+from app.model.devices import DeviceClaimFacts
 from app.model.gang import GangOutcome, parse_evicted
 from app.model.pod import GangMarks, PodFacts
 
@@ -39,6 +41,9 @@ class ApiServer(ABC):
     def eviction_objection(self, pod: PodFacts) -> str:
         """Why the Eviction API would refuse, if it would."""
         return ""
+
+    def deallocate(self, claim: DeviceClaimFacts) -> None:
+        self.engine.seen(replace(claim, allocation=None, version=""), self.now)
 
     def create(self, pod: PodFacts) -> None:
         if pod.gang.placeholder:
@@ -91,6 +96,8 @@ class ApiServer(ABC):
         match instruction:
             case do.AnswerBind() | do.Announce():
                 pass  # for the scheduler, and for people
+            case do.Deallocate(claim):
+                self.deallocate(claim)
             case do.CatchUp(at):
                 self.engine.caught_up(at, self.now)
             case do.CreatePlaceholder(pod, _, spec):

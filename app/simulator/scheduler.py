@@ -109,7 +109,7 @@ class Scheduler:
         return next((node for node in nodes if not alike(node)), None) or min(nodes, key=alike)
 
     def _place_unmanaged(self, facts: PodFacts) -> bool:
-        if self._state.nodes.storage.obstacle(facts):
+        if self._state.nodes.obstacle(facts):
             return False
         deque(self._state.nodes.count_neighbours([facts]), maxlen=0)  # the stock scheduler leaves none out
         nodes = list(islice(self._state.nodes.fitting(facts), SAMPLED_NODES))

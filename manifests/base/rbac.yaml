@@ -22,6 +22,13 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csinodes, csidrivers, csistoragecapacities]
     verbs: [list, watch]
+  # Optional: devices. The patch takes back those of a claim whose pod was not bound.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims, resourceclaimtemplates, deviceclasses, resourceslices]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/status, resourceclaims/binding]
+    verbs: [patch]
   # Optional: the owners and PodGroups that give gangs their sizes.
   - apiGroups: [batch]
     resources: [jobs]

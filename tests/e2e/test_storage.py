@@ -85,7 +85,7 @@ def test_pods_with_missing_device_claims_do_not_each_take_a_turn(cluster):
         cluster, resourceClaims=lambda index: [{"name": "gpu", "resourceClaimName": f"gpu-{index}"}]
     )
     expect_a_plain_pod_to_start(cluster)
-    assert reason(usher, "broken-10") == "StockRefusal"
+    assert reason(usher, "broken-10") == "UnusableDeviceClaim"
 
 
 def test_victims_are_on_the_node_that_has_the_preemptors_volumes(cluster):

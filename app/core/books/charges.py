@@ -3,6 +3,7 @@
 That is another thing than `facts.request`, which is what it needs of a node.
 """
 
+from app.core.books import device_charges
 from app.core.books.state import State
 from app.core.records.pod import Pod
 from app.model.resources import Resources
@@ -13,7 +14,9 @@ def charge_on(state: State, pod: Pod, node: str) -> Resources:
 
     For a plain pod it is the very same object as its request. Call `totals.recharge` when the answer changes.
     """
-    return _with_flavors(state, pod, node, pod.facts.request)
+    needs = pod.facts.devices
+    charge = device_charges.with_devices(state, pod, needs, node) if needs else pod.facts.request
+    return _with_flavors(state, pod, node, charge)
 
 
 def _with_flavors(state: State, pod: Pod, node: str, charge: Resources) -> Resources:

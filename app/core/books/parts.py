@@ -20,6 +20,7 @@ from app.core.records.pod import Pod
 from app.core.records.queue import Queue
 from app.model.cluster import DaemonSetFacts, NamespaceFacts, PriorityClassFacts, UnreadableKind
 from app.model.counts import Counts, Groups
+from app.model.devices import DeviceClaimKey
 from app.model.owners import ObjectName, OwnerFacts, PodGroupFacts
 from app.model.pod import Submission
 
@@ -65,6 +66,7 @@ class ClusterObjects:
     owned: Groups[str, str] = field(default_factory=Groups)  # owners' UIDs, by that of their controller
     pod_groups: dict[ObjectName, PodGroupFacts] = field(default_factory=dict)
     job_pods: Groups[str, Pod] = field(default_factory=Groups)  # by the UID of the Job that they name
+    device_pods: Groups[DeviceClaimKey, Pod] = field(default_factory=Groups)  # by claim and by template
     budgets: Budgets = field(default_factory=Budgets)
     unreadable: dict[str, UnreadableKind] = field(default_factory=dict)  # optional kinds that are off
 
@@ -95,6 +97,7 @@ class Books:
 
         self.on_node: Groups[str, Pod] = Groups()  # bound or held
         self.held_on: Counts[str] = Counts()  # how many of them are not bound
+        self.sharers: Groups[DeviceClaimKey, Pod] = Groups()  # those of them that name each device claim
         self.leaving: dict[Pod, None] = {}
         self.priorities_on_nodes: Counts[int] = Counts()
         self.backfilled: Ranking[Pod, tuple[float]] = Ranking()  # by the end of their run times

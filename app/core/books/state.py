@@ -23,6 +23,7 @@ from app.core.records.pod import Pod, Stage
 from app.core.records.queue import Queue
 from app.core.records.scheduler_queue import SchedulerQueue
 from app.core.records.tree import QueueTree
+from app.model.devices import DeviceClaimKey
 from app.model.instructions import Announce, AnswerBind, CatchUp, Instruction
 from app.model.refusals import Refusal
 
@@ -61,6 +62,7 @@ class State:
         self.scheduler_queue = SchedulerQueue()
         self.known_causes: dict[Queue | None, dict[str, KnownCause]] = {}
         self.stalled_binds: dict[Pod, None] = {}
+        self.unsettled_claims: set[DeviceClaimKey] = set()
         self.shown_pods: dict[Pod, None] = {}
 
         # Written by `run`.

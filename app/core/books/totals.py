@@ -1,8 +1,8 @@
 """The only writer of totals. A pod is taken off the books, changed, and put back on."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
-from app.core.books import ends
+from app.core.books import device_charges, ends
 from app.core.books.charges import charge_on
 from app.core.books.state import State
 from app.core.records.accounts import Account
@@ -20,6 +20,8 @@ from app.model.resources import Resources
 
 def enter(state: State, pod: Pod) -> None:
     """Put the pod on the books as it stands."""
+    if pod.facts.device_claims:
+        _share_claims(state, pod, bool(pod.node))
     _book(state, pod, 1)
     _recount(state, pod.app)
 
@@ -32,6 +34,8 @@ def strike(state: State, pod: Pod) -> None:
         for account in pod.app.accounts if pod.app else ():
             account.endless_left_at = state.now
     _book(state, pod, -1)
+    if pod.facts.device_claims:
+        _share_claims(state, pod, False)
     _recount(state, pod.app)
     _signal_release(state, pod, pod.node)
 
@@ -52,6 +56,8 @@ def move(state: State, pod: Pod, stage: Stage, node: str) -> None:
         state.waitlist.room_freed(left)
         if pod.facts.claims:
             state.waitlist.signal(Change.VOLUMES)
+        if pod.facts.devices:
+            state.waitlist.signal(Change.DEVICES)
         return
     _book(state, pod, -1)
     pod.stage, pod.node, pod.leaving = stage, node, False
@@ -63,6 +69,11 @@ def move(state: State, pod: Pod, stage: Stage, node: str) -> None:
 def restate(state: State, pod: Pod, facts: PodFacts) -> None:
     """Give the pod new facts."""
     old = pod.facts
+    if facts.device_claims and facts.shared_claims != old.shared_claims:
+        strike(state, pod)
+        pod.facts = facts
+        enter(state, pod)
+        return
     if (facts.request, facts.priority, facts.uid, facts.endless) != (
         old.request,
         old.priority,
@@ -247,6 +258,23 @@ def transfer(state: State, app: Application, queue: Queue | None) -> None:
     _book_app(state, app, 1)
     for pod in members:
         ends.book(state, pod)
+    for key in {need.key: None for pod in members for need in pod.facts.shared_claims}:
+        _recharge_all(state, state.cluster.device_pods.get(key, ()))
+
+
+def _share_claims(state: State, pod: Pod, takes_room: bool) -> None:
+    _recharge_all(state, device_charges.share(state, pod, takes_room))
+
+
+def _recharge_all(state: State, pods: Collection[Pod]) -> None:
+    """A gang joins its lane again once, and not for each member."""
+    asks = [pod.ask for pod in pods if pod.ask and pod.ask.lane and pod.ask.is_gang]
+    for ask in asks:
+        leave_lane(state, ask)
+    for pod in list(pods):
+        recharge(state, pod)
+    for ask in dict.fromkeys(asks):
+        join_lane(state, ask)
 
 
 def _book(state: State, pod: Pod, sign: int) -> None:
@@ -255,6 +283,8 @@ def _book(state: State, pod: Pod, sign: int) -> None:
         state.nodes.flavors.confine(pod.facts.uid, pod.flavoring if sign > 0 else None)
     if sign > 0:
         pod.charge = charge_on(state, pod, pod.node)
+        if pod.facts.device_claims:
+            pod.paid_claims = device_charges.paid_by(state, pod)
         ends.book(state, pod)
     else:
         ends.unbook(state, pod)
@@ -363,3 +393,5 @@ def _signal_release(state: State, pod: Pod, node: str) -> None:
         state.waitlist.pod_left(pod)
         if pod.facts.claims:
             state.waitlist.signal(Change.VOLUMES)
+        if pod.facts.devices:
+            state.waitlist.signal(Change.DEVICES)

@@ -75,7 +75,7 @@ def new_stand_ins(state: State, gang: Gang, group: TaskGroup) -> Iterator[Pod]:
         name = f"{stem}-{digest[:10]}"
         if name not in taken and stand_in_uid(app.namespace, name) not in state.books.tombstones:
             facts = nameless._replace(uid=stand_in_uid(app.namespace, name), name=name)
-            pod = Pod(facts, state.now, app, stand_in=StandIn())
+            pod = Pod(state.nodes.devices.pod_with_devices(facts), state.now, app, stand_in=StandIn())
             registry.add_stand_in(state, gang, pod)
             yield pod
 

@@ -28,10 +28,10 @@ def swap_in(state: State, gang: Gang, ask: Ask) -> None:
     for placeholder in gang.placeholders:
         if placeholder.facts.gang.group != gang.group_of(member) or not _keeps_room(state, placeholder):
             continue
-        if not fits_within(facts.request, placeholder.facts.request):
+        if not fits_within(facts.as_written().request, placeholder.facts.as_written().request):
             _release_undersized(state, gang, member, placeholder)
             return
-        if state.nodes.storage.obstacle(facts):  # Spark makes an executor's claim after its pod
+        if state.nodes.obstacle(facts):  # Spark makes an executor's claim after its pod
             placeholders.review_at(state, gang, state.now + CLAIM_POLL)
             return
         fits = state.nodes.check(facts, placeholder.node, without=[placeholder.facts]) is None

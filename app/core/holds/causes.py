@@ -17,10 +17,15 @@ UNTRIED = "it does not try the pod, as when a device claim is missing"
 
 def cause_of(state: State, pod: PodFacts) -> str:
     """The reasons in the scheduler's last refusal of the pod that Usher cannot check for itself."""
-    attempt = pod.failed_attempt
+    attempt, devices = pod.failed_attempt, state.nodes.devices
     if attempt is None:  # a pod whose device claims do not exist never enters its queue
-        return UNTRIED if pod.unchecked and not pod.gated else ""
-    return attempt.cause or (attempt.storage_cause if state.nodes.storage.unreadable else "")
+        may_lack_claim = pod.devices and (pod.devices.unmade or pod.devices.unreadable)
+        return UNTRIED if (pod.unchecked or may_lack_claim) and not pod.gated else ""
+    return (
+        attempt.cause
+        or (attempt.storage_cause if state.nodes.storage.unreadable else "")
+        or (attempt.device_cause if pod.devices and (pod.devices.unreadable or devices.doubt(pod)) else "")
+    )
 
 
 def known_cause(state: State, pod: Pod) -> KnownCause | None:
@@ -33,7 +38,9 @@ def known_cause(state: State, pod: Pod) -> KnownCause | None:
 
 def likeness(state: State, pod: PodFacts) -> Hashable:
     """Equal for pods that the scheduler may well refuse alike."""
-    return (pod.namespace, pod.unchecked) if pod.claims or pod.unchecked else state.waitlist.pod_shape(pod)
+    if pod.claims or pod.unchecked or pod.device_claims:
+        return pod.namespace, pod.unchecked, bool(pod.device_claims)
+    return state.waitlist.pod_shape(pod)
 
 
 def learn(state: State, ask: Ask, culprit: Pod) -> None:

@@ -15,7 +15,7 @@ from app.model.refusals import BackingOff, BindFailed, Lapse, Refusal, RoomKept
 IDLE_LIMIT = 5.0  # of a scheduler that takes up no hold: a repeated refusal leaves no trace
 RETRY_LIMIT = 3.0  # for the scheduler to come back after a refusal, which may be older than the hold
 OFFER_LIMIT = 15.0  # from filter to bind
-PROVISIONING_LIMIT = 660.0  # the scheduler waits 600 s for volumes
+PROVISIONING_LIMIT = 660.0  # the scheduler waits 600 s for volumes, and as long for devices
 HOLD_LIMIT = 120.0
 NOMINATION_DELAY = 0.2  # the scheduler clears a nomination while it records a refusal
 MEMBERS_PER_SECOND = 25  # a large gang's members are woken and taken up one by one, so its limits are longer
@@ -237,7 +237,7 @@ def _check(state: State, ask: Ask, held_at: float) -> None:
     if ask.held_at != held_at:
         return
     pending = [pod for pod in ask.pods if pod.has_hold]
-    limit = HOLD_LIMIT + (PROVISIONING_LIMIT if any(pod.facts.claims for pod in ask.pods) else 0)
+    limit = HOLD_LIMIT + (PROVISIONING_LIMIT if any(map(_is_slow_to_bind, ask.pods)) else 0)
     # A slow API server or scheduler must not split a gang: only the scheduler's refusal or the cap does.
     is_patient = is_part_bound(ask)
     for pod in pending:
@@ -253,6 +253,10 @@ def _check(state: State, ask: Ask, held_at: float) -> None:
         state.timers.at(state.now + 1, _check, state, ask, held_at)
 
 
+def _is_slow_to_bind(pod: Pod) -> bool:
+    return bool(pod.facts.claims or pod.facts.devices)
+
+
 def _is_overdue(state: State, ask: Ask, pod: Pod) -> bool:
     if pod.stand_in or pod.progress.bind_called_at is not None:
         return False
@@ -260,7 +264,7 @@ def _is_overdue(state: State, ask: Ask, pod: Pod) -> bool:
         return False
     now = state.now - len(ask.pods) // MEMBERS_PER_SECOND
     if pod.stage is Stage.OFFERED:
-        return now >= pod.progress.touched_at + (PROVISIONING_LIMIT if pod.facts.claims else OFFER_LIMIT)
+        return now >= pod.progress.touched_at + (PROVISIONING_LIMIT if _is_slow_to_bind(pod) else OFFER_LIMIT)
     # A busy scheduler excuses the delay, but not for a pod that has let a hold lapse before.
     suspect = pod is ask.culprit and pod.facts.failed_attempt
     start = (

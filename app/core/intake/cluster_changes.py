@@ -1,11 +1,13 @@
 """Changes to everything but pods: the configuration, nodes, namespaces and what predicates read."""
 
+from functools import partial
+
 from app.config.partition import Partition
 from app.core.base.journal import Entry, Kind
 from app.core.books import closings, ends
 from app.core.books.state import State
 from app.core.holds import grants
-from app.core.intake import applications, flavor_changes, owner_changes, pod_changes
+from app.core.intake import applications, device_changes, flavor_changes, owner_changes, pod_changes
 from app.core.records.application import Application
 from app.core.records.triggers import Change
 from app.model.cluster import (
@@ -18,6 +20,7 @@ from app.model.cluster import (
     ServiceFacts,
     UnreadableKind,
 )
+from app.model.devices import DeviceObject
 from app.model.owners import OwnerFacts, PodGroupFacts
 from app.model.storage import StorageFacts
 
@@ -44,6 +47,7 @@ def seen(state: State, facts: ClusterFacts) -> None:
         case NodeFacts():
             before = state.nodes.by_name.get(facts.name)
             state.nodes.set_node(facts)
+            facts = state.nodes.by_name[facts.name]
             kind, detail = (Kind.NODE_CHANGED, (before, facts)) if before else (Kind.NODE_ADDED, facts)
             _node_changed(state, facts.name, kind, detail)
         case NamespaceFacts():
@@ -61,6 +65,8 @@ def seen(state: State, facts: ClusterFacts) -> None:
             state.nodes.services.put(facts)
         case UnreadableKind():
             _set_readable(state, facts, readable=False)
+        case _ if isinstance(facts, DeviceObject):
+            device_changes.changed(state, facts, True, partial(_renew_node, state))
         case _:
             _storage_changed(state, facts, present=True)
 
@@ -86,8 +92,15 @@ def gone(state: State, facts: ClusterFacts) -> None:
             state.nodes.services.remove(facts)
         case UnreadableKind():
             _set_readable(state, facts, readable=True)
+        case _ if isinstance(facts, DeviceObject):
+            device_changes.changed(state, facts, False, partial(_renew_node, state))
         case _:
             _storage_changed(state, facts, present=False)
+
+
+def _renew_node(state: State, name: str) -> None:
+    if (node := state.nodes.by_name.get(name)) and state.nodes.devices.node_with_devices(node) != node:
+        seen(state, node)
 
 
 def _storage_changed(state: State, facts: StorageFacts, *, present: bool) -> None:
@@ -103,6 +116,8 @@ def _set_readable(state: State, kind: UnreadableKind, *, readable: bool) -> None
         state.cluster.unreadable[kind.name] = kind
     if state.nodes.storage.set_readable(kind.name, readable):
         state.waitlist.signal(Change.VOLUMES)
+    if state.nodes.devices.set_readable(kind.name, readable):
+        device_changes.renew_all(state)
 
 
 def _node_changed(state: State, name: str, kind: Kind, detail: object) -> None:

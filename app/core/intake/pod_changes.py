@@ -11,7 +11,7 @@ from app.core.books.state import State
 from app.core.gangs import joining, placeholders
 from app.core.gangs.queueing import dequeue, enqueue
 from app.core.holds import grants, nominations, setting_aside, unmanaged, wakes
-from app.core.intake import applications, dead_nodes, membership, submissions
+from app.core.intake import applications, dead_nodes, device_pods, membership, submissions
 from app.core.intake.bound_pods import mark_bound, settle_growth
 from app.core.intake.pod_kinds import daemon_traits, is_managed, is_over
 from app.core.intake.pod_warnings import warn_of_faults, warn_of_priority
@@ -31,6 +31,7 @@ def pod_seen(state: State, facts: PodFacts) -> None:
     """Take in a pod that is new, has changed or has ended."""
     if facts.owner or facts.gang.ref or state.partition.app_id_labels:
         facts = submissions.completed(state, facts)
+    facts = state.nodes.devices.pod_with_devices(facts)
     if is_over(facts):
         if facts.ended and facts.receipt and facts.uid not in state.books.tombstones:
             charge = charge_on(state, Pod(facts, state.now), facts.node_name)
@@ -54,6 +55,8 @@ def pod_gone(state: State, uid: str) -> None:
         if uid in state.evictions.in_flight:
             registry.set_ending(pod, Ending.PREEMPTED)
         by_scheduler.note_deleted(state, pod)
+        if pod.facts.devices:
+            device_pods.ended(state, pod.facts)
         _remove(state, pod)
 
 
@@ -121,6 +124,8 @@ def _add(state: State, facts: PodFacts, since: float | None = None) -> None:
     if is_managed(state, facts) and not (facts.deleted_at and dead_nodes.is_abandoned(state, facts)):
         _enrol(state, pod)
     registry.add_pod(state, pod)
+    if facts.device_claims:
+        device_pods.list_pod(state, pod)
     if pod.is_managed:
         state.note(Kind.POD_ARRIVED, pod)
     if facts.node_name:
@@ -169,6 +174,8 @@ def _update(state: State, pod: Pod, facts: PodFacts) -> None:
     if facts.gang.placeholder != old.gang.placeholder:  # what a pod is was settled when it was first seen
         facts = facts._replace(gang=old.gang)
     totals.restate(state, pod, facts)
+    if facts.devices != old.devices or facts.device_claims != old.device_claims:
+        device_pods.changed(state, pod, old)
     if (
         facts.failed_attempt
         and facts.failed_attempt != old.failed_attempt
@@ -229,6 +236,7 @@ def _matters_changed(state: State, old: PodFacts, new: PodFacts) -> bool:
         )
         or old.constraints != new.constraints
         or old.request != new.request
+        or device_pods.asks_otherwise(old, new)
         or (old.run_time, old.active_deadline) != (new.run_time, new.active_deadline)
         or old.gang.spec != new.gang.spec
         or old.gang.group != new.gang.group
@@ -295,6 +303,8 @@ def _remove(state: State, pod: Pod) -> None:
         )
     else:
         state.cluster.foreign_pods.pop(pod, None)
+    if facts.device_claims:
+        device_pods.unlist_pod(state, pod, facts)
     registry.remove_pod(state, pod)
     reservations.spare_victim(state, pod)
     if state.shown_pods:

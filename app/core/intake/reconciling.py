@@ -16,7 +16,7 @@ def pod_drift(state: State, uid: str, watched: PodFacts | None) -> str:
         return f"pod {pod.facts.full_name} was on the books but not in the cluster" if pod else ""
     if pod is None:
         return f"pod {watched.full_name} was in the cluster but not on the books"
-    booked = (pod.node if pod.stage is Stage.BOUND else "", pod.facts.request, pod.facts.gated)
+    booked = (pod.node if pod.stage is Stage.BOUND else "", pod.facts.as_written().request, pod.facts.gated)
     if booked != (watched.node_name, watched.request, watched.gated):
         return f"pod {watched.full_name} had another node, request or gate on the books"
     return ""
@@ -30,6 +30,6 @@ def repair_pod(state: State, uid: str, watched: PodFacts | None) -> None:
 
 def node_drift(state: State, watched: Iterable[ClusterFacts]) -> tuple[list[NodeFacts], list[NodeFacts]]:
     """The watched nodes that the books lack or have otherwise, and the booked ones that do not exist."""
-    booked = dict(state.nodes.by_name)
+    booked = {name: node.as_written() for name, node in state.nodes.by_name.items()}
     wrong = [node for node in watched if isinstance(node, NodeFacts) and booked.pop(node.name, None) != node]
     return wrong, list(booked.values())

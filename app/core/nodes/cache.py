@@ -13,6 +13,7 @@ from app.config.partition import NodeSorting
 from app.core.base.effort import Effort
 from app.core.nodes import node_rules
 from app.core.nodes.affinity import Affinity
+from app.core.nodes.devices.filters import DeviceFilters
 from app.core.nodes.domains import DomainIndex, Figures
 from app.core.nodes.flavors import NodeFlavors
 from app.core.nodes.node_masks import NodeMasks
@@ -28,7 +29,13 @@ from app.model.cluster import NamespaceFacts, NodeFacts
 from app.model.constraints import PodTerm, Taint
 from app.model.flavors import Flavoring
 from app.model.pod import PodFacts
-from app.model.refusals import NodeNotFound, PredicateFailure
+from app.model.refusals import (
+    MissingClaim,
+    NodeNotFound,
+    PredicateFailure,
+    UnusableClaim,
+    UnusableDeviceClaim,
+)
 from app.model.resources import Resources, Tally, total
 
 MAX_SCORE = 10
@@ -50,12 +57,21 @@ class NodeCache:
         self.domains = DomainIndex(self._table)
         self.flavors = NodeFlavors(self._table)
         self.storage = StorageFilters(self._table)
+        self.devices = DeviceFilters(self._table)
+        self._roaming: Resources = {}  # devices in `capacity` that are no node's own
         self.by_name: Mapping[str, NodeFacts] = self._table.nodes
         self.capacity: Tally = self._resources.capacity
 
     def set_node(self, node: NodeFacts) -> None:
-        if node != self.by_name.get(node.name):
+        if (node := self.devices.node_with_devices(node)) != self.by_name.get(node.name):
             self._replace_node(node.name, node)
+
+    def count_roaming_devices(self) -> bool:
+        """Bring them up to date in the cluster's capacity. Returns whether they changed."""
+        before, self._roaming = self._roaming, self.devices.catalog.roaming_capacity()
+        self.capacity.subtract(before)
+        self.capacity.add(self._roaming)
+        return before != self._roaming
 
     def remove_node(self, name: str) -> None:
         if name in self.by_name:
@@ -114,7 +130,7 @@ class NodeCache:
         """The first failure, with `without` gone from the node and `beside` added to it.
 
         `without` are pods seated there. `pod` is not seated, or is one of them.
-        The order is stock's, but for storage, which costs the most and so comes last.
+        The order is stock's, but for storage, which costs much and so comes late.
         """
         facts = self.by_name.get(node)
         if facts is None:
@@ -128,6 +144,7 @@ class NodeCache:
             or (self._spreading.failure(pod, facts, gone, added) if constraints.spread else None)
             or self._affinity.failure(pod, facts, gone, added)
             or (self.storage.failure(pod, facts, gone, added) if pod.claims else None)
+            or (self.devices.failure(pod, facts, gone, added) if pod.devices else None)
         )
 
     def check_resources(
@@ -143,6 +160,7 @@ class NodeCache:
         own = pod.constraints
         rules = cost_of((*own.affinity, *own.anti_affinity), own.node_rules).effort
         lists = 2 * len(own.host_ports) + len(pod.claims) + len(self._affinity.against(pod))
+        lists += 100 * len(pod.devices.claims) if pod.devices else 0
         return (
             rules
             + lists
@@ -150,14 +168,19 @@ class NodeCache:
             + sum(cost_of(query.terms).effort + 2 for query in self._queries([pod]))
         )
 
+    def obstacle(self, pod: PodFacts) -> MissingClaim | UnusableClaim | UnusableDeviceClaim | None:
+        """The claim that rules out every node, if one does."""
+        return self.storage.obstacle(pod) or (pod.devices.obstacle if pod.devices else None)
+
     def check_fixed(self, pod: PodFacts, node: str) -> PredicateFailure | NodeNotFound | None:
-        """Cordon, node name, taints, node affinity and volumes: what no eviction there would change."""
+        """Cordon, node name, taints, node affinity and claims: what no eviction there would change."""
         facts = self.by_name.get(node)
         if facts is None:
             return NodeNotFound(node)
         failure = node_rules.rules_failure(pod.constraints.node_rules, facts, pod.node_name)
         failure = failure or self.flavors.failure(pod, node)
-        return failure or (self.storage.fixed_failure(pod, facts) if pod.claims else None)
+        failure = failure or (self.storage.fixed_failure(pod, facts) if pod.claims else None)
+        return failure or (self.devices.fixed_failure(pod, facts) if pod.devices else None)
 
     def fitting(self, pod: PodFacts, among: Sequence[str] | None = None) -> Iterator[str]:
         """The nodes that pass now, best first, ties to the smaller name. Change nothing while iterating."""
@@ -177,10 +200,13 @@ class NodeCache:
         ):
             mask = mask & passing
         nodes = self._resources.best_first(mask)
-        return self.storage.passing(pod, nodes) if pod.claims else nodes
+        nodes = self.storage.passing(pod, nodes) if pod.claims else nodes
+        return self.devices.passing(pod, nodes) if pod.devices else nodes
 
     def is_countable(self, pod: PodFacts) -> bool:
         """Whether like pods take nothing from each other but resources, so that division counts them."""
+        if pod.devices and not self.devices.is_countable(pod):
+            return False
         return not (pod.claims or pod.constraints.host_ports or self.minds_neighbours(pod))
 
     def copies_on(
@@ -200,7 +226,10 @@ class NodeCache:
             return 0
         if not self.is_countable(pod):
             return 1
-        return self._resources.copies_on(pod.request, self.by_name[node], without, beside)
+        copies = self._resources.copies_on(pod.request, self.by_name[node], without, beside)
+        return (
+            self.devices.copies(pod, self.by_name[node], without, beside, copies) if pod.devices else copies
+        )
 
     def rank(self, node: str) -> int:
         """By the sort policy, the lower is the better. Ties go to the smaller name."""
@@ -244,7 +273,8 @@ class NodeCache:
     def closest(self, pod: PodFacts, among: Sequence[str] | None = None) -> Iterator[str]:
         """The nodes where it could ever fit, by the largest missing fraction of any requested amount."""
         mask = self._resources.with_attainable_room(pod.request, self._passing_fixed(pod, among))
-        return self._resources.least_short_first(pod.request, mask)
+        nodes = self._resources.least_short_first(pod.request, mask)
+        return self.devices.passing(pod, nodes, ever=True) if pod.devices else nodes
 
     def flavor_options(self, pod: PodFacts, charge: Resources) -> list[Flavoring]:
         """The flavorings of the nodes where it could ever fit, in the order listed."""
@@ -265,6 +295,7 @@ class NodeCache:
             self._spreading.masks(pod),
             self._affinity.masks(pod),
             self.storage.masks(pod, self._fixed, remaining) if pod.claims else (),
+            self.devices.masks(pod, remaining) if pod.devices else (),
         ):
             remaining &= passing
             if failed := left - int(np.count_nonzero(remaining)):
@@ -315,7 +346,7 @@ class NodeCache:
 
     def audit(self) -> Iterator[str | None]:
         """A sentence for each drift, and `None` between pieces, where the cache may be changed."""
-        if self.capacity != total(node.capacity for node in self.by_name.values()):
+        if self.capacity != total([self._roaming, *(node.capacity for node in self.by_name.values())]):
             yield "the cluster's capacity is not the sum of its nodes"
         if self._soft_taints != Counter(chain.from_iterable(map(_soft_taints, self.by_name.values()))):
             yield "the count of PreferNoSchedule taints is wrong"
@@ -351,6 +382,7 @@ class NodeCache:
             yield from self.flavors.audit_node(self.by_name[name])
             yield from self._ports.audit_node(name, pods)
             yield from self.storage.audit_node(name, pods)
+            yield from self.devices.allocations.audit(name, pods)
             yield from self._affinity.audit_node(self.by_name[name], pods)
             for pod in pods:
                 if not self._pod_counts.pods.holds(pod, name):
@@ -384,6 +416,8 @@ class NodeCache:
         self._pod_counts.count(pod, node, change)
         if pod.claims:
             self.storage.count(pod, node, change)
+        if pod.devices:
+            self.devices.allocations.count(pod, node, change)
         if pod.constraints.host_ports:
             self._ports.count(pod, node.name, change)
         if pod.constraints.anti_affinity:
@@ -415,6 +449,7 @@ def _weighs_the_same(old: PodFacts, new: PodFacts) -> bool:
     same_parts = (
         old.request is new.request and old.labels is new.labels and old.constraints is new.constraints
     )
+    same_parts = same_parts and old.devices == new.devices
     return same_parts and old.deleted_at == new.deleted_at and old.namespace == new.namespace
 
 

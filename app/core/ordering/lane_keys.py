@@ -57,7 +57,9 @@ def lane_terms(ask: Ask, has_flavors: bool) -> tuple[Hashable, Queue | None, App
                 gated,
                 ask.evicted_in_vain,
                 ask.lapses,
-                facts.unchecked or bool(facts.failed_attempt and facts.failed_attempt.cause),
+                facts.unchecked
+                or (facts.devices and facts.devices.unmade)
+                or bool(facts.failed_attempt and facts.failed_attempt.cause),
                 ask.replaces,
                 (pod.gang, pod.gang.group_of(pod)) if has_flavors and pod.gang else None,
             )

@@ -28,7 +28,7 @@ from app.core.records.triggers import (
 from app.model.pod import PodFacts
 from app.model.refusals import NoRoom, Refusal
 
-_MAY_GIVE_ROOM = (Change.EVERYTHING, Change.VOLUMES)
+_MAY_GIVE_ROOM = (Change.EVERYTHING, Change.VOLUMES, Change.DEVICES)
 
 
 class Waitlist:
@@ -114,7 +114,10 @@ class Waitlist:
         selected = self.selected_labels
         labels = frozenset(item for item in pod.labels.items() if item[0] in selected) if selected else None
         namespace = pod.namespace if selected or pod.claims else ""
-        return PodShape(frozenset(pod.request.items()), pod.constraints, pod.claims, namespace, labels)
+        devices = pod.devices and pod.devices.shape
+        return PodShape(
+            frozenset(pod.request.items()), pod.constraints, pod.claims, namespace, labels, devices=devices
+        )
 
     def next_lane(self) -> Lane | None:
         self._parked.send_probes()

@@ -107,7 +107,7 @@ def _are_alike(one: PodFacts, other: PodFacts) -> bool:
 def _competitor(state: State, draft: Draft) -> Competitor | None:
     pending: Groups[PodShape, Pod] = Groups()
     for pod in islice(state.cluster.foreign_pods, PODS_CONSIDERED):
-        if not (pod.facts.claims and state.nodes.storage.obstacle(pod.facts)):
+        if not state.nodes.obstacle(pod.facts):
             pending.add(state.waitlist.pod_shape(pod.facts), pod)
     if not pending:
         return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
@@ -82,7 +83,9 @@ class Ask:
             self.request, self.charge = pods[0].facts.request, pods[0].needed_quota
         else:
             self.request = total(pod.facts.request for pod in pods)
-            self.charge = total(pod.needed_quota for pod in pods)
+            self.charge = charge = total(pod.needed_quota for pod in pods)
+            for need, sharers in Counter(need for pod in pods for need in pod.paid_claims).items():
+                charge.add(need.spec.charge(), 1 - sharers)
 
     def fulfil(self) -> None:
         """Its one pod is bound. The ask still names it, for events about its victims."""

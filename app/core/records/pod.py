@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from app.core.base.journal import Ending, Entry
 from app.core.records.run_time import UNKNOWN, RunTime
+from app.model.devices import ClaimNeed
 from app.model.flavors import Flavoring
 from app.model.pod import PodFacts
 from app.model.refusals import Refusal
@@ -97,6 +98,7 @@ class Pod:
     run_time: RunTime = UNKNOWN
     charge: Resources = field(init=False)  # as booked; what it needs of a node is `facts.request`
     flavoring: Flavoring | None = None  # that it is tried in, and then held in
+    paid_claims: tuple[ClaimNeed, ...] = ()  # the shared device claims that are in its charge
     ends_at: float = math.inf  # expected, while it takes room
     gone: bool = False
     story: list[Entry] | None = None  # until it is bound

@@ -15,6 +15,7 @@ class PodShape(NamedTuple):
     labels: frozenset[tuple[str, str]] | None  # those that some selector reads
     topology: Hashable = None  # of an ask of one pod: its `topology_key`
     flavoring: Flavoring | None = None
+    devices: Hashable = None
 
 
 GangShape: TypeAlias = frozenset[tuple[PodShape, int]]  # how many members have each shape

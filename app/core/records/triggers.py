@@ -18,6 +18,7 @@ class Change(Enum):
     RESERVATIONS = "a reservation ended"
     NODES = "a node came, changed or went"
     VOLUMES = "a storage object changed, or a pod gave up its claims"
+    DEVICES = "devices were published or given back"
     COUNTED = "another lane's neighbours have been counted"
     EVERYTHING = "the configuration"
 

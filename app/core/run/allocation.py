@@ -45,7 +45,7 @@ def try_lane(state: State, lane: Lane) -> int:
         waitlist.wake_at(lane, lane.rests_until)
         return 1
     for pod in ask.pods:
-        if pod.facts.claims and (obstacle := state.nodes.storage.obstacle(pod.facts)):
+        if (pod.facts.claims or pod.facts.devices) and (obstacle := state.nodes.obstacle(pod.facts)):
             reservations.cancel(state, ask)
             _park(state, lane, ask, obstacle, [Change.VOLUMES], fits_quota=True)
             return 1
@@ -128,6 +128,8 @@ def _seek_room(state: State, lane: Lane, ask: Ask, refusal: Refusal) -> list[Tri
     triggers: list[Trigger] = []
     if any(pod.facts.claims for pod in ask.pods):
         triggers.append(Change.VOLUMES)
+    if any(pod.facts.devices for pod in ask.pods):
+        triggers.append(Change.DEVICES)
     if any(state.nodes.minds_neighbours(pod.facts) for pod in ask.pods):
         triggers.append(Change.NEIGHBOURS)
     if not isinstance(refusal, NoRoom):

@@ -22,7 +22,7 @@ from app.model.refusals import NoRoom
 
 def would_wait(state: State, facts: PodFacts) -> bool:
     """Whether a pod about to be created would wait: for quota, for room or for its gang."""
-    facts = submissions.completed(state, facts)
+    facts = state.nodes.devices.pod_with_devices(submissions.completed(state, facts))
     if (
         not state.status.ready
         or facts.node_name
@@ -72,7 +72,7 @@ def _is_in_gang(facts: PodFacts, queue: Queue | None) -> bool:
 
 
 def _lacks_room(state: State, facts: PodFacts) -> bool:
-    if facts.past_limit or (facts.claims and state.nodes.storage.obstacle(facts)):
+    if facts.past_limit or state.nodes.obstacle(facts):
         return True
     if state.nodes.minds_neighbours(facts):
         return True  # counting those may take long, and the gate comes off at once if there is room

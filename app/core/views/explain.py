@@ -40,7 +40,7 @@ def why_waiting(state: State, pod: Pod) -> Refusal | None:
         ask = gang.joint_ask
         if gang.obstacle or ask is None or (ask.lane is None and ask.backoff is None):
             return gang.obstacle or reports.progress(gang)
-    elif obstacle := state.nodes.storage.obstacle(pod.facts):
+    elif obstacle := state.nodes.obstacle(pod.facts):
         return obstacle
     if ask and ask.backoff:
         return ask.backoff
@@ -91,7 +91,7 @@ def _other_scheduler(state: State, lane: Lane) -> RoomTaken | RoomContested | No
 
 def why_no_node(state: State, facts: PodFacts) -> Refusal:
     """For a pod that waits with no refusal of Usher's. Nodes that pass the stock filters count as kept."""
-    if obstacle := state.nodes.storage.obstacle(facts):
+    if obstacle := state.nodes.obstacle(facts):
         return obstacle
     failures, nodes = state.nodes.diagnose(facts), len(state.nodes.by_name)
     return NoRoom(facts.request, nodes, failures, kept=nodes - sum(failures.values()))

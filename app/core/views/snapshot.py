@@ -16,7 +16,7 @@ def snapshot(state: State, configuration: str, now: float) -> Iterator[Record]:
     nodes = [pod.node if pod.stage is Stage.BOUND else "" for pod in pods]
     surroundings: list[Record] = [
         *state.cluster.unreadable.values(),
-        *state.nodes.by_name.values(),
+        *(node.as_written() for node in state.nodes.by_name.values()),
         *state.cluster.namespaces.values(),
         *state.cluster.priority_classes.values(),
         *state.cluster.daemon_sets.values(),
@@ -24,6 +24,7 @@ def snapshot(state: State, configuration: str, now: float) -> Iterator[Record]:
         *state.cluster.pod_groups.values(),
         *state.nodes.services.all.values(),
         *state.nodes.storage.facts(),
+        *state.nodes.devices.catalog.facts(),
     ]
     yield Header(
         VERSION,

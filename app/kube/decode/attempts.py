@@ -30,6 +30,13 @@ _STORAGE = re.compile(
     r"pod has unbound immediate|storageclass"
     r"|node\(s\) (didn't find available persistent|exceed max volume|did not have enough free storage)"
 )
+# And what they find only for device claims that they can judge.
+_DEVICES = re.compile(
+    r"cannot allocate all claims|resourceclaim not available on the node|resourceclaim is being deleted"
+    r"|resource claim is in the process|could not find ResourceClaim|request .*: device class"
+    r"|cannot (fit resource|schedule extended resource claim)"
+)
+_SELECTOR_ERROR = "CEL runtime error"
 
 
 def decode_attempt(condition: Json) -> FailedAttempt | None:
@@ -37,16 +44,19 @@ def decode_attempt(condition: Json) -> FailedAttempt | None:
     if reason == "SchedulingGated":
         return None
     fingerprint = zlib.crc32(f"{reason}\n{message}".encode())
+    if reason == "SchedulerError" and _SELECTOR_ERROR in message:
+        return FailedAttempt(fingerprint, False, "a device selector fails")
     if (by_usher := names.REFUSAL_PREFIX in message) or reason != "Unschedulable":
         return FailedAttempt(fingerprint, by_usher)
     return FailedAttempt(fingerprint, False, *_causes(message[:MAX_MESSAGE]))
 
 
 @lru_cache(256)
-def _causes(message: str) -> tuple[str, str]:
+def _causes(message: str) -> tuple[str, ...]:
     """Counts and names are left out, so that pods that are refused alike have equal causes."""
     listed = _REASONS.match(message)
     reasons = (_COUNT.sub("", reason) for reason in listed[1].split(", ")) if listed else ()
     causes = sorted({_NAME.sub("", reason) for reason in reasons if not _PREDICTED.match(reason)})
-    foreign = ", ".join(cause for cause in causes if not _STORAGE.match(cause))
-    return foreign[:MAX_CAUSE], ", ".join(filter(_STORAGE.match, causes))[:MAX_CAUSE]
+    foreign = (cause for cause in causes if not (_STORAGE.match(cause) or _DEVICES.match(cause)))
+    kinds = (foreign, filter(_STORAGE.match, causes), filter(_DEVICES.match, causes))
+    return tuple(", ".join(kind)[:MAX_CAUSE] for kind in kinds)

@@ -14,6 +14,7 @@ from app.kube.decode.annotations import (
 )
 from app.kube.decode.attempts import decode_attempt
 from app.kube.decode.constraints import pinned_node, pod_constraints
+from app.kube.decode.devices import decode_pod_claims, with_kept_devices
 from app.kube.decode.fields import (
     Json,
     annotations_of,
@@ -89,6 +90,7 @@ def decode_pod(pod: object) -> PodFacts:
         constraints=constraints,
         claims=claims,
         unchecked=unchecked,
+        device_claims=decode_pod_claims(spec, status) if "resourceClaims" in spec else (),
         submission=decode_submission(labels, annotations),
         receipt=decode_receipt(annotations) if node_name else None,
         gang=decode_gang_marks(
@@ -124,6 +126,8 @@ def decode_pod(pod: object) -> PodFacts:
         preempted_by=preempted_by,
         past_limit=past_for_constraints or past_for_labels,
     )
+    if facts.gang.placeholder and names.KEPT_DEVICES in annotations:
+        facts = facts._replace(request=with_kept_devices(facts.request, annotations[names.KEPT_DEVICES]))
     return _within_limits(facts)
 
 
@@ -147,6 +151,7 @@ def _within_limits(pod: PodFacts) -> PodFacts:
     past = (
         limits.RESOURCE_NAMES.check(len(pod.request))
         or limits.CLAIMS.check(len(pod.claims))
+        or limits.DEVICE_CLAIMS.check(len(pod.device_claims))
         or limits.USER_GROUPS.check(len(user.groups))
     )
     if past is None:
@@ -154,6 +159,7 @@ def _within_limits(pod: PodFacts) -> PodFacts:
     return pod._replace(
         past_limit=pod.past_limit or past,
         claims=pod.claims[: limits.CLAIMS.most],
+        device_claims=pod.device_claims[: limits.DEVICE_CLAIMS.most],
         submission=pod.submission._replace(user=user._replace(groups=user.groups[: limits.USER_GROUPS.most])),
     )
 
@@ -173,8 +179,7 @@ def _claims(spec: Json, pod_name: str) -> tuple[tuple[str, ...], tuple[str, ...]
             claims.append(f"{pod_name}-{text(volume, 'name')}")
         elif not INLINE_DISKS.isdisjoint(volume):
             has_disks = True
-    unchecked: tuple[str, ...] = ("device claims",) if spec.get("resourceClaims") else ()
-    return tuple(claims), (*unchecked, "inline disks") if has_disks else unchecked
+    return tuple(claims), ("inline disks",) if has_disks else ()
 
 
 def _is_replica(metadata: Json) -> bool:

@@ -16,8 +16,8 @@ UNBOUND = "pod has unbound immediate PersistentVolumeClaims"
         ('persistentvolumeclaim "data" not found', "", ""),
         (UNBOUND, "", UNBOUND),
         ("1 Insufficient cpu, 2 node(s) exceed max volume count", "", "node(s) exceed max volume count"),
-        ("1 Insufficient cpu, 2 cannot allocate all claims", "cannot allocate all claims", ""),
-        ('could not find ResourceClaim "default/gpu-1"', "could not find ResourceClaim", ""),
+        ("1 Insufficient cpu, 2 cannot allocate all claims", "", ""),
+        ('could not find ResourceClaim "default/gpu-1"', "", ""),
         ("PVC ns/p-0 was not created for pod ns/p", "PVC was not created for pod", ""),
         (f"1 {names.REFUSAL_PREFIX}over quota, 2 cannot allocate all claims", "", ""),
     ],
@@ -34,7 +34,26 @@ def test_an_error_or_an_empty_cluster_is_no_cause():
     assert not decode_attempt({"reason": "Unschedulable", "message": "no nodes available"}).cause
 
 
-def test_devices_and_inline_disks_are_unchecked():
-    spec = {"resourceClaims": [{"name": "gpu"}], "volumes": [{"name": "a", "iscsi": {}}]}
-    assert decode_pod({"spec": spec}).unchecked == ("device claims", "inline disks")
+@pytest.mark.parametrize(
+    ("reasons", "cause"),
+    [
+        ("1 Insufficient cpu, 2 cannot allocate all claims", "cannot allocate all claims"),
+        ('could not find ResourceClaim "default/gpu-1"', "could not find ResourceClaim"),
+    ],
+)
+def test_reasons_about_devices_are_kept_apart(reasons, cause):
+    message = f"0/3 nodes are available: {reasons}. still not schedulable,{PREEMPTION}"
+    assert decode_attempt({"reason": "Unschedulable", "message": message}).device_cause == cause
+
+
+def test_a_selector_that_fails_is_a_cause():
+    message = (
+        'running "DynamicResources" filter plugin: claim a/b: selector #0: CEL runtime error: no such key'
+    )
+    assert decode_attempt({"reason": "SchedulerError", "message": message}).cause == "a device selector fails"
+
+
+def test_inline_disks_are_unchecked():
+    spec = {"volumes": [{"name": "a", "iscsi": {}}]}
+    assert decode_pod({"spec": spec}).unchecked == ("inline disks",)
     assert decode_pod({"spec": {"volumes": [{"name": "a", "emptyDir": {}}]}}).unchecked == ()
