@@ -11,7 +11,7 @@ from app.model.pod import PodFacts
 
 class SeatedClaim(NamedTuple):
     need: d.ClaimNeed
-    node: NodeFacts
+    node: str
 
 
 def needs_of(pod: PodFacts) -> tuple[d.ClaimNeed, ...]:
@@ -63,11 +63,11 @@ class Allocations:
         for need in needs_of(pod):
             users = self.users.setdefault(need.key, {})
             if change > 0:
-                users[pod.uid] = SeatedClaim(need, node)
+                users[pod.uid] = SeatedClaim(need, node.name)
                 self.on_node.add(node.name, need.key)
             else:
                 users.pop(pod.uid, None)
-                if not any(use.node.name == node.name for use in users.values()):
+                if not any(use.node == node.name for use in users.values()):
                     self.on_node.discard(node.name, need.key)
             if not users:
                 del self.users[need.key]
@@ -80,7 +80,7 @@ class Allocations:
         actual = {(need.key, pod.uid, need) for pod in seated for need in needs_of(pod)}
         keys = self.on_node.get(node, {})
         uses = ((key, uid, use) for key in keys for uid, use in self.users.get(key, {}).items())
-        if actual != {(key, uid, use.need) for key, uid, use in uses if use.node.name == node}:
+        if actual != {(key, uid, use.need) for key, uid, use in uses if use.node == node}:
             yield f"node {node} lists other device claims than its pods have"
         if any((key in self.awaiting) == bool(self.of(key)) for key in keys):
             yield f"node {node} is wrong about which claims await devices"

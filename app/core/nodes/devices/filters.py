@@ -144,7 +144,7 @@ class DeviceFilters:
                 if not reaches(allocation.reach, node):
                     return None
             elif need.shared and (use := self.allocations.first_use(need.key, absent)):
-                if use.node.name != node.name and self._is_local(need.spec):
+                if use.node != node.name and self._is_local(need.spec):
                     return None
                 known.add(need.key)
         return self._unallocated(pod, node, known)
@@ -168,7 +168,7 @@ class DeviceFilters:
     ) -> Matching:
         """The free devices, less those that the other pods' claims await."""
         allocations = self.allocations
-        coming = {need.key: SeatedClaim(need, node) for other in added for need in needs_of(other)}
+        coming = {need.key: SeatedClaim(need, node.name) for other in added for need in needs_of(other)}
         kept = coming.keys() | {need.key for need in (needs_of(pod) if pod else ())}
 
         def holds(key: d.DeviceClaimKey) -> bool:
@@ -180,9 +180,10 @@ class DeviceFilters:
         roams = any(map(self._roams, specs))
         for key in allocations.awaiting if roams else allocations.on_node.get(node.name, ()):
             use = allocations.first_use(key, absent) if key in allocations.awaiting else None
-            if use and (use.node.name == node.name or self._roams(use.need.spec)):
+            if use and (use.node == node.name or self._roams(use.need.spec)):
                 coming[key] = use
-        for key, (need, where) in coming.items():
+        for key, (need, name) in coming.items():
+            where = self._table.nodes[name]
             if not (allocations.of(key) or self._doubt([need.spec])):
                 matching.add([_spec_on(need, where)], partial(self._selected, where, []))
         return matching
