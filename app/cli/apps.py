@@ -45,7 +45,7 @@ def apps(
         "BOUND": [f"{app['running']}/{app['pods']}" for app in items],
         "USED": [display.summary(app["used"]) for app in items],
         "AGE": [display.age(time.time() - app["submitted"]) for app in items],
-        "GANG": [display.gang_progress(app["gang"]) if app["gang"] else "" for app in items],
+        "GANG": [display.gangs_of(app) for app in items],
         "WAITING POD": [app["waitingPod"] for app in items],
         "CAUSE": ["" if app["waitingPod"] else app["message"] for app in items],
     }

@@ -81,6 +81,14 @@ def age(seconds: float) -> str:
 
 
 def gang_progress(gang: Mapping[str, Any]) -> str:
+    elastic = f", {gang['elastic']} elastic" if gang.get("elastic") else ""  # an older Usher gives none
     if gang["phase"] != "assembling":
-        return f"{gang['phase']}, {gang['members']} members"
-    return f"{gang['present']} of {gang['members']} arrived, {gang['withRoom']} with room"
+        return f"{gang['phase']}, {gang['members']} members{elastic}"
+    if not gang["members"]:
+        return "its size is not known"
+    return f"{gang['present']} of {gang['members']} arrived, {gang['withRoom']} with room{elastic}"
+
+
+def gangs_of(app: Mapping[str, Any]) -> str:
+    others = f" (1 of {app['gangCount']} gangs)" if app.get("gangCount", 0) > 1 else ""
+    return gang_progress(app["gang"]) + others if app["gang"] else ""

@@ -54,7 +54,8 @@ def _sections(report: Any) -> Iterator[tuple[str, list[str]]]:
     yield "Requests", [f"{summary(report['request'])}, at priority {report['priority']}"]
     if gang := report["gang"]:
         timeout = [f"times out in {age(gang['deadline'] - report['now'])}"] if gang["deadline"] else []
-        yield "Gang", [gang_progress(gang), *timeout]
+        source = [f"declared by {gang['kind']} {gang['name']}"] if gang.get("evictedWhole") else []
+        yield "Gang", [gang_progress(gang), *source, *timeout]
     if nodes := report["nodes"]:
         counts = [
             (each["nodes"], f"fail {each['predicate']}: {each['detail']}") for each in nodes["failures"]

@@ -7,7 +7,7 @@ from app.config.partition import Partition
 from app.core.books import registry, totals
 from app.core.books.parts import EngineOptions
 from app.core.books.state import State
-from app.core.gangs import assembly
+from app.core.gangs import assembly, pod_groups
 from app.core.holds import binding
 from app.core.intake import (
     applications,
@@ -29,6 +29,7 @@ from app.core.views import ClusterView, Entry
 from app.model.cluster import ClusterFacts, NodeFacts
 from app.model.instructions import Instruction
 from app.model.memory import Memory
+from app.model.owners import ObjectName
 from app.model.pod import PodFacts
 from app.model.refusals import NotActing, PodNotFound
 from app.model.webhooks import Verdict
@@ -212,6 +213,9 @@ class Engine:
 
     def caught_up(self, to: float, now: float) -> None:
         evictions.caught_up(self._at(now), to)
+
+    def awaits_admission(self, group: ObjectName) -> bool:
+        return pod_groups.awaits_admission(self.state, group)
 
     def wants_eviction(self, uid: str) -> bool:
         """Whether the plan that asked for this eviction still stands."""

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 Json = dict[str, Any]
 
+MERGE = "application/merge-patch+json"  # custom resources take no strategic merge
 STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 CONNECT_SECONDS = 3.0
 REQUEST_SECONDS = 10.0
@@ -109,7 +110,12 @@ class Client:
         self._reloaded_at = float("-inf")
         self._sessions: list[aiohttp.ClientSession] = []
 
-    def pool(self, connections: int, permitted: Callable[[], bool] = lambda: True) -> "Pool":
+    def pool(
+        self,
+        connections: int,
+        permitted: Callable[[], bool] = lambda: True,
+        patch_type: str = STRATEGIC_MERGE,
+    ) -> "Pool":
         session = aiohttp.ClientSession(
             connector=_GuardedConnector(connections, permitted),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -117,7 +123,7 @@ class Client:
             headers={"User-Agent": "usher", "Accept": "application/json", "Accept-Encoding": "identity"},
         )
         self._sessions.append(session)
-        return Pool(self, session)
+        return Pool(self, session, patch_type)
 
     async def renew_credentials(self) -> None:
         """Load them again, or raise `NotSent` and keep the old. Callers at one time share one load.
@@ -163,9 +169,10 @@ class Client:
 
 
 class Pool:
-    def __init__(self, client: Client, session: aiohttp.ClientSession) -> None:
+    def __init__(self, client: Client, session: aiohttp.ClientSession, patch_type: str) -> None:
         self._client = client
         self._session = session
+        self._patch_type = patch_type
 
     async def get(
         self, path: str, query: Mapping[str, str] | None = None, seconds: float = REQUEST_SECONDS
@@ -226,7 +233,7 @@ class Pool:
         query: Mapping[str, str] | None,
         limits: aiohttp.ClientTimeout,
     ) -> Awaitable[aiohttp.ClientResponse]:
-        headers = {"Content-Type": STRATEGIC_MERGE if method == "PATCH" else "application/json"}
+        headers = {"Content-Type": self._patch_type if method == "PATCH" else "application/json"}
         if credentials.authorization:
             headers["Authorization"] = credentials.authorization
         return self._session.request(

@@ -9,17 +9,18 @@ from typing import Any
 from app.config.settings import Settings
 from app.kube import edits, events
 from app.kube.binding import bind
-from app.kube.client import ApiError, Client, Json, NotSent, backoff
+from app.kube.client import MERGE, ApiError, Client, Json, NotSent, backoff
 from app.kube.deallocating import deallocate
 from app.kube.encode import placeholder_manifest
 from app.kube.inbox import Inbox
+from app.kube.pod_group_status import PodGroupAdmitter
 from app.kube.pods import is_gone, pod_path
-from app.model.instructions import Announce, Bind, CreatePlaceholder, Deallocate, Evict
+from app.model.instructions import AdmitPodGroup, Announce, Bind, CreatePlaceholder, Deallocate, Evict
 from app.model.pod import PodFacts
 
 log = logging.getLogger(__name__)
 
-Write = Bind | Evict | CreatePlaceholder | Deallocate | Announce | edits.Edit
+Write = Bind | Evict | CreatePlaceholder | Deallocate | AdmitPodGroup | Announce | edits.Edit
 
 BIND_CONNECTIONS = 32
 EVICT_CONNECTIONS = 8
@@ -42,6 +43,7 @@ class Writer:
     ) -> None:
         self.editor = edits.PodEditor(client.pool(edits.WORKERS, leads), inbox)
         self.recorder = events.EventRecorder(client.pool(events.WORKERS, leads), instance)
+        self.admitter = PodGroupAdmitter(client.pool(1, leads, MERGE), inbox)
         self._inbox = inbox
         self._settings = settings
         self._stale = stale
@@ -69,6 +71,8 @@ class Writer:
                 self._start(self._create(write))
             case Deallocate(claim):
                 self._start(deallocate(self._deallocations, claim))
+            case AdmitPodGroup(group):
+                self.admitter.submit(group)
             case _:
                 self.editor.submit(write)
 

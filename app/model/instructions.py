@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from app.model.devices import DeviceClaimFacts
 from app.model.gang import GangOutcome, GangSpec, TaskGroup
+from app.model.owners import ObjectName
 from app.model.pod import PodFacts, Receipt
 from app.model.refusals import Refusal
 
@@ -130,6 +131,13 @@ class Deallocate:
 
 
 @dataclass(frozen=True, slots=True)
+class AdmitPodGroup:
+    """Set a Volcano PodGroup's phase to `Inqueue`, if `awaits_admission` still says so."""
+
+    group: ObjectName
+
+
+@dataclass(frozen=True, slots=True)
 class Announce:
     """Raise a Kubernetes event on the pod."""
 
@@ -155,5 +163,6 @@ Instruction = (
     | DeletePlaceholder
     | FailPod
     | Deallocate
+    | AdmitPodGroup
     | Announce
 )

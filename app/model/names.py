@@ -2,6 +2,7 @@
 
 YUNIKORN_SCHEDULER = "yunikorn"
 DEFAULT_SCHEDULER = "default-scheduler"
+VOLCANO_SCHEDULER = "volcano"
 DEFAULT_SCHEDULER_NAMES = (DEFAULT_SCHEDULER, YUNIKORN_SCHEDULER)
 
 APP_ID = "yunikorn.apache.org/app-id"

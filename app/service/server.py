@@ -149,6 +149,7 @@ class Service:
         start("the writer", writer.run())
         start("the proof of the watches", barrier.run())
         start("the pod editor", writer.editor.run())
+        start("the admission of PodGroups", writer.admitter.run())
         start("the event recorder", writer.recorder.run())
         start("reloading", follow_configuration(source, status, driver, writer.recorder.record))
         start("self-repair", Repairer(status, driver, pods.pods, nodes.facts).run())

@@ -94,8 +94,8 @@ class ApiServer(ABC):
 
     def carry_out(self, instruction: do.Instruction) -> None:
         match instruction:
-            case do.AnswerBind() | do.Announce():
-                pass  # for the scheduler, and for people
+            case do.AnswerBind() | do.AdmitPodGroup() | do.Announce():
+                pass  # for the scheduler, for operators, and for people
             case do.Deallocate(claim):
                 self.deallocate(claim)
             case do.CatchUp(at):

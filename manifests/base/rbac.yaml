@@ -51,6 +51,10 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [workloads]
     verbs: [list, watch]
+  # Optional: used only where Usher serves the scheduler name `volcano`, whose operators wait for a status.
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups, podgroups/status]
+    verbs: [patch]
   # Patches wake and ungate pods. Only a gang's placeholders are created and deleted.
   - apiGroups: [""]
     resources: [pods]

@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from app.core.books.state import State
 from app.core.gangs import placeholders
 from app.core.records.gang import Gang, GangReport
+from app.model.advice import remedies
 from app.model.cluster import UnreadableKind
 from app.model.refusals import (
     AwaitingGang,
@@ -35,11 +36,16 @@ def announce(state: State, gang: Gang, message: str, *, warning: bool = False) -
     state.announce(placeholders.originator(state, gang), REASON, message, warning=warning)
 
 
+def with_remedies(refusal: Refusal) -> str:
+    """For what only the gang's user can mend."""
+    return " ".join([f"{describe(refusal)}.", *remedies(refusal)])
+
+
 def report_refusal(state: State, gang: Gang, refusal: Refusal) -> None:
-    text, is_final = (
-        describe(refusal),
-        isinstance(refusal, TooLargeForQuota | GangMisdeclared | AwaitingGangSource | TopologyMisdeclared),
+    is_final = isinstance(
+        refusal, TooLargeForQuota | GangMisdeclared | AwaitingGangSource | TopologyMisdeclared
     )
+    text = with_remedies(refusal) if is_final else describe(refusal)
     if not is_final and not (isinstance(refusal, NoRoom) and refusal.members > 1):
         text = f"0 of {gang.size} gang members have room; {text}"
     with_room = refusal.members_with_room if isinstance(refusal, NoRoom) else 0

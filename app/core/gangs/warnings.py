@@ -8,7 +8,7 @@ from app.core.seating import topology
 from app.model import names
 from app.model.gang import GangFault, GangSpec
 from app.model.topology import TopologyRequest
-from app.model.wording import describe, describe_unknown_level
+from app.model.wording import describe_unknown_level
 
 REASON = "TaskGroupsError"
 
@@ -17,7 +17,7 @@ def warn(state: State, pod: Pod) -> None:
     if not state.options.gangs_enabled or pod.is_placeholder:
         return
     if bad_size := misdeclared_size(state, pod.facts):
-        state.announce(pod, reports.REASON, describe(bad_size), warning=True)
+        state.announce(pod, reports.REASON, reports.with_remedies(bad_size), warning=True)
     spec, gang = pod.facts.gang.spec, pod.gang
     if isinstance(spec, GangFault):
         result = "the pod is refused" if spec.past_limit else "the pod is scheduled as an ordinary one"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from app.core.books import receipts, totals
 from app.core.books.state import State
-from app.core.gangs import life_cycle
+from app.core.gangs import life_cycle, pod_groups
 from app.core.gangs.queueing import enqueue
 from app.core.holds import binding, grants, nominations, wakes
 from app.core.intake import pod_warnings
@@ -63,6 +63,7 @@ def take_over(state: State) -> Iterator[None]:
             elif not pod.required_node and pod.facts.failed_attempt and pod.facts.failed_attempt.by_usher:
                 wakes.wake(state, pod)
         yield
+    yield from pod_groups.admit_all(state)
     state.deferred.check_max(state.tree.queues.values())
     state.waitlist.signal(Change.EVERYTHING)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from app.core.books import ends, totals
 from app.core.books.state import State
-from app.core.gangs import life_cycle
+from app.core.gangs import life_cycle, pod_groups
 from app.core.gangs.queueing import recheck_run_time
 from app.core.intake import pod_changes
 from app.core.records.pod import Pod
@@ -16,6 +16,7 @@ def seen(state: State, facts: OwnerFacts | PodGroupFacts) -> None:
     cluster, name = state.cluster, ObjectName(facts.namespace, facts.kind, facts.name)
     if isinstance(facts, PodGroupFacts):
         cluster.pod_groups[name] = facts
+        pod_groups.admit(state, name)
         gangs = state.books.gangs_by_source.get(name, ()) if facts.queue else ()
         _requeue(state, [pod for gang in gangs for pod in gang.pods])
     else:

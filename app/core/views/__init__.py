@@ -11,7 +11,7 @@ from app.core.records.pod import Stage
 from app.core.records.queue import LOWEST_PRIORITY
 from app.core.views.cluster import ClusterView, ReservedSeat
 from app.core.views.explain import Blockers
-from app.core.views.gangs import GangStanding
+from app.core.views.gangs import GANG_KINDS, GANG_PHASES, GangStanding
 from app.core.views.parts import Part, part_of
 from app.core.views.place_in_line import Line
 from app.core.views.records import ApplicationView, GangView, PodView, QueueView
@@ -23,6 +23,8 @@ from app.core.views.usage import OwnerUsage
 __all__ = [
     "BUCKETS",
     "FINISHED_APPLICATIONS",
+    "GANG_KINDS",
+    "GANG_PHASES",
     "LOWEST_PRIORITY",
     "SILENCE_LIMIT",
     "AppState",

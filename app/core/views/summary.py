@@ -10,6 +10,7 @@ from app.core.records.application import AppState
 from app.core.records.pod import Pod, Stage
 from app.core.records.queue import Queue
 from app.core.views.explain import Blockers
+from app.core.views.gangs import kind_and_phase
 from app.core.views.parts import Part, PodTotals, part_of
 from app.core.views.records import PodView
 from app.core.views.trouble import Trouble, TroubleFinder, is_neglected
@@ -34,6 +35,7 @@ class Summary:
     app_states: Counter[AppState] = field(default_factory=Counter)
     app_states_in: Counter[tuple[str, AppState]] = field(default_factory=Counter)  # in the queue itself
     apps_in: Counter[str] = field(default_factory=Counter)  # descendants included
+    gangs: Counter[tuple[str, str]] = field(default_factory=Counter)  # by kind and phase
 
     used: Tally = field(default_factory=Tally)  # by every pod that has a node, even one that is deleted
     usable: Tally = field(default_factory=Tally)  # the capacity of the nodes that take new pods
@@ -94,6 +96,8 @@ def _count_applications(state: State, summary: Summary) -> Iterator[None]:
     by_leaf: Counter[Queue] = Counter()
     for index, app in enumerate(state.books.all_apps()):
         summary.app_states[app.state] += 1
+        if app.gangs:
+            summary.gangs.update(kind_and_phase(gang) for gang in app.gangs if not gang.is_dormant)
         if app.queue:
             by_leaf[app.queue] += 1
         summary.app_states_in[app.queue.path if app.queue else "", app.state] += 1

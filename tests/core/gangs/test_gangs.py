@@ -469,7 +469,7 @@ def test_a_gang_that_can_never_fit_its_quota_is_refused_at_once_until_that_is_ra
     world = World(tree).node("n0", 16)
     world.pod("driver", 1, "org.a", "job", gang=gang_of(10, w=(6, 1)), group="w")
     (report,) = reports(world.settle())
-    assert report.startswith("refused: the gang of 6 needs cpu 6") and report.endswith("max of cpu 4")
+    assert report.startswith("refused: the gang of 6 needs cpu 6") and "max of cpu 4. Raise the" in report
     assert world.app("job").state is AppState.REJECTED
     world.pods_of("next", 4, 1, "org.a", "next", gang=gang_of(w=(4, 1)), group="w")
     assert (len(world.run(60).bound("next")), world.bound("driver"), world.created) == (4, {}, [])

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import PROCESS_COLLECTOR, generate_latest
 
-from app.core.views import Cause, QueueView, Summary
+from app.core.views import GANG_KINDS, GANG_PHASES, Cause, QueueView, Summary
 from app.model.refusals import Lapse, Refusal
 from app.web.api.metrics import totals, yunikorn
 from app.web.api.metrics.exposition import MetricFamily, by, counter, expose, gauge, histogram
@@ -89,6 +89,8 @@ def _scheduling(status: Status, queues: Sequence[QueueView], summary: Summary) -
     yield gauge("usher_waiting_pods", "Waiting pods, by what blocks them.", by("reason", reasons))
     waiting = {path: summary.waiting_in[path] for path in leaves}
     yield gauge("usher_queue_waiting_pods", "Waiting pods in a leaf queue.", by("queue", waiting))
+    gangs = [({"kind": k, "phase": p}, summary.gangs[k, p]) for k in GANG_KINDS for p in GANG_PHASES]
+    yield gauge("usher_gangs", "Gangs, by what declares them and how far they have come.", gangs)
     yield gauge("usher_holds", "Pods that have room and are not bound yet.", len(summary.holds))
     yield gauge("usher_reservations", "Pods with reserved room.", view.count_reserved_seats())
     lapses = {cause.value: counters.lapses[cause] for cause in Lapse}

@@ -115,7 +115,7 @@ def application_row(view: ClusterView, blockers: Blockers, app: ApplicationView)
         waiting=len(waiting),
         waitingPod=blocked.facts.name if blocked else "",
         message=describe(refusal) if refusal else cause_of_end(app),
-        gang=gang_progress(view, app.gang),
+        gang=gang_progress(view, next(iter(gangs), None)),
         gangs=[shown for gang in islice(gangs, SHOWN_GANGS) if (shown := gang_progress(view, gang))],
         gangCount=len(gangs),
         finished=app.states[-1][0] if view.has_finished(app) else None,

@@ -121,7 +121,7 @@ class ApplicationRow(TypedDict):
     waiting: int
     waitingPod: str
     message: str
-    gang: GangProgress | None  # its oldest
+    gang: GangProgress | None  # the first of `gangs`
     gangs: list[GangProgress]  # the first few, those that wait first
     gangCount: int
     finished: float | None  # `message` then says why it failed or was rejected

@@ -45,7 +45,7 @@ export const applications = {
       { title: "Queue", style: "name", cell: (app) => queueLink(app.queue) },
       { title: "State", cell: (app) => badge(app.state, STATE_TONES[app.state]) },
       { title: "Pods", style: "terse", cell: pods },
-      { title: "Gang", style: "gauge", cell: (app) => app.gang && parts.gangProgress(app.gang, now) },
+      { title: "Gang", style: "gauge", cell: (app) => app.gang && parts.gangProgress(app.gang, now, app.gangCount) },
       { title: "Why", style: "prose", cell: firstWaiting },
       { title: "Age", style: "figure", cell: (app) => age(app, now) },
     ];

@@ -47,9 +47,19 @@ export function legend(...entries) {
   return h("ul.legend", entries.map(([tone, ...text]) => h("li", h("i", { class: tone }), text)));
 }
 
-export function gangProgress({ members, present, withRoom, placeholders, phase, deadline }, now) {
+export function gangProgress(gang, now, gangs = 1) {
+  const about = [
+    gang.evictedWhole && `${gang.kind} ${gang.name}`,
+    gang.elastic && `${number(gang.elastic)} elastic`,
+    gangs > 1 && `1 of ${number(gangs)} gangs`,
+  ].filter(Boolean);
+  return [gangPhase(gang, now), about.length ? note(about.join(", ")) : []].flat();
+}
+
+function gangPhase({ members, present, withRoom, placeholders, phase, deadline }, now) {
   if (phase === "started") return [meter(1, [["good", 1]]), note(`Gang of ${number(members)}, started`)];
   if (phase !== "assembling") return badge(`Gang ${phase}`, phase === "failed" ? "bad" : "");
+  if (!members) return badge("Gang of unknown size", "bad");
   const details = [
     `${number(present)} arrived`,
     placeholders && count(placeholders, "placeholder"),
