@@ -16,6 +16,7 @@ from app.model.counts import Counts
 from app.model.pod import PodFacts
 from app.simulator.api_server import ApiServer
 from app.simulator.disruption import DisruptionController
+from app.simulator.owner_status import OwnerStatus
 from app.simulator.recorder import Recorder
 from app.simulator.result import NO_QUEUE, JobTimes, Victim
 from app.simulator.scenario import Job, Scenario
@@ -59,6 +60,7 @@ class Cluster(ApiServer):
         self.running_priorities: Counts[int] = Counts()
         self.victims_of_change: list[Victim] = []
         self.on_job: Callable[[JobTimes], None] | None = None  # hears of each job once it has no pods left
+        self._owners = OwnerStatus(engine, scenario.objects)
         self._on_created = on_created
         self._serials = count(1)
         engine.listen(self._note_eviction)
@@ -70,6 +72,7 @@ class Cluster(ApiServer):
     def load(self, present: list[Job], bound_at: Mapping[str, float]) -> None:
         """Show the engine the pods that exist at the start, as its first listing would."""
         for job in present:
+            self._owners.add(job, self.now)
             self._store(job.template)
         self.engine.synced(self.now)
         while not self.engine.ready:
@@ -87,6 +90,7 @@ class Cluster(ApiServer):
 
     def submit(self, job: Job) -> None:
         self.evictions_in_a_row = 0
+        self._owners.add(job, self.now)
         self._top_up(controller := Controller(job, job.completions))
         if not controller.existing:
             self._report(controller, "")
@@ -244,6 +248,7 @@ class Cluster(ApiServer):
             pod.controller.remaining -= 1
             pod.controller.active -= 1
             self.remove(pod.uid)
+            self._owners.pod_completed(pod.controller.job, self.now)
             self._top_up(pod.controller)
             self._count_out(pod)
 
@@ -259,6 +264,7 @@ class Cluster(ApiServer):
         if controller := pod.controller:
             controller.existing -= 1
             if not controller.existing:
+                self._owners.ended(controller.job, self.now)
                 self._report(controller, pod.queue)
 
     def _report(self, controller: Controller, queue: str) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from app.config.loading import Configuration
 from app.model.cluster import BudgetFacts, ClusterFacts
 from app.model.names import DEFAULT_SCHEDULER_NAMES
+from app.model.owners import OwnerFacts
 from app.model.pod import PodFacts
 
 DEFAULT_GRACE = 30.0
@@ -24,6 +25,7 @@ class Job(NamedTuple):
     grace: float = DEFAULT_GRACE
     replaced: bool = True  # whether an evicted pod is created again
     replaced_early: bool = True  # as soon as it is terminating, rather than once it is gone
+    owner: OwnerFacts | None = None  # the controller as Usher sees it, if it arrives with its pods
 
 
 class Portion(NamedTuple):

@@ -13,6 +13,8 @@ from app.simulator.inputs.loading import load_scenario
 from app.simulator.reports.page import as_page
 from app.simulator.reports.tables import as_text
 from app.simulator.simulation import Simulation
+from tests.e2e.harness.gangs import recipe
+from tests.e2e.harness.operators import VOLCANO, resource
 from tests.simulator.builders import timing
 from tests.simulator.test_snapshot import VERSION_1
 
@@ -60,6 +62,9 @@ MANIFESTS = [
     build.pod("p", node="n", priorityClassName="high", annotations=timing(0, 5)),
     build.job("j", 2, annotations=timing(1, 5)),
     build.daemon_set("d", host_port=80),
+    *json.loads(json.dumps([recipe("jobset"), recipe("leaderworkerset")])),
+    resource(VOLCANO, "PodGroup", "g", minMember=2, minTaskMember={"a": 1}),
+    build.job("v", 2, annotations={"scheduling.k8s.io/group-name": "g"}),
 ]
 
 

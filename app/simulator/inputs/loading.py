@@ -43,8 +43,8 @@ def load_scenario(
     if not any(isinstance(facts, NodeFacts) for facts in scenario.objects):
         raise InputError("there are no nodes: give --nodes a file of them, or say 10:cpu=8,memory=32Gi")
     target = target_in(scenario, processor)
-    for path in traces:
-        trace = Trace(path, target)
+    for serial, path in enumerate(traces):
+        trace = Trace(path, target, serial)
         scenario.arrivals.append(trace)
         scenario.pods += trace.pods
         scenario.warnings += trace.warnings

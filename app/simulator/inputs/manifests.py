@@ -3,16 +3,19 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from itertools import count
 
 from app.config.problems import shown
 from app.core.nodes.node_rules import rules_failure
 from app.kube import decode
 from app.kube.decode.fields import Json, annotations_of, child, children, flag, integer, text
+from app.kube.decode.pod_groups import decode_workload
 from app.model.cluster import ClusterFacts, DaemonSetFacts, NodeFacts
 from app.model.constraints import Selector
+from app.model.owners import OwnerFacts
 from app.model.pod import PodFacts
 from app.model.storage import ClaimFacts
-from app.simulator.inputs import nodes, pods, storage, values
+from app.simulator.inputs import nodes, owners, pods, storage, values
 from app.simulator.inputs.documents import Document
 from app.simulator.inputs.files import InputError, blamed_on
 from app.simulator.scenario import DEFAULT_GRACE, MAX_PARALLELISM, BudgetSpec, Job, Portion, Scenario
@@ -31,8 +34,11 @@ _OBJECTS: Mapping[str, Callable[[Json], ClusterFacts]] = {
     "CSINode": decode.decode_csi_node,
     "CSIDriver": decode.decode_csi_driver,
     "CSIStorageCapacity": decode.decode_capacity,
+    "PodGroup": owners.pod_group,
+    "Workload": decode_workload,
 }
-_CONTROLLERS = ("Job", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")
+_OPERATED = {"JobSet": ("Job", owners.jobs_of), "LeaderWorkerSet": ("StatefulSet", owners.stateful_sets_of)}
+_CONTROLLERS = ("Job", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", *_OPERATED)
 _PORTION = re.compile(r"([0-9]{1,9})(%?)")
 
 
@@ -56,6 +62,8 @@ class _Reader:
         self._places: dict[tuple[str, str, str], str] = {}
         self._owners: set[str] = set()  # UIDs
         self._has_owned_pods = False
+        self._serials = count(1)
+        self._names: set[tuple[str, str, str]] = set()  # of the controllers that are played
         self._arrivals: list[Job] = []
         self._present: list[Job] = []
         self._warnings: dict[str, str] = {}  # the first of each topic
@@ -70,9 +78,9 @@ class _Reader:
         if key in self._places and not metadata.get("generateName"):
             raise InputError(f"{place}: it is given twice, first at {self._places[key]}")
         self._places[key] = place
-        owners = [text(owner, "uid") for owner in children(metadata, "ownerReferences")]
-        self._owners.update(owners)
-        self._has_owned_pods |= kind == "Pod" and bool(owners)
+        uids = [text(owner, "uid") for owner in children(metadata, "ownerReferences")]
+        self._owners.update(uids)
+        self._has_owned_pods |= kind == "Pod" and bool(uids)
         if kind == "PriorityClass":
             self._priorities |= pods.priorities_of(body)
         if kind == "PodDisruptionBudget":
@@ -91,7 +99,12 @@ class _Reader:
         elif kind in _CONTROLLERS:
             # In the dump of a cluster, a controller's pods stand for it.
             uid = text(body["metadata"], "uid")
-            if not (uid and (self._has_owned_pods or uid in self._owners)):
+            if uid and (self._has_owned_pods or uid in self._owners):
+                if kind in owners.OWNERS and kind != "Deployment":
+                    self._scenario.objects.append(owners.OWNERS[kind](body))
+            elif kind in _OPERATED:
+                self._add_operated(place, kind, body)
+            else:
                 self._add_controller(kind, body)
 
     def finish(self) -> None:
@@ -123,12 +136,28 @@ class _Reader:
             self._warnings.setdefault("node", f"{place}: {problem}")
             facts = facts._replace(node_name="", receipt=None, deleted_at=None)
         facts = facts._replace(running=bool(facts.node_name))
-        owners = [text(owner, "kind") for owner in children(body["metadata"], "ownerReferences")]
-        job = self._job(facts, body, body, owners[0] if owners else "Pod")
+        kinds = [text(owner, "kind") for owner in children(body["metadata"], "ownerReferences")]
+        job = self._job(facts, body, body, kinds[0] if kinds else "Pod")
         if job.arrival or not (facts.node_name or facts.created):
             self._arrivals.append(job._replace(template=facts._replace(deleted_at=None)))
         else:
             self._present.append(job._replace(template=facts._replace(uid=f"given-{len(self._present):07}")))
+
+    def _add_operated(self, place: str, kind: str, body: Json) -> None:
+        if any(role.later for role in owners.OWNERS[kind](body).roles):
+            self._warnings.setdefault("order", f"{place}: its start-up order is ignored")
+        self._scenario.objects.append(owner := self._owner(kind, body))
+        part_kind, parts_of = _OPERATED[kind]
+        for part in parts_of(body, owner):
+            self._add_controller(part_kind, part)
+
+    def _owner(self, kind: str, body: Json) -> OwnerFacts:
+        serial = next(self._serials)
+        owner = owners.owner_of(kind, body, text(body["metadata"], "uid") or f"owner-{serial}")
+        if (key := (owner.namespace, owner.kind, owner.name)) in self._names:  # as with `generateName`
+            return replace(owner, name=f"{owner.name}-{serial}")
+        self._names.add(key)
+        return owner
 
     def _add_controller(self, kind: str, body: Json) -> None:
         spec, metadata = child(body, "spec"), body["metadata"]
@@ -137,17 +166,23 @@ class _Reader:
         if kind == "Job":
             added = dict.fromkeys(("job-name", "batch.kubernetes.io/job-name"), metadata["name"])
             own["labels"] = added | child(own, "labels")
+        if owner := self._owner(kind, body) if kind in owners.OWNERS else None:
+            own |= owners.reference_to(owner)
         facts = pods.admitted({"metadata": own, "spec": child(template, "spec")}, self._priorities)
         facts = facts._replace(deleted_at=None, replica=kind not in ("Job", "DaemonSet"))
-        job = self._job(facts, body, template, kind)
+        job = self._job(facts, body, template, kind)._replace(owner=owner)
         if kind == "DaemonSet":
             daemon = pods.as_daemon(job.template._replace(daemon_set=f"daemon-set/{facts.full_name}"))
             rules = daemon.constraints.node_rules
             eligible = [name for name, node in self._nodes.items() if rules_failure(rules, node, "") is None]
             self._arrivals += [job._replace(template=pods.pinned(daemon, name)) for name in eligible]
             return
-        parallelism = _count(spec, "parallelism" if kind == "Job" else "replicas", 1, MAX_PARALLELISM)
-        completions = _count(spec, "completions", parallelism, 10**9) if kind == "Job" else parallelism
+        parallelism = values.count_in(
+            spec, "parallelism" if kind == "Job" else "replicas", 1, MAX_PARALLELISM
+        )
+        completions = (
+            values.count_in(spec, "completions", parallelism, 10**9) if kind == "Job" else parallelism
+        )
         completions -= integer(child(body, "status"), "succeeded")
         if parallelism and completions > 0 and not flag(spec, "suspend"):
             early = job.replaced_early and text(spec, "podReplacementPolicy") != "Failed"
@@ -168,7 +203,9 @@ class _Reader:
             duration=values.parse_run_time(annotations[DURATION].strip())
             if DURATION in annotations
             else usual,
-            grace=_count(spec, "terminationGracePeriodSeconds", int(DEFAULT_GRACE), int(values.MAX_SECONDS)),
+            grace=values.count_in(
+                spec, "terminationGracePeriodSeconds", int(DEFAULT_GRACE), int(values.MAX_SECONDS)
+            ),
             replaced=kind != "Pod" and not facts.static,
             replaced_early=kind not in ("StatefulSet", "DaemonSet"),
         )
@@ -178,13 +215,6 @@ def _in_namespace(body: Json) -> Json:
     return body | {
         "metadata": body["metadata"] | {"namespace": body["metadata"].get("namespace") or "default"}
     }
-
-
-def _count(spec: Json, key: str, default: int, most: int) -> int:
-    number = default if spec.get(key) is None else integer(spec, key)
-    if not 0 <= number <= most:
-        raise ValueError(f"{key} must be between 0 and {most:,}")
-    return number
 
 
 def _budget(body: Json) -> BudgetSpec:

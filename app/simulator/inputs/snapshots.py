@@ -12,6 +12,7 @@ from app.config.loading import ConfigError, load_document
 from app.config.problems import shown
 from app.model.cluster import BudgetFacts, NodeFacts
 from app.model.gang import MAX_MEMBERS, GangSpec
+from app.model.owners import OwnerFacts, PodGroupFacts
 from app.model.pod import PodFacts
 from app.model.quantity import MAX_AMOUNT
 from app.model.resources import Resources
@@ -105,6 +106,11 @@ def _is_plausible(record: Record) -> bool:
         return values.is_date(record.taken)
     if isinstance(record, NodeFacts):
         return _are_amounts(record.capacity)
+    if isinstance(record, OwnerFacts):
+        counts = (record.size, record.width, *(min(role.pods, role.jobs) for role in record.roles))
+        return min(counts) >= 0 and all(_are_amounts(r.later.request) for r in record.roles if r.later)
+    if isinstance(record, PodGroupFacts):
+        return min(record.roles.values(), default=1) > 0 and sum(record.roles.values()) <= max(record.size, 0)
     if not isinstance(record, PodFacts):
         return True
     groups = record.gang.spec.groups if isinstance(record.gang.spec, GangSpec) else ()
@@ -112,6 +118,7 @@ def _is_plausible(record: Record) -> bool:
         _are_amounts(record.request)
         and all(_are_amounts(group.request) and 0 < group.min_member <= MAX_MEMBERS for group in groups)
         and all(0 <= time < 2**63 for time in (record.created, record.deleted_at or 0))
+        and not (record.gang.ref and record.gang.ref.size < 0)
         and not record.finished
         and (record.deleted_at is None or bool(record.node_name))
     )

@@ -13,8 +13,9 @@ from typing import TypeVar
 from app.config.problems import shown, suggestion
 from app.config.values import parse_boolean, parse_integer
 from app.model.constraints import UNCONSTRAINED, Constraints, NodeRules, Requirement, Selector, Toleration
-from app.model.gang import DEFAULT_TIMEOUT, MAX_MEMBERS, GangSpec, TaskGroup
+from app.model.gang import DEFAULT_TIMEOUT, MAX_MEMBERS, GangRef, GangSpec, TaskGroup
 from app.model.names import YUNIKORN_SCHEDULER
+from app.model.owners import JOB, OwnerFacts
 from app.model.pod import GangMarks, PodFacts, Submission, User
 from app.model.resources import PODS, Resources
 from app.simulator.inputs import values
@@ -34,8 +35,9 @@ Value = TypeVar("Value")
 
 
 class Trace:
-    def __init__(self, path: str, target: SwfTarget) -> None:
-        self.path, self._target = path, target
+    def __init__(self, path: str, target: SwfTarget, serial: int = 0) -> None:
+        """`serial` tells its Jobs from those of other traces."""
+        self.path, self._target, self._serial = path, target, serial
         self.pods = 0
         self.warnings: list[str] = []
         self._resources: dict[str, str | None] = dict.fromkeys(COLUMNS)  # what each column is an amount of
@@ -61,7 +63,7 @@ class Trace:
         dated = None
         for number, (line, row) in enumerate(read_rows(self.path, self._target, self._warn), 1):
             with blamed_on(f"{self.path}:{line}"):
-                job = _job(row, number, self._request(row, line))
+                job = _job(row, number, self._serial, self._request(row, line))
                 if dated not in (None, values.is_date(job.arrival)):
                     raise ValueError("arrival: dates are mixed with times after the start")
                 dated = values.is_date(job.arrival)
@@ -82,7 +84,7 @@ class Trace:
         return _request(tuple((name, text) for key, text in row.items() if (name := self._resources[key])))
 
 
-def _job(row: Row, number: int, request: Resources) -> Job:
+def _job(row: Row, number: int, serial: int, request: Resources) -> Job:
     for column in ("arrival", "duration"):
         if column not in row:
             raise ValueError(f"{column} is missing")
@@ -91,20 +93,25 @@ def _job(row: Row, number: int, request: Resources) -> Job:
     if parallelism > MAX_PARALLELISM:
         raise ValueError(f"pods: more than {MAX_PARALLELISM:,} at once; set parallelism")
     constraints = _constraints(row.get("node_selector", ""), row.get("tolerations", ""))
-    marks = GangMarks()
-    if style := _field(row, "gang", _gang_style, ""):
-        if parallelism > MAX_MEMBERS:
-            raise ValueError(f"gang: it has {parallelism:,} members, and the limit is {MAX_MEMBERS:,}")
+    style, namespace = _field(row, "gang", _gang_style, ""), row.get("namespace", "default")
+    if style not in ("", "no") and parallelism > MAX_MEMBERS:
+        raise ValueError(f"gang: it has {parallelism:,} members, and the limit is {MAX_MEMBERS:,}")
+    owner, marks = None, GangMarks()
+    if parallelism > 1 and style != "no":
+        uid = f"row-{serial}-{number}"
+        owner = OwnerFacts(uid, namespace, JOB, uid, parallelism, parallelism)
+        marks = GangMarks(ref=GangRef(JOB, uid, uid, asked=style == "job"))
+    if style in ("soft", "hard", "wait"):
         timeout = _field(row, "gang_timeout", values.parse_seconds, 0.0) or DEFAULT_TIMEOUT
         group = TaskGroup(_GROUP, parallelism, request, constraints)
-        marks = GangMarks(GangSpec((group,), timeout, hard=style == "hard"), _GROUP)
+        marks = GangMarks(GangSpec((group,), timeout, hard=style == "hard", waits=style == "wait"), _GROUP)
     user = row.get("user", "nobody")
     groups = tuple(row.get("groups", "").replace(",", " ").split()) or (user,)
     # Names may repeat in a trace, and of two applications that arrive together the smaller id goes first.
     app_id = row.get("app") or f"job-{number:07}"
     template = PodFacts(
         uid="",
-        namespace=row.get("namespace", "default"),
+        namespace=namespace,
         name=row.get("name") or f"job-{number:07}",
         created=0.0,
         request=request,
@@ -112,6 +119,8 @@ def _job(row: Row, number: int, request: Resources) -> Job:
         constraints=constraints,
         submission=Submission(app_id, row.get("queue", ""), User(user, groups)),
         gang=marks,
+        owner=owner.uid if owner else "",
+        owner_kind=JOB if owner else "",
         run_time=_field(row, "run_time", values.parse_run_time, None) or None,
         priority=_field(row, "priority", lambda text: parse_integer(text, -(2**31), 2**31 - 1), 0),
     )
@@ -122,6 +131,7 @@ def _job(row: Row, number: int, request: Resources) -> Job:
         parallelism=parallelism,
         completions=pods,
         grace=_field(row, "grace", values.parse_seconds, DEFAULT_GRACE),
+        owner=owner,
     )
 
 
@@ -134,12 +144,12 @@ def _field(row: Row, column: str, parse: Callable[[str], Value], default: Value)
 
 def _gang_style(text: str) -> str:
     word = text.lower()
-    if word in ("soft", "hard"):
+    if word in ("job", "soft", "hard", "wait"):
         return word
     try:
-        return "soft" if word == "yes" or (word != "no" and parse_boolean(word)) else ""
+        return "soft" if word == "yes" or (word != "no" and parse_boolean(word)) else "no"
     except ValueError:
-        raise ValueError(f"{shown(text)} is not soft, hard, true or false") from None
+        raise ValueError(f"{shown(text)} is not soft, hard, wait, job, true or false") from None
 
 
 @lru_cache(maxsize=4096)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from app.config.problems import shown
 from app.config.values import parse_duration
+from app.kube.decode.fields import Json, integer
 from app.model.quantity import parse_quantity
 from app.model.resources import CPU, MEMORY
 
@@ -80,3 +81,10 @@ def parse_amount(name: str, text: str) -> int:
     if name == MEMORY and 0 < amount < 10**6:
         raise ValueError(f"{shown(text)} is only {amount:,} bytes: give a unit, as in 512Mi or 4Gi")
     return amount
+
+
+def count_in(spec: Json, key: str, default: int, most: int) -> int:
+    number = default if spec.get(key) is None else integer(spec, key)
+    if not 0 <= number <= most:
+        raise ValueError(f"{key} must be between 0 and {most:,}")
+    return number

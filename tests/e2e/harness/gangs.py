@@ -1,10 +1,22 @@
 """Gangs as users write them, and the order in which the API server saw things happen to pods."""
 
 import json
+from pathlib import Path
+
+import yaml
 
 from app.model import names
 from app.sandbox import build
 from tests.e2e.harness.waiting import eventually
+
+RECIPES = Path(__file__).parents[3] / "config/examples/gangs"
+AS_GANG = {names.GANG: "true"}
+
+
+def recipe(name):
+    """Its one document, or a list of them."""
+    documents = list(yaml.safe_load_all((RECIPES / f"{name}.yaml").read_text()))
+    return documents if documents[1:] else documents[0]
 
 
 def group(name, members, cpu=1, **fields):
@@ -50,6 +62,38 @@ def placeholders(cluster, namespace=None):
 def wait_placeholders(cluster, count, namespace=None):
     eventually(lambda: len(placeholders(cluster, namespace)) == count, what=f"{count} placeholders")
     return placeholders(cluster, namespace)
+
+
+def named(cluster, prefix):
+    """The pods that are neither finished nor on their way out."""
+    pods = [pod for pod in cluster.pods() if pod["metadata"]["name"].startswith(prefix)]
+    staying = [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
+    return [pod for pod in staying if pod["status"]["phase"] in ("Pending", "Running")]
+
+
+def wait_told(cluster, prefix, *phrases):
+    """Until one of these pods has all the phrases in its events."""
+
+    def told():
+        texts = [cluster.explanation(pod) for pod in named(cluster, prefix)]
+        assert any(all(phrase in text for phrase in phrases) for text in texts), (
+            f"Expected {phrases} in {texts}"
+        )
+        return True
+
+    eventually(told)
+
+
+def lacks_one_core(cluster, prefix, members):
+    """Expect a gang that has room for all members but one, and that has started none."""
+    wait_told(cluster, prefix, f"{members - 1} of {members} gang members have room")
+    assert not [pod["metadata"]["name"] for pod in named(cluster, prefix) if "nodeName" in pod["spec"]]
+
+
+def starts_with_one_more_core(cluster, prefix, members, present=None):
+    lacks_one_core(cluster, prefix, members)
+    cluster.add_node(f"for-{prefix.strip('-')}", 1)
+    cluster.wait_bound_count(present or members, prefix, settle=0)
 
 
 class History:

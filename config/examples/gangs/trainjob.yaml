@@ -1,0 +1,42 @@
+# Kubeflow Trainer v2 makes a JobSet from the runtime, so the annotation goes in the runtime's pod template.
+apiVersion: trainer.kubeflow.org/v1alpha1
+kind: TrainingRuntime
+metadata:
+  name: torch-gang
+spec:
+  mlPolicy:
+    numNodes: 1
+    torch: {}
+  template:
+    spec:
+      replicatedJobs:
+        - name: node
+          template:
+            metadata:
+              labels:
+                trainer.kubeflow.org/trainjob-ancestor-step: trainer
+            spec:
+              template:
+                metadata:
+                  annotations:
+                    scheduling.kube-usher/gang: "true"
+                spec:
+                  schedulerName: yunikorn
+                  restartPolicy: Never
+                  containers:
+                    - name: node
+                      image: pytorch/pytorch
+                      resources:
+                        requests: {cpu: "1"}
+---
+apiVersion: trainer.kubeflow.org/v1alpha1
+kind: TrainJob
+metadata:
+  name: train
+spec:
+  runtimeRef: {kind: TrainingRuntime, name: torch-gang}
+  labels:  # of the JobSet
+    yunikorn.apache.org/queue: root.batch
+  trainer:
+    numNodes: 3
+    command: [torchrun, train.py]
