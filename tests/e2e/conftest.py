@@ -11,6 +11,7 @@ import pytest
 from app.sandbox.plane import ControlPlane
 from app.sandbox.programs import DEFAULT_VERSION
 from tests.e2e.harness.cluster import Cluster, SharedScheduler
+from tests.e2e.harness.operators import CustomResources
 from tests.e2e.harness.sweeper import Sweeper
 
 
@@ -39,6 +40,13 @@ def cluster(plane, shared_scheduler, sweeper):
     cluster.stop_programs()
     sweeper.sweep()
     plane.kubelet.resume()
+
+
+@pytest.fixture
+def custom(cluster):
+    resources = CustomResources(cluster.client)
+    yield resources
+    resources.remove_all()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,7 +1,6 @@
-"""Jobs written for YuniKorn, and the manual's own example. Operators are played by the tests."""
+"""Jobs written for YuniKorn, and the Spark recipes. Operators are played by the tests."""
 
 import json
-import re
 from pathlib import Path
 
 import pytest
@@ -9,7 +8,14 @@ import yaml
 
 from app.model import names
 from app.sandbox import build
-from tests.e2e.harness.gangs import History, is_placeholder, placeholders, wait_placeholders
+from tests.e2e.harness.gangs import (
+    History,
+    is_placeholder,
+    placeholders,
+    recipe,
+    starts_with_one_more_core,
+    wait_placeholders,
+)
 from tests.e2e.harness.usher import queue, queues_file
 from tests.e2e.harness.waiting import eventually
 
@@ -20,7 +26,9 @@ needs_corpus = pytest.mark.skipif(not WORKLOADS.is_dir(), reason="the corpus of 
 
 @pytest.fixture
 def usher(cluster):
-    return cluster.start_usher(queues_file(*map(queue, ["sandbox", "fifo", "default", "mpi", "spark"])))
+    return cluster.start_usher(
+        queues_file(*map(queue, ["sandbox", "fifo", "default", "mpi", "spark", "batch"]))
+    )
 
 
 def workload(name):
@@ -54,11 +62,17 @@ def run_spark(cluster, driver, executors):
     assert order == [True] * len(executors) + [False] * (1 + len(executors))
 
 
-def test_the_manuals_spark_example_runs(cluster, usher):
-    (example,) = re.findall(r"```yaml\n(.*?)```", (CHECKOUT / "docs/gangs.md").read_text(), re.DOTALL)
-    driver, executor = yaml.safe_load_all(example)
-    executors = [spark_pod(f"exec-{index}", executor, "1408Mi") for index in range(3)]
-    run_spark(cluster, spark_pod("driver", driver, "1408Mi"), executors)
+def test_the_spark_recipe_runs_in_cluster_mode(cluster, usher):
+    executors = [spark_pod(f"exec-{index}", recipe("spark-executor"), "1433Mi") for index in range(3)]
+    run_spark(cluster, spark_pod("driver", recipe("spark-driver"), "1433Mi"), executors)
+
+
+def test_the_spark_recipe_runs_in_client_mode(cluster, usher):
+    cluster.add_node("n", 2)
+    cluster.client.create_all(
+        spark_pod(f"exec-{i}", recipe("spark-client-executor"), "1433Mi") for i in range(3)
+    )
+    starts_with_one_more_core(cluster, "exec", 3)
 
 
 @needs_corpus
