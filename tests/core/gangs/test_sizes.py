@@ -222,7 +222,9 @@ def test_pods_wait_for_their_pod_group_and_say_so():
     world.pods_of("p", 3, 1, "a", ref=VOLCANO)
     assert world.run(60).why("p1") == AwaitingGangSource(owners.VOLCANO, "group")
     assert reports(world, "p0") == [
-        "refused: its gang takes its size from Volcano PodGroup group, which does not exist"
+        "refused: its gang takes its size from Volcano PodGroup group, which does not exist. "
+        "Create Volcano PodGroup group in the pod's namespace. "
+        "To run the pod alone, set its annotation scheduling.kube-usher/gang to false."
     ]
     world.put(PodGroupFacts("default", owners.VOLCANO, "group", 3))
     assert_starts_whole(world, 3)

@@ -273,7 +273,9 @@ def test_an_unknown_level_holds_only_its_gang_back_until_it_is_listed():
     job(world, 2, None, "next", constraints=Constraints(NodeRules(selecting(**{RACK: "r0"}))))
     assert world.run(5).why("job0") == TopologyMisdeclared(TopologyMistake.UNKNOWN_LEVEL, (RACK,), (ZONE,))
     assert reports(world, "job0") == [
-        f"refused: it requires the unknown topology level '{RACK}': the partition's topology has {ZONE}"
+        f"refused: it requires the unknown topology level '{RACK}': the partition's topology has {ZONE}. "
+        "Name one of the partition's levels: topology.kubernetes.io/zone. "
+        "Add example.com/rack to the partition's topology, if nodes have that label."
     ]
     world.reload(queue("a"), topology=LEVELS)
     assert (spread(world.run(1)), spread(world, "next")) == ({"r1": 2}, {"r0": 2})
