@@ -9,13 +9,14 @@ import time
 import traceback
 from pathlib import Path
 
-from tests.bench import core, plane, recovery, replay, report, scale, tenants, turnover
+from tests.bench import core, plane, recovery, replay, report, scale, tenants, topology, turnover
 from tests.bench.rig import KUBERNETES, Rig
 
 # In an order that only ever adds nodes.
 MEASURES = {
     "core": core.core,
     "tenants": tenants.tenants,
+    "topology": topology.topology,
     "replay": replay.replay,
     "scale": scale.scale,
     "full-cluster": turnover.full_cluster,

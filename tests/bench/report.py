@@ -125,6 +125,15 @@ ROWS = [
         Row(f"Longest stall in {title} (playback)", "ms", f"scale.stall.{trial}_ms", most=100)
         for trial, title in [("reload", "a reload"), ("preempt", "a preemption"), ("dump", "a state dump")]
     ),
+    Row(
+        "Racks of a gang that prefers one, against brute force",
+        "",
+        "topology.racks",
+        "topology.fewest",
+        most=1.05,
+    ),
+    Row("Longest step for a gang of 512 in one block of 5,000 nodes", "ms", "topology.step_ms", most=100),
+    Row("Longest step while it reserves or preempts one", "ms", "topology.waiting_step_ms", most=100),
     Row("Longest step among odd tenants", "ms", "tenants.step_ms", most=STEP_MS),
     Row("Longest wait of a plain pod among them", "ms", "tenants.plain_ms", most=1000),
     Row("Peak memory among them", "MiB", "tenants.memory_mib", most=MEMORY_MIB),

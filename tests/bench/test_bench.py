@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.bench import core, report, tenants
+from tests.bench import core, report, tenants, topology
 from tests.bench.trial import Trial
 
 
@@ -22,6 +22,11 @@ def test_a_plain_pod_is_bound_beside_every_odd_tenant(name):
     tenants.TRIALS[name](trial)
     assert any(pod.node_name for pod in trial.pods.values() if pod.namespace == "other")
     trial.engine.validate_state()
+
+
+@pytest.mark.parametrize("situation", topology.SITUATIONS)
+def test_a_large_gang_gets_one_block_in_each_situation(situation):
+    topology.large_gang(situation, scale=0.05).engine.validate_state()
 
 
 def test_the_report_compares_medians_and_marks_a_miss():

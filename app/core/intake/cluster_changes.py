@@ -26,7 +26,9 @@ from app.model.storage import StorageFacts
 
 
 def configure(state: State, partition: Partition) -> None:
-    state.partition = partition
+    levels, state.partition = state.partition.topology, partition
+    for node in list(state.books.held_on) if levels != partition.topology else ():
+        grants.clear_misfits(state, node)
     state.nodes.set_sorting(partition.node_sorting)
     flavor_changes.configure(state, partition.flavors)
     state.tree.configure(partition.root)

@@ -11,12 +11,15 @@ from app.core.books import ends, totals
 from app.core.books.charges import charge_on
 from app.core.books.state import State
 from app.core.gangs.queueing import dequeue, enqueue
+from app.core.holds import grants
 from app.core.records.accounts import Account
 from app.core.records.application import Application
 from app.core.records.pod import Pod, Stage
 from app.core.records.queue import Queue
 from app.core.records.triggers import Change
+from app.core.seating import topology
 from app.model.counts import Counts, K
+from app.model.refusals import RoomKept
 from app.model.resources import Resources, Tally, total
 
 Findings = Iterator[str | None]
@@ -48,6 +51,8 @@ def _audit_pod(state: State, pod: Pod, repair: bool) -> Iterator[str]:
     if pod.gone:
         return
     facts, ask = pod.facts, pod.ask
+    is_first_member = ask and ask.is_gang and ask.pods[0] is pod and ask.held_at is not None
+    has_strayed = ask and is_first_member and pod.topology_key and topology.has_strayed(state, ask)
     faults = {
         "is not booked on the node that it is bound to": facts.node_name
         and (pod.stage, pod.node) != (Stage.BOUND, facts.node_name),
@@ -64,6 +69,7 @@ def _audit_pod(state: State, pod: Pod, repair: bool) -> Iterator[str]:
         and (pod.app or ask)
         and (ask is None or ask.held_at is None),
         "has room and waits too": pod.has_hold and ask and ask.lane,
+        "holds room outside its gang's domain": has_strayed,
         "is in no lane": _is_lost(pod),
         "is kept to another flavor than its own": state.nodes.flavors.confined.get(facts.uid)
         != pod.flavoring,
@@ -78,6 +84,8 @@ def _audit_pod(state: State, pod: Pod, repair: bool) -> Iterator[str]:
             ends.renew(state, pod)
     if repair and faults["is wrongly charged"]:
         totals.recharge(state, pod)
+    if repair and ask and has_strayed:
+        grants.revoke(state, ask, RoomKept())
     if repair and faults["is in no lane"]:
         dequeue(state, pod)
         enqueue(state, pod)

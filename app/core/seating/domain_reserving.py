@@ -30,7 +30,8 @@ def soonest(state: State, ask: Ask) -> DueSeats | None:
     # Behind another's reservation a domain comes free later than its pods' ends say.
     order = dict.fromkeys([*sorted(filling, key=taken.__contains__)[:most], *filling[:1]])
     found = (due_seats.soonest(state, ask, room.nodes(domains.rows(number))) for number in order)
-    return min(filter(None, found), key=lambda timed: timed.due, default=None)
+    compared = islice(filter(None, found), max(MEMBERS_SEATED // len(ask.pods), 1))
+    return min(compared, key=lambda timed: timed.due, default=None)
 
 
 def closest(state: State, ask: Ask, choose: Callable[[Sequence[str] | None], Seats | None]) -> Seats | None:

@@ -10,6 +10,7 @@ from app.core.records.application import AppState
 from app.core.records.pod import Stage
 from app.core.records.queue import LOWEST_PRIORITY
 from app.core.views.cluster import ClusterView, ReservedSeat
+from app.core.views.domains import DomainUsage
 from app.core.views.explain import Blockers
 from app.core.views.gangs import GANG_KINDS, GANG_PHASES, GangStanding
 from app.core.views.parts import Part, part_of
@@ -32,6 +33,7 @@ __all__ = [
     "Blockers",
     "Cause",
     "ClusterView",
+    "DomainUsage",
     "Ending",
     "Entry",
     "Eviction",

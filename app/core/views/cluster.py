@@ -10,6 +10,7 @@ from app.core.intake import membership
 from app.core.records.gang import Gang
 from app.core.records.pod import Pod
 from app.core.records.queue import Queue
+from app.core.views.domains import DomainUsage, LevelSize, domain_usage, level_sizes
 from app.core.views.estimates import expected_start
 from app.core.views.explain import Blockers, why_no_node, why_waiting
 from app.core.views.gangs import GangStanding, gang_standing
@@ -174,6 +175,12 @@ class ClusterView:
         return record.ask.reservation.seats.get(record, "") if record.ask and record.ask.reservation else ""
 
     # Nodes
+
+    def level_sizes(self) -> list[LevelSize]:
+        return level_sizes(self._state)
+
+    def domain_usage(self) -> Sliced[list[DomainUsage]]:
+        return domain_usage(self._state)
 
     def used_on(self, node: str) -> Resources:
         return self._state.nodes.used(node)

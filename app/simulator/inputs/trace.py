@@ -18,6 +18,7 @@ from app.model.names import YUNIKORN_SCHEDULER
 from app.model.owners import JOB, OwnerFacts
 from app.model.pod import GangMarks, PodFacts, Submission, User
 from app.model.resources import PODS, Resources
+from app.model.topology import TopologyRequest
 from app.simulator.inputs import values
 from app.simulator.inputs.files import InputError, blamed_on
 from app.simulator.inputs.rows import MAX_COLUMNS, read_rows
@@ -28,6 +29,7 @@ from app.simulator.scenario import DEFAULT_GRACE, MAX_PARALLELISM, Job
 COLUMNS = (
     *("arrival", "duration", "name", "namespace", "queue", "app", "user", "groups", "priority", "grace"),
     *("pods", "parallelism", "gang", "gang_timeout", "run_time", "node_selector", "tolerations"),
+    *("required_topology", "preferred_topology"),
 )
 _GROUP = "members"
 
@@ -105,6 +107,9 @@ def _job(row: Row, number: int, serial: int, request: Resources) -> Job:
         timeout = _field(row, "gang_timeout", values.parse_seconds, 0.0) or DEFAULT_TIMEOUT
         group = TaskGroup(_GROUP, parallelism, request, constraints)
         marks = GangMarks(GangSpec((group,), timeout, hard=style == "hard", waits=style == "wait"), _GROUP)
+    topology = TopologyRequest(row.get("required_topology", ""), row.get("preferred_topology", ""))
+    if any(topology):
+        marks = marks._replace(topology=topology)
     user = row.get("user", "nobody")
     groups = tuple(row.get("groups", "").replace(",", " ").split()) or (user,)
     # Names may repeat in a trace, and of two applications that arrive together the smaller id goes first.

@@ -93,6 +93,13 @@ def _scheduling(status: Status, queues: Sequence[QueueView], summary: Summary) -
     yield gauge("usher_gangs", "Gangs, by what declares them and how far they have come.", gangs)
     yield gauge("usher_holds", "Pods that have room and are not bound yet.", len(summary.holds))
     yield gauge("usher_reservations", "Pods with reserved room.", view.count_reserved_seats())
+    levels = view.level_sizes()
+    domains = {each.label: each.domains for each in levels}
+    yield gauge("usher_topology_domains", "Domains at a level of the topology.", by("level", domains))
+    unlabelled = {each.label: each.unlabelled for each in levels}
+    yield gauge(
+        "usher_topology_unlabelled_nodes", "Nodes that lack a level's label.", by("level", unlabelled)
+    )
     lapses = {cause.value: counters.lapses[cause] for cause in Lapse}
     yield counter("usher_lapsed_holds", "Holds that were given up.", by("cause", lapses))
     evictions = {cause.value: counters.evictions[cause] for cause in Cause}

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Depends, Query, Response
 from app.core.views import ApplicationView, ClusterView, Part, PodView, part_of
 from app.model.cluster import NodeFacts
 from app.model.ordering import natural
-from app.web.api.own import explanation, finding, rows, shapes
+from app.web.api.own import explanation, finding, rows, shapes, topology
 from app.web.api.own.overview import overview
 from app.web.api.status import Status
 from app.web.http.pacing import Job, Recent, in_order, matching
@@ -47,6 +47,7 @@ def create_router(status: Status) -> APIRouter:
     ordered_applications = Recent(status.pacer, partial(_applications_in_order, view))
     ordered_nodes = Recent(status.pacer, partial(_nodes_in_order, view))
     spans = Recent(status.pacer, view.timeline)
+    ordered_domains = Recent(status.pacer, view.domain_usage)
     ordered_waiting = Recent(status.pacer, partial(_waiting_in_order, view))
 
     async def page(
@@ -101,6 +102,20 @@ def create_router(status: Status) -> APIRouter:
     @router.get("/nodes/{node}", response_model=shapes.NodeDetail)
     async def node_detail(node: str) -> Response:
         return await reply(rows.node_detail(view, found(view.nodes.get(node), "Node")))
+
+    @router.get("/topology", response_model=topology.Topology)
+    async def levels() -> Response:
+        """The widest first."""
+        return await reply(topology.levels(view))
+
+    @router.get("/domains", response_model=shapes.Page[topology.DomainRow])
+    async def domains(paging: Paged, level: str = "") -> Response:
+        """Each comes just before the narrower ones in it."""
+        shown = await ordered_domains.get()
+        if level:
+            found(level if level in view.partition.topology else None, "Level")
+            shown = await run(matching(shown, lambda usage: usage.level == level))
+        return await page(shown, paging, lambda usage: "/".join(usage.path), topology.domain_row)
 
     @router.get("/waiting", response_model=shapes.Page[shapes.WaitingRow])
     async def waiting(
