@@ -4,7 +4,7 @@ BIN := .venv/bin
 WORKERS ?= 4
 VERSIONS := 1.30 1.32 1.34
 
-.PHONY: demo test test-fast test-versions lint chaos bench constraints
+.PHONY: demo test test-fast test-versions lint chaos bench constraints chart-files
 
 demo: .venv/installed
 	$(BIN)/usher demo $(ARGS)
@@ -29,6 +29,10 @@ chaos: .venv/installed
 
 bench: .venv/installed
 	$(BIN)/python -m tests.bench $(ARGS)
+
+# A chart cannot read outside its folder, so it has copies of these.
+chart-files:
+	cp manifests/base/rbac.yaml manifests/monitoring/alerts.yaml manifests/monitoring/grafana.json manifests/chart/files/
 
 # Pin the newest versions that pyproject.toml allows.
 constraints:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
-from app.model.names import DEFAULT_SCHEDULER_NAMES
+from app.model.names import ADMISSION_NAME, DEFAULT_SCHEDULER_NAMES
 
 if TYPE_CHECKING:
     from ssl import SSLContext
@@ -62,6 +62,14 @@ def serve(
         Path | None,
         typer.Option(metavar="DIR", help="Holds its tls.crt and tls.key. Default: a self-made certificate."),
     ] = None,
+    admission_name: Annotated[
+        str,
+        typer.Option(metavar="NAME", help="Of its Secret and its webhook configurations."),
+    ] = ADMISSION_NAME,
+    own_pods_only: Annotated[
+        bool,
+        typer.Option("--own-pods-only", help="Neither route nor charge pods that name another scheduler."),
+    ] = False,
     follow_lease: Annotated[
         str | None,
         typer.Option(metavar="NAMESPACE/NAME", help="Act only while this host's scheduler holds this Lease."),
@@ -107,6 +115,9 @@ def serve(
             api_auth=api_auth,
             admission_address=Address.parse(admission_listen) if admission_listen else None,
             admission_cert_dir=admission_cert_dir,
+            admission_name=admission_name,
+            own_pods_only=own_pods_only,
+            api_cert=api_cert,
         )
         configure_logging(log_level)
         uvloop.run(server.serve(options))

@@ -7,7 +7,9 @@ import typer
 
 
 def validate(
-    file: Annotated[str, typer.Argument(help="A queues.yaml or a ConfigMap manifest; - for standard input.")],
+    file: Annotated[
+        str, typer.Argument(help="A queues.yaml, a ConfigMap or Helm values; - for standard input.")
+    ],
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
 ) -> None:
     """Check a queue configuration and report every problem with its line."""

@@ -1,4 +1,4 @@
-"""The keys of the two ConfigMaps, from the API server's objects or from manifests in a file."""
+"""The keys of the two ConfigMaps, from the API server's objects, or from manifests or Helm values."""
 
 import base64
 import gzip
@@ -18,6 +18,7 @@ MAX_BYTES = 4 * 2**20  # of a file, and of all that one ConfigMap's gzip values 
 
 _MANIFEST_KEYS = ("apiVersion", "kind", "metadata", "data", "binaryData", "immutable")
 _GZIP_SUFFIX = ".gz"
+_HELM_KEY = "yunikornDefaults"
 
 
 def values_of_object(config_map: Mapping[str, Any] | None, report: Report) -> dict[str, Written]:
@@ -33,6 +34,19 @@ def values_of_object(config_map: Mapping[str, Any] | None, report: Report) -> di
 def is_manifest(document: Node) -> bool:
     keys = document.entries if isinstance(document, Entries) else {}
     return "partitions" not in keys and ("kind" in keys or "apiVersion" in keys)
+
+
+def is_helm_values(document: Node) -> bool:
+    keys = document.entries if isinstance(document, Entries) else {}
+    return "partitions" not in keys and _HELM_KEY in keys
+
+
+def values_of_helm(documents: list[Node], report: Report) -> dict[str, Written]:
+    """The chart's other values are its schema's to check. As in Helm, a later document overrides."""
+    values: dict[str, Written] = {}
+    for document in filter(is_helm_values, documents):
+        values |= _written(Section(document, "Helm values", report).mapping(_HELM_KEY))
+    return values
 
 
 def values_of_manifests(documents: list[Node], report: Report) -> dict[str, Written]:
@@ -67,11 +81,13 @@ def _config_maps(documents: list[Node], report: Report, listed_kind: str = "") -
 
 def _values_of_manifest(manifest: Section) -> dict[str, Written]:
     manifest.only(_MANIFEST_KEYS)
-    data, binary = (
-        {key: Written(value.text, value.line, value.style == "|") for key, value in section.pairs()}
-        for section in (manifest.mapping("data"), manifest.mapping("binaryData"))
+    return _written(manifest.mapping("data")) | _unpack(
+        _written(manifest.mapping("binaryData")), manifest.report
     )
-    return data | _unpack(binary, manifest.report)
+
+
+def _written(section: Section) -> dict[str, Written]:
+    return {key: Written(value.text, value.line, value.style == "|") for key, value in section.pairs()}
 
 
 def _unpack(binary: Mapping[str, Written], report: Report) -> dict[str, Written]:

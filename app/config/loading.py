@@ -11,7 +11,9 @@ from app.config.config_maps import (
     CONFIGS_MAP,
     DEFAULTS_MAP,
     MAX_BYTES,
+    is_helm_values,
     is_manifest,
+    values_of_helm,
     values_of_manifests,
     values_of_object,
 )
@@ -63,13 +65,15 @@ def default_configuration() -> Configuration:
 
 
 def load_document(content: bytes | str) -> Configuration:
-    """A queue document, or manifests that hold the ConfigMaps, in YAML or JSON. Raises ConfigError.
+    """A queue document, Helm values or manifests that hold the ConfigMaps, in YAML or JSON.
 
-    An empty file is an error and not the default configuration: it is what a half-written file looks like.
+    Raises ConfigError. An empty file is one, not the default configuration: a half-written file looks so.
     """
     report = Report()
     text = _as_text(content, report)
     documents = parse_documents(text, report)
+    if any(map(is_helm_values, documents)):
+        return _load_values(values_of_helm(documents, report), report, expects_queues=True)
     if any(map(is_manifest, documents)):
         return _load_values(values_of_manifests(documents, report), report, expects_queues=True)
     return Configuration(

@@ -52,9 +52,10 @@ class Engine:
         *,
         gangs_enabled: bool = True,
         unique_app_ids: bool = False,
+        own_pods_only: bool = False,
         explains: bool = True,
     ) -> None:
-        options = EngineOptions(frozenset(scheduler_names), gangs_enabled, unique_app_ids)
+        options = EngineOptions(frozenset(scheduler_names), gangs_enabled, unique_app_ids, own_pods_only)
         self.state = State(partition, options, now)
         self.state.waitlist.screen_with(partial(RoomScreen, self.state))
         self.view = ClusterView(self.state)

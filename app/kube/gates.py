@@ -1,9 +1,10 @@
-"""Removes Usher's gate from every pod, with no running Usher."""
+"""Removes Usher's gate from every pod, and gangs' placeholders, with no running Usher."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from app.kube.client import ApiError, Json, Pool, backoff
 from app.kube.encode import scheduled_condition
@@ -19,24 +20,41 @@ _UNGATE: Json = {"spec": {"schedulingGates": [{"$patch": "delete", "name": names
 @dataclass(slots=True)
 class Ungated:
     freed: int = 0
+    deleted: int = 0
     failures: list[str] = field(default_factory=list)
 
 
-async def ungate_all(pool: Pool) -> Ungated:
-    """Raises `ApiError` if the pods cannot be listed. A pod that cannot be patched stops no other."""
+class _Leftover(NamedTuple):
+    namespace: str
+    name: str
+    is_placeholder: bool
+    unmark: Json | None
+
+
+async def ungate_all(
+    pool: Pool, scheduler_names: Collection[str] = (), *, placeholders: bool = False
+) -> Ungated:
+    """Free the pods of these schedulers, or of all. With `placeholders`, delete those too.
+
+    Raises `ApiError` if the pods cannot be listed. A pod that cannot be patched stops no other.
+    """
     # Listed in full first: a continue token expires after minutes, which patching a large backlog could take.
-    gated = iter([pod async for pod in _gated_pods(pool)])
+    leftovers = iter([each async for each in _leftovers(pool, scheduler_names, placeholders)])
     result = Ungated()
 
     async def work() -> None:
-        for namespace, name, unmark in gated:
+        for namespace, name, is_placeholder, unmark in leftovers:
             path = f"/api/v1/namespaces/{namespace}/pods/{name}"
             if unmark:
                 with suppress(ApiError):  # the gate matters more, and a scheduler's attempt replaces the mark
-                    await _patch(pool, f"{path}/status", unmark)
+                    await _send(pool, "PATCH", f"{path}/status", unmark)
             try:
-                await _patch(pool, path, _UNGATE)
-                result.freed += 1
+                if is_placeholder:
+                    await _send(pool, "DELETE", path, None)
+                    result.deleted += 1
+                else:
+                    await _send(pool, "PATCH", path, _UNGATE)
+                    result.freed += 1
             except ApiError as error:
                 if error.status != 404:
                     result.failures.append(f"{namespace}/{name}: {error}")
@@ -45,13 +63,20 @@ async def ungate_all(pool: Pool) -> Ungated:
     return result
 
 
-async def _gated_pods(pool: Pool) -> AsyncIterator[tuple[str, str, Json | None]]:
-    query = {"fieldSelector": "spec.nodeName=", "limit": str(_PAGE_SIZE)}
+async def _leftovers(
+    pool: Pool, scheduler_names: Collection[str], placeholders: bool
+) -> AsyncIterator[_Leftover]:
+    query = {"limit": str(_PAGE_SIZE)} | ({} if placeholders else {"fieldSelector": "spec.nodeName="})
     while True:
         page = await pool.get("/api/v1/pods", query, _PAGE_SECONDS)
         for pod in page.get("items") or ():
-            if any(gate["name"] == names.GATE for gate in pod["spec"].get("schedulingGates", ())):
-                yield pod["metadata"]["namespace"], pod["metadata"]["name"], _unmarking(pod)
+            metadata, spec = pod["metadata"], pod["spec"]
+            if scheduler_names and spec["schedulerName"] not in scheduler_names:
+                continue
+            if placeholders and metadata.get("annotations", {}).get(names.PLACEHOLDER) == "true":
+                yield _Leftover(metadata["namespace"], metadata["name"], True, None)
+            elif any(gate["name"] == names.GATE for gate in spec.get("schedulingGates", ())):
+                yield _Leftover(metadata["namespace"], metadata["name"], False, _unmarking(pod))
         if not page["metadata"].get("continue"):
             return
         query["continue"] = page["metadata"]["continue"]
@@ -69,10 +94,10 @@ def _unmarking(pod: Json) -> Json | None:
     }
 
 
-async def _patch(pool: Pool, path: str, patch: Json) -> None:
+async def _send(pool: Pool, method: str, path: str, body: Json | None) -> None:
     for attempt in range(1, _ATTEMPTS + 1):
         try:
-            await pool.send("PATCH", path, patch)
+            await pool.send(method, path, body)
             return
         except ApiError as error:
             if attempt == _ATTEMPTS or not error.transient:

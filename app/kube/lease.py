@@ -37,7 +37,7 @@ class LeaseFollower:
 
     def has_lost_sight(self) -> bool:
         """Whether it has just stopped leading only because it cannot read the Lease."""
-        return self._failing and self._is_own and 0 < time.monotonic() - self._leads_until < YIELD_SECONDS
+        return self._failing and self.is_own and 0 < time.monotonic() - self._leads_until < YIELD_SECONDS
 
     async def run(self, catch_up: Callable[[], Awaitable[None]], looked: Callable[[], object]) -> None:
         try:
@@ -81,13 +81,13 @@ class LeaseFollower:
         self._proof = None
 
     @property
-    def _is_own(self) -> bool:
+    def is_own(self) -> bool:
         """kube-scheduler calls itself `<host name>_<random id>`."""
         return self._identity in (self.holder, self.holder.rpartition("_")[0])
 
     def _seconds_left(self, spec: Json) -> float:
         self.holder = spec.get("holderIdentity") or ""
-        if not self._is_own or not spec.get("renewTime"):
+        if not self.is_own or not spec.get("renewTime"):
             return 0
         # The holder shares this host, so its renewal time is by this host's clock.
         age = time.time() - datetime.fromisoformat(spec["renewTime"]).timestamp()

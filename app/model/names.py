@@ -41,3 +41,4 @@ FENCE = "kube-usher/fence"  # changes to void a Binding that may still be on its
 REFUSAL_PREFIX = "Usher: "
 # Starts that condition where Usher writes it itself, on a gated pod.
 GATED_PREFIX = "Usher keeps it gated: "
+ADMISSION_NAME = "usher-admission"

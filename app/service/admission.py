@@ -32,8 +32,6 @@ from app.web.webhooks.admission import AdmissionWebhook
 
 log = logging.getLogger(__name__)
 
-NAME = "usher-admission"  # of the Secret and of both webhook configurations
-
 _NAMESPACE_POLLS = 50
 _POLL_SECONDS = 0.02
 
@@ -42,9 +40,10 @@ Facts = TypeVar("Facts", NamespaceFacts, PriorityClassFacts)
 
 def admission_rights(options: Options) -> Iterator[Right]:
     if options.admission_address and not options.admission_cert_dir:
-        yield from (Right(verb, "secrets", "", options.namespace, NAME) for verb in ("get", "update"))
+        name = options.admission_name
+        yield from (Right(verb, "secrets", "", options.namespace, name) for verb in ("get", "update"))
         for kind in WEBHOOK_CONFIGURATIONS:
-            yield from (Right(verb, kind, ADMISSION_GROUP, "", NAME) for verb in ("get", "patch"))
+            yield from (Right(verb, kind, ADMISSION_GROUP, "", name) for verb in ("get", "patch"))
 
 
 class AdmissionService:
@@ -66,7 +65,7 @@ class AdmissionService:
         reviewer = AdmissionReviewer(options, client.pool(3), status, source)
         service = status.configuration.settings.admission.service_name
         keeper = self._mounted or SelfMadeCertificate(
-            self._certificate, client.pool(1), options.namespace, NAME, service
+            self._certificate, client.pool(1), options.namespace, options.admission_name, service
         )
         log.info("admitting", extra={"address": str(self._listener.address), "exempt": options.namespace})
         return {
@@ -111,6 +110,7 @@ class AdmissionReviewer:
             own_namespace=self._options.namespace,
             own_user=self._own_user,
             would_wait=self._would_wait,
+            own_pods_only=self._options.own_pods_only,
         )
         return admission.review(request)
 

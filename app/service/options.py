@@ -4,6 +4,7 @@ import ssl
 from dataclasses import dataclass
 from pathlib import Path
 
+from app.model.names import ADMISSION_NAME
 from app.web.http.listener import Address
 
 
@@ -26,3 +27,6 @@ class Options:
     api_auth: bool
     admission_address: Address | None = None  # None: no admission webhook
     admission_cert_dir: Path | None = None  # None: a self-made certificate
+    admission_name: str = ADMISSION_NAME  # of the Secret and of both webhook configurations
+    own_pods_only: bool = False
+    api_cert: Path | None = None

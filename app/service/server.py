@@ -18,6 +18,7 @@ from app.kube.client import Client
 from app.kube.credentials import load_credentials
 from app.kube.decode import decode_node
 from app.kube.events import ObjectReference
+from app.kube.leader_pod import LeaderPod
 from app.kube.lease import LeaseFollower
 from app.kube.mirrors import FactsMirror, PodMirror, cluster_watches
 from app.kube.optional import OPTIONAL_KINDS, OptionalWatch
@@ -28,6 +29,7 @@ from app.service.garbage import collect_garbage
 from app.service.leadership import Leadership, after_taking_over
 from app.service.options import Options, StartupError
 from app.service.preflight import PLACEHOLDER_RIGHTS, needed_rights, require_rights
+from app.service.relay import Relay
 from app.service.reload import follow_configuration
 from app.service.repair import Repairer
 from app.service.sampling import sample_history
@@ -68,6 +70,7 @@ class Service:
         self._admission = options.admission_address and AdmissionService(options, options.admission_address)
         self._tasks = Supervisor()
         self._client: Client | None = None
+        self._relay: Relay | None = None
 
     async def run(self) -> None:
         options = self._options
@@ -91,6 +94,8 @@ class Service:
 
     async def close(self) -> None:
         await self._tasks.stop()
+        if self._relay:
+            await self._relay.close()
         if self._client:
             await self._client.close()
 
@@ -108,6 +113,7 @@ class Service:
             time.time(),
             gangs_enabled=configuration.settings.gangs_enabled,
             unique_app_ids=configuration.settings.unique_app_ids,
+            own_pods_only=options.own_pods_only,
         )
         status = Status(engine, configuration, dead_tasks=self._tasks.dead)
         lease = options.lease and LeaseFollower(client.pool(1), *options.lease, options.identity)
@@ -136,6 +142,9 @@ class Service:
         status.watches = [watch.health for watch in (*watches, *source.watches)]
 
         api: ASGIApp = create_api(status)
+        if lease:
+            leader = LeaderPod(client.pool(1), lease, options.namespace, self._api.address.port)
+            api = self._relay = Relay(api, leader.address, options.api_cert)
         if options.api_auth:
             api = RequireToken(api, TokenAuthorizer(client.pool(4)).judge)
 

@@ -5,10 +5,13 @@ metadata:
   namespace: usher
 spec:
   replicas: 2
+  # A container that crashes soon after it starts must stop the rollout.
+  minReadySeconds: 10
+  # A new pair takes an old one's room, as a full cluster has no other. With one replica, swap these.
   strategy:
     rollingUpdate:
-      maxUnavailable: 0
-      maxSurge: 1
+      maxUnavailable: 1
+      maxSurge: 0
   selector:
     matchLabels:
       app.kubernetes.io/name: usher
@@ -20,7 +23,7 @@ spec:
         kubectl.kubernetes.io/default-container: usher
     spec:
       serviceAccountName: usher
-      priorityClassName: system-cluster-critical
+      priorityClassName: usher
       enableServiceLinks: false
       nodeSelector:
         kubernetes.io/os: linux
@@ -63,12 +66,13 @@ spec:
             httpGet: {path: /healthz, port: 9080}
             periodSeconds: 2
             timeoutSeconds: 2
-            failureThreshold: 60
+            failureThreshold: 90
           livenessProbe:
             httpGet: {path: /healthz, port: 9080}
             periodSeconds: 5
             timeoutSeconds: 5
-            failureThreshold: 6
+            failureThreshold: 4
+            terminationGracePeriodSeconds: 2 # a hung process ignores SIGTERM
           readinessProbe:
             httpGet: {path: /readyz, port: 9080}
             periodSeconds: 5
@@ -89,14 +93,23 @@ spec:
           command:
             - kube-scheduler
             - --config=/etc/usher/scheduler.yaml
-            - --secure-port=0
-          # This probes Usher. A scheduler whose Usher is dead must give up the Lease to the other pair.
+            - --authentication-skip-lookup
+          # These two probe Usher. A scheduler whose Usher is dead must give up the Lease to the other pair.
+          startupProbe:
+            httpGet: {path: /healthz, port: 9080}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 90
           livenessProbe:
             httpGet: {path: /healthz/scheduler, port: 9080}
-            initialDelaySeconds: 10
             periodSeconds: 3
             timeoutSeconds: 3
             failureThreshold: 3
+            terminationGracePeriodSeconds: 2
+          readinessProbe:
+            httpGet: {path: /healthz, port: 10259, scheme: HTTPS}
+            periodSeconds: 2
+            timeoutSeconds: 5
           resources:
             requests: {cpu: 250m, memory: 256Mi}
             limits: {memory: 4Gi}
@@ -130,17 +143,10 @@ spec:
     matchLabels:
       app.kubernetes.io/name: usher
 ---
-# Some clusters, GKE among them, admit critical pods outside kube-system only under a quota for them.
-apiVersion: v1
-kind: ResourceQuota
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
 metadata:
-  name: usher-critical
-  namespace: usher
-spec:
-  hard:
-    pods: "20"
-  scopeSelector:
-    matchExpressions:
-      - scopeName: PriorityClass
-        operator: In
-        values: [system-cluster-critical]
+  name: usher
+value: 1000000000
+preemptionPolicy: Never
+description: Usher's own pods come first, and evict nobody.

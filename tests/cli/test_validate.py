@@ -1,4 +1,5 @@
 import json
+from textwrap import indent
 
 import pytest
 from typer.testing import CliRunner
@@ -25,6 +26,13 @@ def validate(tmp_path, monkeypatch):
 @pytest.mark.parametrize("content", [SAMPLE, manifest(SAMPLE)], ids=["plain", "manifest"])
 def test_a_valid_file(validate, content):
     assert validate(content) == (0, "q.yaml: valid\n", [])
+
+
+def test_helm_values_are_read_with_their_own_lines(validate):
+    head = "replicas: 3\nyunikornDefaults:\n  queues.yaml: |\n"
+    assert validate(head + indent(SAMPLE, "    ")) == (0, "q.yaml: valid\n", [])
+    [warning] = validate(head + indent(DOUBTFUL, "    "))[2]
+    assert warning.startswith("q.yaml:22: warning: application.sort.policy")
 
 
 def test_warnings_fail_only_when_strict(validate):

@@ -6,6 +6,8 @@ from datetime import datetime
 
 import pytest
 
+from app.sandbox import build
+from app.sandbox.process import LOOPBACK
 from tests.e2e.harness.faults import used
 from tests.e2e.harness.pair import LEASE, Pair, lease_holder
 from tests.e2e.harness.proxy import BINDINGS, EVERYTHING, LEASES, POD_WATCH, WRITES, Trouble
@@ -131,3 +133,26 @@ def test_a_scheduler_whose_usher_alone_is_cut_off_is_told_to_give_up_the_lease(c
         leader.scheduler.stop()  # as the kubelet would
         cluster.wait_bound(pod)
     eventually(lambda: probe(leader, "/healthz/scheduler") == 200)
+
+
+def test_a_standby_answers_with_the_leaders_view_for_as_long_as_it_can(cluster, pairs):
+    leader, standby = pairs
+    cluster.wait_running(cluster.add_pod("running", queue="root.a"))
+    cluster.wait_explained(cluster.add_pod("waiting", queue="root.a"), "root.a")
+    assert not standby.usher.get("/usher/v1/overview")["leading"]
+
+    own = build.pod(leader.name, scheduler="other")
+    own["spec"]["containers"][0]["ports"] = [{"name": "api", "containerPort": leader.usher.api_port}]
+    cluster.create(own)
+    cluster.client.patch("Pod", f"{leader.name}/status", {"status": {"podIP": LOOPBACK}})
+    eventually(lambda: standby.usher.get("/usher/v1/overview")["leading"])
+    assert standby.usher.get("/usher/v1/explain/default/waiting")["reason"] == "OverQuota"
+    assert standby.usher.get("/usher/v1/waiting", search="a b&%")["items"] == []
+    assert standby.usher.http.get("/usher/v1/explain/default/none").status_code == 404
+    assert "usher_leading 0" in standby.usher.http.get("/metrics").text
+    with standby.usher.http.stream("GET", "/ws/v1/events/stream") as stream:
+        assert next(stream.iter_lines())
+
+    leader.usher.kill()
+    leader.usher.check_health = False
+    assert not standby.usher.get("/usher/v1/overview")["leading"]

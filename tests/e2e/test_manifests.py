@@ -4,55 +4,35 @@ There is no container engine, so each container's own arguments are given to a l
 addresses and file paths changed.
 """
 
-import functools
 import os
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
-import yaml
 
 from app.model import names
-from app.sandbox import build, programs
+from app.sandbox import build
 from app.sandbox.errors import RequestFailed
 from tests.e2e.harness.faults import gang
+from tests.e2e.harness.manifests import (
+    LOCAL_FLAGS,
+    MANIFESTS,
+    ROOT,
+    assert_nothing_was_forbidden,
+    kubeconfig_of,
+    kubectl,
+    overlay,
+    render,
+    the,
+)
 from tests.e2e.harness.usher import USHER
 from tests.e2e.harness.waiting import eventually
 
-ROOT = Path(__file__).parents[2]
-MANIFESTS = ROOT / "manifests"
 STATIC_POD = MANIFESTS / "default-scheduler/static-pod"
-LOCAL_FLAGS = ("--kubeconfig", "--extender-listen", "--api-listen")
-
-
-def kubectl():
-    return programs.install("kubectl", [f"kubernetes-client={programs.DEFAULT_VERSION}"]) / "kubectl"
-
-
-@functools.cache
-def render(directory):
-    result = subprocess.run([kubectl(), "kustomize", directory], capture_output=True, text=True)
-    assert (result.returncode, result.stderr) == (0, "")
-    return list(yaml.safe_load_all(result.stdout))
 
 
 def install(cluster, directory):
     return [cluster.client.create(manifest, fieldValidation="Strict") for manifest in render(directory)]
-
-
-def the(kind, manifests):
-    [found] = [manifest for manifest in manifests if manifest["kind"] == kind]
-    return found
-
-
-def overlay(directory, *components):
-    """A user's own kustomization of the second scheduler."""
-    base, *parts = (
-        os.path.relpath(MANIFESTS / name, directory) for name in ("second-scheduler", *components)
-    )
-    (directory / "kustomization.yaml").write_text(yaml.safe_dump({"resources": [base], "components": parts}))
-    return directory
 
 
 def add_account(cluster, name, *roles):
@@ -63,10 +43,6 @@ def add_account(cluster, name, *roles):
             "roleRef": {"kind": "ClusterRole", "name": role},
         }
         cluster.create(build.manifest("ClusterRoleBinding", f"{name}:{role}", **grant))
-
-
-def kubeconfig_of(cluster, account, namespace):
-    return cluster.plane.write_kubeconfig(cluster.plane.service_account_token(account, namespace))
 
 
 def run_pod(cluster, pod, scheduler_config, usher_kubeconfig, scheduler_kubeconfig):
@@ -86,7 +62,8 @@ def run_pod(cluster, pod, scheduler_config, usher_kubeconfig, scheduler_kubeconf
     local_config = scheduler_config.replace(f"http://{shipped_address}", usher.extender_url)
     for container in pod["containers"]:
         for probe in (probe for name, probe in container.items() if name.endswith("Probe")):
-            assert usher.http.get(probe["httpGet"]["path"]).status_code == 200
+            if probe["httpGet"]["port"] == 9080:
+                assert usher.http.get(probe["httpGet"]["path"]).status_code == 200
     return usher, cluster.start_scheduler(local_config, scheduler_kubeconfig)
 
 
@@ -105,10 +82,6 @@ def play_story(cluster, daemon_scheduler):
     agent = cluster.add_daemon_pod("agent", "a", cpu=35, scheduler=daemon_scheduler)
     assert cluster.wait_bound(agent) == "a"
     assert cluster.pod(second) is None
-
-
-def assert_nothing_was_forbidden(usher, scheduler):
-    assert "forbidden" not in (usher.log() + scheduler.log()).lower()
 
 
 def test_as_a_second_scheduler(cluster, tmp_path):
@@ -162,7 +135,7 @@ def test_the_manuals_steps_install_upgrade_and_uninstall(cluster, tmp_path):
     stop_pair(*new)
     gated = cluster.add_pod("gated", queue="root.batch", schedulingGates=build.gates(names.GATE))
     cluster.start_controllers("namespace")
-    shell(re.search(r"## Uninstall\s+```sh(.*?)```", (ROOT / "docs/operations.md").read_text(), re.S)[1])
+    shell(re.search(r"## Uninstall.*?```sh(.*?)```", (ROOT / "docs/operations.md").read_text(), re.S)[1])
     assert cluster.client.find("Namespace", "usher") is None
     assert cluster.bound("tg-") == {}
     assert "schedulingGates" not in cluster.pod(gated)["spec"]
@@ -218,8 +191,6 @@ def test_all_components_go_together(cluster, tmp_path):
 
 def test_the_pod_meets_the_restricted_standard_that_its_namespace_enforces(cluster):
     template = the("Deployment", install(cluster, MANIFESTS / "second-scheduler"))["spec"]["template"]
-    cluster.start_controllers("resourcequota")
-    eventually(lambda: cluster.client.get("ResourceQuota", "usher-critical", "usher")["status"].get("used"))
     cluster.create(build.manifest("Pod", "usher", "usher", spec=template["spec"]))
     with pytest.raises(RequestFailed, match="violates PodSecurity"):
         cluster.add_pod("careless", namespace="usher")

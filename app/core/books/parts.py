@@ -34,6 +34,7 @@ class EngineOptions(NamedTuple):
     scheduler_names: frozenset[str]
     gangs_enabled: bool
     unique_app_ids: bool
+    own_pods_only: bool  # no policy guards the receipts of other schedulers' pods
 
 
 @dataclass(slots=True)

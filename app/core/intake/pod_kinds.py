@@ -12,7 +12,7 @@ def is_over(facts: PodFacts) -> bool:
 
 def is_managed(state: State, facts: PodFacts) -> bool:
     if facts.receipt:
-        return True
+        return not state.options.own_pods_only or facts.scheduler_name in state.options.scheduler_names
     labelled = bool(facts.submission.app_id or facts.submission.queue) or _asks_for_gang(facts)
     if facts.scheduler_name not in state.options.scheduler_names or facts.other_gates or facts.static:
         return False

@@ -35,10 +35,16 @@ class Admission:
     own_namespace: str
     own_user: str
     would_wait: Callable[[PodFacts], bool]
+    own_pods_only: bool = False
 
     def review(self, request: Request) -> Changes | Denial:
         if self.namespace.name == self.own_namespace or self._is_own_placeholder(request):
             return Changes()
+        if self.own_pods_only:
+            if request.new.facts.scheduler_name not in self.scheduler_names:
+                return Changes()
+            if request.old and request.old.facts.scheduler_name not in self.scheduler_names:
+                request = request._replace(old=None)  # nothing of it has been checked yet
         # Elsewhere nothing is changed, but a pod that comes to Usher by itself still must not lie.
         processed = self._is_processed()
         if (processed or self._is_managed(request.new.facts)) and (denial := self._check_user(request)):

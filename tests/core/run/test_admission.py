@@ -33,6 +33,7 @@ def review(
     served=names.DEFAULT_SCHEDULER_NAMES,
     would_wait=lambda pod: False,
     unique=False,
+    own_pods_only=False,
     **rules,
 ):
     rules = {key: (re.compile(value),) if isinstance(value, str) else value for key, value in rules.items()}
@@ -44,6 +45,7 @@ def review(
         own_namespace="usher",
         own_user=USHER.name,
         would_wait=would_wait,
+        own_pods_only=own_pods_only,
     )
     return admission.review(Request(by, kind, new, old))
 
@@ -203,3 +205,13 @@ def test_only_ushers_placeholders_and_kubelets_mirror_pods_pass_untouched():
     assert review(placeholder, would_wait=lambda pod: True).gate
     assert review(mirror, by=User("system:node:a", ("system:nodes",))) == Changes()
     assert review(mirror).scheduler_name == "yunikorn"
+
+
+def test_with_own_pods_only_a_workload_is_checked_when_it_comes_to_usher():
+    def switched(user_info):
+        old, new = (draft(user_info, scheduler_name=name) for name in ("other", "yunikorn"))
+        assert review(old, kind="Job", own_pods_only=True) == Changes()
+        return review(new, old, kind="Deployment", own_pods_only=True)
+
+    assert isinstance(switched(AS_BOB), Denial)
+    assert switched("") == Changes(annotations={names.USER_INFO: AS_ANA})
