@@ -9,6 +9,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No Usher replica is both ready and leading, so no pod is being scheduled.
+      - alert: UsherNothingBound
+        expr: usher_neglected_pods > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: kube-scheduler has not come for {{ $value }} pods, so nothing is being bound.
       - alert: UsherTaskDied
         expr: usher_dead_tasks > 0
         labels: {severity: critical}
@@ -26,6 +32,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The latest queue configuration was refused, and an older one is in force.
+      - alert: UsherConfigurationDoubtful
+        expr: usher_configuration_warnings > 0
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: The queue configuration in force has warnings, so a limit may not be what was meant.
+      - alert: UsherNodesNotReady
+        expr: max by (job) (usher_nodes{state="not_ready"}) > 0
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $value }} nodes are not ready, so the queues share less than the cluster's capacity."
       - alert: UsherInternalError
         expr: increase(usher_drift_repairs_total[15m]) + increase(usher_core_errors_total[15m]) > 0
         labels: {severity: warning}
@@ -46,7 +64,7 @@ groups:
           summary: Room that Usher grants keeps going unused ({{ $labels.cause }}).
       - alert: UsherPodsCannotStart
         expr: >-
-          max by (job, reason) (usher_waiting_pods{reason=~"Unplaced|TooLargeForQuota|GangRefused|MissingClaim|UnusableClaim"}) > 0
+          max by (job, reason) (usher_waiting_pods{reason=~"Unplaced|TooLargeForQuota|GangRefused|GangMisdeclared|MissingClaim|UnusableClaim"}) > 0
         for: 30m
         labels: {severity: info}
         annotations:

@@ -22,6 +22,13 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csinodes, csidrivers, csistoragecapacities]
     verbs: [list, watch]
+  # Optional: devices. The patch takes back those of a claim whose pod was not bound.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims, resourceclaimtemplates, deviceclasses, resourceslices]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/status, resourceclaims/binding]
+    verbs: [patch]
   # Optional: the owners and PodGroups that give gangs their sizes.
   - apiGroups: [batch]
     resources: [jobs]
@@ -44,6 +51,10 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [workloads]
     verbs: [list, watch]
+  # Optional: used only where Usher serves the scheduler name `volcano`, whose operators wait for a status.
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups, podgroups/status]
+    verbs: [patch]
   # Patches wake and ungate pods. Only a gang's placeholders are created and deleted.
   - apiGroups: [""]
     resources: [pods]
