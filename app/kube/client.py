@@ -196,6 +196,18 @@ class Pool:
         async with self.open(method, path, body, query, _limits(queue_seconds, seconds)) as reply:
             return await reply.read()
 
+    async def get_at_most(
+        self, path: str, query: Mapping[str, str], seconds: float, most: float
+    ) -> bytes | None:
+        """The body, unparsed, or None as soon as it turns out longer than `most` bytes."""
+        chunks, size = [], 0
+        async with self.open("GET", path, None, query, _limits(CONNECT_SECONDS, seconds)) as reply:
+            async for chunk in reply.iter_any():
+                if (size := size + len(chunk)) > most:
+                    return None
+                chunks.append(chunk)
+        return b"".join(chunks)
+
     @asynccontextmanager
     async def open(
         self,

@@ -23,7 +23,8 @@ log = logging.getLogger(__name__)
 
 WATCH_SECONDS = 10
 SILENCE_SECONDS = 15.0
-PAGE_SIZE = 250  # a few megabytes, parsed in one go
+PAGE_SIZE = 250
+PAGE_BYTES = 4 * 2**20  # a page is parsed in one go, and a tenant decides how large its objects are
 _SHORT_SECONDS = 1
 _BOOKMARK_SECONDS = 3  # the server sends a bookmark about 2 s before a watch ends
 _LONG_LIST = 2500  # fewer objects are listed sooner than a bookmark is sure to come
@@ -84,6 +85,7 @@ class Watch(Generic[Key]):
         self._mirror = mirror
         self._query = query or {}
         self._version = ""  # where to resume; empty when a list is due
+        self._page_size = PAGE_SIZE
         self._failures = 0
         self._targets: list[_Target] = []  # one for each caller of `catch_up`
         self._patience: asyncio.Timeout | None = None  # of the watch that is open, to end it early
@@ -158,15 +160,26 @@ class Watch(Generic[Key]):
 
     async def _page(self, token: str) -> bytes:
         """One page, tried a few times so that a hiccup does not waste the hundreds before it."""
-        query = {**self._query, "limit": str(PAGE_SIZE), **({"continue": token} if token else {})}
         for _ in range(_PAGE_ATTEMPTS - 1):
             try:
-                return await self._pool.send("GET", self._path, query=query, seconds=_PAGE_SECONDS)
+                return await self._small_page(token)
             except ApiError as error:
                 if not error.transient:
                     raise
                 await self._pause_after(error)
-        return await self._pool.send("GET", self._path, query=query, seconds=_PAGE_SECONDS)
+        return await self._small_page(token)
+
+    async def _small_page(self, token: str) -> bytes:
+        """One that is too long is dropped unparsed, and fewer objects are asked for while they are large."""
+        while True:
+            size = self._page_size
+            query = {**self._query, "limit": str(size), **({"continue": token} if token else {})}
+            most = PAGE_BYTES if size > 1 else math.inf
+            if (body := await self._pool.get_at_most(self._path, query, _PAGE_SECONDS, most)) is not None:
+                if len(body) < PAGE_BYTES // 3:
+                    self._page_size = min(PAGE_SIZE, 2 * size)
+                return body
+            self._page_size = max(1, size // 4)
 
     async def _follow_until_hurried(self) -> None:
         try:

@@ -65,6 +65,23 @@ async def test_lists_by_pages_then_resumes_from_the_last_event_or_bookmark(api, 
     assert not watch.health.stale
 
 
+async def test_pages_shrink_while_objects_are_large_and_nothing_is_lost(api, inbox, watch, monkeypatch):
+    monkeypatch.setattr(watching, "PAGE_SIZE", 16)
+    monkeypatch.setattr(watching, "PAGE_BYTES", 50_000)
+    pods = [pod_object(f"p{index}") | {"padding": "x" * 60_000 * (index < 2)} for index in range(9)]
+
+    async def reply(request):
+        start = int(request.query.get("continue", 0))
+        end = start + int(request.query["limit"])
+        return web.json_response(page(*pods[start:end], more=str(end) if end < len(pods) else ""))
+
+    api.script("GET", "/pods", *[reply] * 7)
+    async with running(watch.run()):
+        await until(watch.listed.is_set)
+    assert [int(request.query["limit"]) for request in api.seen("GET")] == [16, 4, 1, 1, 1, 2, 4]
+    assert told(inbox) == [("pod_seen", f"uid-p{index}") for index in range(9)]
+
+
 @pytest.mark.parametrize("expiry", [lambda: failure(410), lambda: stream(("ERROR", {"code": 410}))])
 async def test_after_a_410_a_fresh_list_reveals_deletes_and_a_reused_name(api, inbox, watch, expiry):
     api.script("GET", "/pods", page(pod_object("p", "old")), page(pod_object("p", "new"), version="20"))
