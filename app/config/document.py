@@ -67,4 +67,4 @@ def _read_node_sorting(section: Section) -> NodeSorting:
         if not 0 <= weights[name] < math.inf:
             message = f"the weight of {shown(name)} must be a number from 0 up, not {shown(value.text)}"
             section.report.error(value.line, message)
-    return NodeSorting(binpacking, weights) if weights else NodeSorting(binpacking)
+    return NodeSorting(binpacking, weights) if weights else NodeSorting(binpacking, weighs_devices=binpacking)

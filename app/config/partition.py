@@ -99,6 +99,7 @@ class PlacementRule:
 class NodeSorting:
     binpacking: bool = False
     weights: Mapping[str, float] = field(default_factory=lambda: {CPU: 1.0, MEMORY: 1.0})
+    weighs_devices: bool = False  # `binpacking` with no weights written
 
 
 @dataclass(frozen=True, slots=True)

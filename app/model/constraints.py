@@ -1,7 +1,7 @@
 """Where a pod may run. Everything here is hashable, so pods of one shape share results."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 
@@ -91,6 +91,17 @@ class NodeRules(NamedTuple):
     tolerations: tuple[Toleration, ...] = ()
 
 
+class Preferences(NamedTuple):
+    """Soft rules, with their weights. Those of pod anti-affinity are negative."""
+
+    nodes: tuple[tuple[int, NodeTerm], ...] = ()
+    pods: tuple[tuple[int, PodTerm], ...] = ()
+    spread: tuple[Spread, ...] = ()
+
+
+NO_PREFERENCES = Preferences()
+
+
 @dataclass(frozen=True, slots=True)
 class Constraints:
     node_rules: NodeRules = NodeRules()
@@ -99,6 +110,8 @@ class Constraints:
     anti_affinity: tuple[PodTerm, ...] = ()
     spread: tuple[Spread, ...] = ()
     has_preferences: bool = False  # preferred node or pod affinity, or `ScheduleAnyway` spread
+    # Empty if they are past a limit. No predicate reads them, so they do not tell shapes apart.
+    preferences: Preferences = field(default=NO_PREFERENCES, compare=False)
 
 
 UNCONSTRAINED = Constraints()

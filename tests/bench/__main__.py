@@ -9,7 +9,7 @@ import time
 import traceback
 from pathlib import Path
 
-from tests.bench import core, plane, recovery, replay, report, scale, tenants, topology, turnover
+from tests.bench import core, packing, plane, recovery, replay, report, scale, tenants, topology, turnover
 from tests.bench.rig import KUBERNETES, Rig
 
 # In an order that only ever adds nodes.
@@ -18,11 +18,13 @@ MEASURES = {
     "tenants": tenants.tenants,
     "topology": topology.topology,
     "replay": replay.replay,
+    "packing": packing.packing,
     "scale": scale.scale,
     "full-cluster": turnover.full_cluster,
     "long-line": turnover.long_line,
     "500-nodes": plane.small_cluster,
     "hard-shapes": plane.hard_shapes,
+    "packed-nodes": plane.packed_cluster,
     "churn": turnover.churn,
     "recovery": recovery.recovery,
     "large-gang": plane.large_gang,

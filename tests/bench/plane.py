@@ -33,6 +33,11 @@ def large_cluster(rig):
     return _race(rig, "5000-nodes", 5000, 2000, dict.fromkeys(("stock", "usher"), workloads.plain))
 
 
+def packed_cluster(rig):
+    """What `binpacking` costs: the scheduler's sample of 100 nodes mostly lacks the best one."""
+    return _race(rig, "packed-nodes", 500, 2000, dict.fromkeys(("usher", "packed"), workloads.gpus))
+
+
 def hard_shapes(rig):
     """The four shapes in turn, forty pods at a time."""
 
@@ -73,7 +78,8 @@ def _race(rig, name, nodes, pods, arms):
             with ExitStack() as running:
                 usher = None
                 if arm != "stock":
-                    usher = running.enter_context(rig.usher(workloads.tree(QUEUES), f"{name}-{arm}"))
+                    tree = workloads.tree(QUEUES, policy="binpacking" if arm == "packed" else "fair")
+                    usher = running.enter_context(rig.usher(tree, f"{name}-{arm}"))
                     running.enter_context(usher.profiled())
                     cpu = usher.cpu_seconds()
                 binds = watch_binds(rig, count)

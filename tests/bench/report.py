@@ -77,6 +77,22 @@ ROWS = [
         "replay.roomy.cpu_seconds",
         most=4,
     ),
+    *(
+        Row(
+            f"Packing, {name} pods: GPUs in use, against best fit",
+            "",
+            f"packing.{name}.usher",
+            f"packing.{name}.best-fit",
+            least=1.0,
+        )
+        for name in ("default", "multigpu50")
+    ),
+    Row(
+        "2,000 pods on 500 nodes with binpacking, against fair",
+        "pods/s",
+        "packed-nodes.packed.rate",
+        "packed-nodes.usher.rate",
+    ),
     Row("From ready after a restart to a bind", "s", "recovery.restart_seconds", most=5),
     Row("From the Lease moving to a bind", "s", "recovery.failover_seconds", most=2),
     Row(

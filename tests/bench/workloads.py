@@ -25,14 +25,14 @@ def leaf(index, queues):
     return f"root.org-{index % queues // LEAVES_PER_PARENT}.team-{index % queues}"
 
 
-def tree(queues, *others, leaf_max=100_000):
+def tree(queues, *others, leaf_max=100_000, policy="fair"):
     """Two levels, with a guarantee and a max to check on each leaf."""
     leaves = [queue(f"team-{i}", guaranteed=1 + i % 5, max=leaf_max) for i in range(queues)]
     parents = [
         queue(f"org-{start // LEAVES_PER_PARENT}", *leaves[start : start + LEAVES_PER_PARENT], max=100_000)
         for start in range(0, queues, LEAVES_PER_PARENT)
     ]
-    return queues_file(*parents, *others)
+    return queues_file(*parents, *others, nodesortpolicy={"type": policy})
 
 
 def plain(index, queues, cpu="100m", memory="128Mi", size=APPLICATION_SIZE, **options):

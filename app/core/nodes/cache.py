@@ -13,13 +13,16 @@ from app.config.partition import NodeSorting
 from app.core.base.effort import Effort
 from app.core.nodes import node_rules
 from app.core.nodes.affinity import Affinity
+from app.core.nodes.device_packing import DevicePacking
 from app.core.nodes.devices.filters import DeviceFilters
 from app.core.nodes.domains import DomainIndex, Figures
 from app.core.nodes.flavors import NodeFlavors
 from app.core.nodes.node_masks import NodeMasks
+from app.core.nodes.node_order import NodeOrder
 from app.core.nodes.pod_counts import PodCounts
 from app.core.nodes.pod_queries import PodQuery, cost_of
 from app.core.nodes.ports import Ports
+from app.core.nodes.preferences import SoftPreferences
 from app.core.nodes.resource_fit import ResourceFit
 from app.core.nodes.services import Services
 from app.core.nodes.spread import Spreading
@@ -53,6 +56,9 @@ class NodeCache:
         self._affinity = Affinity(self._table, self._pod_counts)
         self._spreading = Spreading(self._table, self._fixed, self._pod_counts)
         self._soft_taints: Counter[Taint] = Counter()
+        self._preferences = SoftPreferences(self._table, self._fixed, self._pod_counts)
+        self._packing = DevicePacking(self._resources)
+        self._plain_order = NodeOrder(self._table, self._resources)
         self.services = Services()
         self.domains = DomainIndex(self._table)
         self.flavors = NodeFlavors(self._table)
@@ -185,7 +191,8 @@ class NodeCache:
     def fitting(self, pod: PodFacts, among: Sequence[str] | None = None) -> Iterator[str]:
         """The nodes that pass now, best first, ties to the smaller name. Change nothing while iterating."""
         if among is not None and len(among) <= _FEW_NODES:
-            yield from self._resources.in_order(name for name in set(among) if self.check(pod, name) is None)
+            passing = [name for name in sorted(set(among)) if self.check(pod, name) is None]
+            yield from sorted(passing, key=self.order_for(pod).rank) if len(passing) > 1 else passing
         elif best := self._emptiest_if_it_fits(pod, among):
             yield best
             yield from islice(self.candidates(pod, among), 1, None)
@@ -199,7 +206,7 @@ class NodeCache:
             self._ports.masks(pod), self._spreading.masks(pod), self._affinity.masks(pod)
         ):
             mask = mask & passing
-        nodes = self._resources.best_first(mask)
+        nodes = self.order_for(pod).best_first(mask)
         nodes = self.storage.passing(pod, nodes) if pod.claims else nodes
         return self.devices.passing(pod, nodes) if pod.devices else nodes
 
@@ -231,9 +238,15 @@ class NodeCache:
             self.devices.copies(pod, self.by_name[node], without, beside, copies) if pod.devices else copies
         )
 
-    def rank(self, node: str) -> int:
-        """By the sort policy, the lower is the better. Ties go to the smaller name."""
-        return -self._resources.standing_of(self.by_name[node])
+    def order_for(self, pod: PodFacts) -> NodeOrder:
+        """Only `binpacking` orders nodes by the pod: by its soft preferences, and then by devices."""
+        sorting = self._resources.sorting
+        if not sorting.binpacking:
+            return self._plain_order
+        minded = pod.constraints.has_preferences or self._soft_taints
+        preferences = self._preferences.costs(pod, bool(self._soft_taints)) if minded else ()
+        devices = self._packing.costs(pod.request) if sorting.weighs_devices else None
+        return NodeOrder(self._table, self._resources, preferences, devices)
 
     def copies_fitting(self, pod: PodFacts) -> int:
         """At most how many such pods fit now: what they would do to each other's affinity is left out."""
@@ -311,6 +324,8 @@ class NodeCache:
 
     def has_soft_preferences(self, pod: PodFacts) -> bool:
         """Whether the stock scheduler's scoring should choose its node."""
+        if self._resources.sorting.binpacking:
+            return not self._preferences.are_known(pod)
         tolerations = pod.constraints.node_rules.tolerations
         if pod.constraints.has_preferences or (
             (pod.replica or self.services.all) and self.spreads_by_default(pod)
@@ -434,6 +449,7 @@ class NodeCache:
         row = self._table.put(new) if new else self._table.remove(name)
         self._fixed.row_changed(row)
         self.flavors.node_changed(old, new)
+        self._packing.nodes_changed()
         self._resources.node_changed(row, old, new)
         if moved:
             self._spreading.nodes_changed()

@@ -48,6 +48,10 @@ class DomainCounts:
         """The rows whose domain counts no more than `limit`. A row in no domain counts zero."""
         return (self._by_code(column) <= limit).take(column.codes)
 
+    def by_row(self, column: Column) -> NDArray[np.int64]:
+        """The count of each row's domain."""
+        return self._by_code(column).take(column.codes).astype(np.int64)
+
     def agrees(self, expected: Mapping[str, int]) -> bool:
         if self.by_domain != expected or self._levels != Counter(expected.values()):
             return False

@@ -23,6 +23,7 @@ _EXACT_IN_FLOAT = 2**53
 _STEPS = 10**9
 _MAX_UTILISATION = 1000
 _RANKS = 2**22
+_ALL = slice(None)
 
 
 class NodeLoad:
@@ -185,17 +186,26 @@ class ResourceFit:
 
     def best(self, among: Sequence[str] | None) -> str | None:
         """The first node by the sort policy, whether or not it has room."""
-        table, merit = self._table, self._merits()
+        table, merit = self._table, self.merits()
         if among is None:
             return table.name_at(merit.argmax()) if table.nodes else None
         rows = table.rows_of(among)
         return table.name_at(rows[merit.take(rows).argmax()]) if len(rows) else None
 
-    def in_order(self, names: Iterable[str]) -> list[str]:
-        return sorted(names, key=lambda name: (-self.standing_of(self._table.nodes[name]), name))
+    def room_on(self, node: NodeFacts, name: str) -> tuple[float, float]:
+        """A resource's free amount and its capacity."""
+        free, _, capacity = self._figures(node, name)
+        return float(free), float(capacity)
+
+    def columns_of(
+        self, name: str, rows: NDArray[np.intp] | slice = _ALL
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """`room_on` for these rows."""
+        amounts = self._amounts(name)
+        return amounts.free[rows], amounts.capacity[rows]
 
     def best_first(self, mask: Mask) -> Iterator[str]:
-        merit = self._merits() * mask
+        merit = self.merits() * mask
         if not len(merit) or not mask[best := int(merit.argmax())]:
             return
         yield self._table.name_at(best)
@@ -211,7 +221,7 @@ class ResourceFit:
         least = shortfall == shortfall.min()
         yield from self.best_first(least)
         rows = np.flatnonzero(mask & ~least)
-        order = np.lexsort((-self._merits()[rows], shortfall[rows]))
+        order = np.lexsort((-self.merits()[rows], shortfall[rows]))
         yield from map(self._table.name_at, rows[order].tolist())
 
     def audit(self, name: str) -> Iterator[str]:
@@ -224,7 +234,7 @@ class ResourceFit:
             yield f"what lasts on node {name} is not the sum of its permanent pods"
         if node := self._table.nodes.get(name):
             row = self._table.row_of[name]
-            standings = {self._merits()[row] + self._table.name_rank[row], self._standing[row]}
+            standings = {self.merits()[row] + self._table.name_rank[row], self._standing[row]}
             if standings != {self.standing_of(node)}:
                 yield f"node {name} is out of place in the sort order"
             for resource, amounts in self._columns.items():
@@ -266,7 +276,7 @@ class ResourceFit:
         steps = round(min(_MAX_UTILISATION, self.utilisation(node)) * _STEPS)
         return ((steps if self.sorting.binpacking else _MAX_UTILISATION * _STEPS - steps) + 1) * _RANKS
 
-    def _merits(self) -> NDArray[np.int64]:
+    def merits(self) -> NDArray[np.int64]:
         self._flush()
         if self._merit is None:
             self._merit = self._standing - self._table.name_rank

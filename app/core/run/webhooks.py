@@ -12,6 +12,7 @@ from app.core.records.pod import Pod, Stage
 from app.core.records.quota import check_quota
 from app.core.run import flavor_turns
 from app.core.seating import flavor_seats
+from app.core.seating.best_node import is_worth_a_retry
 from app.core.seating.free_room import find_offered_node, fits
 from app.core.seating.reservations import check_beside, standing_in_the_way
 from app.core.seating.topology import near_hold
@@ -132,7 +133,8 @@ def _offer(state: State, ask: Ask, pod: Pod, nodes: Sequence[str]) -> Sequence[s
     if pod.required_node:
         return []
     if stays:
-        if node := find_offered_node(state, ask, pod, nodes):
+        node = find_offered_node(state, ask, pod, nodes)
+        if node and not is_worth_a_retry(state, pod, nodes, node):
             return [node]
         return [pod.node] if not ask.is_gang and trade(state, ask, pod, nodes) else []
     with without_hold(state, pod):

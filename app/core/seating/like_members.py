@@ -8,6 +8,7 @@ from itertools import islice, repeat
 from typing import NamedTuple
 
 from app.core.books.state import State
+from app.core.nodes.node_order import NodeRank
 from app.core.records.asks import Ask
 from app.core.records.pod import Pod
 from app.core.seating import reservations
@@ -39,11 +40,15 @@ class FreeRoom:
         """A node for each of these like members, until none is left. Seat each before asking for the next."""
         first, own = members[0], self._ask.reservation.seats if self._ask.reservation else {}
         # Each member can open nodes that spreading had closed, so an old search is not the best.
-        batch = 1 + len(members) // SPREAD_SEARCHES if first.facts.constraints.spread else len(members)
+        soft = first.facts.constraints.preferences
+        shifts = first.facts.constraints.spread or (
+            self._state.partition.node_sorting.binpacking and (soft.pods or soft.spread)
+        )
+        batch = 1 + len(members) // SPREAD_SEARCHES if shifts else len(members)
         search = None
         for index, pod in enumerate(members):
             node = search.take(own.get(pod)) if search and index % batch else None
-            if node is None and (search is None or first.facts.constraints.spread):
+            if node is None and (search is None or shifts):
                 search = _BestNodes(self._state, self, pod, self._trial)
                 node = search.take(own.get(pod))
             if node is None:
@@ -120,13 +125,13 @@ class _BestNodes:
     """The nodes for one kind of member, best first as they fill. Yielded room is the last resort."""
 
     def __init__(self, state: State, room: FreeRoom, pod: Pod, trial: TrialSeats) -> None:
-        self._nodes, self._room, self._pod = state.nodes, room, pod
+        self._rank, self._room, self._pod = state.nodes.order_for(pod.facts).rank, room, pod
         self._countable = state.nodes.is_countable(pod.facts)
         self._unread = state.nodes.candidates(pod.facts, trial.allowed)
         self._places: dict[str, Places] = {}
         self._taken: Counter[str] = Counter()
         # Whether only yielded room is left, the sort policy's rank, the node, and how many it had taken.
-        self._heap: list[tuple[bool, int, str, int]] = []
+        self._heap: list[tuple[bool, NodeRank, str, int]] = []
         self._newest = self._read()  # no unread node is better than this one
         self._last: str | None = None
 
@@ -148,7 +153,7 @@ class _BestNodes:
                 if open_ or (usable and is_yielded):
                     return node
                 if usable:
-                    heapq.heappush(self._heap, (True, self._nodes.rank(node), node, taken))
+                    heapq.heappush(self._heap, (True, self._rank(node), node, taken))
         return None
 
     def _read(self) -> str | None:
@@ -160,7 +165,7 @@ class _BestNodes:
     def _push(self, node: str) -> None:
         taken, places = self._taken[node], self._places.get(node)
         if places is None or taken < places.usable:
-            heapq.heappush(self._heap, (False, self._nodes.rank(node), node, taken))
+            heapq.heappush(self._heap, (False, self._rank(node), node, taken))
 
     def _left(self, node: str) -> tuple[bool, bool]:
         """Whether it has an open place, and a usable one."""

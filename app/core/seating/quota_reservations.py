@@ -36,7 +36,7 @@ def check_kept(
             for other in account.reservations
             if other.ask is not ask
             and not reservations.ends_in_time(other, end)
-            and not reservations.yields(state, other, ask)
+            and not reservations.yields(state, other, ask, charge)
         ]
         if not delayed:
             continue

@@ -19,7 +19,7 @@ from app.core.records.quota import guarantor
 from app.core.records.triggers import Change, LineKey
 from app.model.pod import PodFacts
 from app.model.refusals import NodeNotFound, PredicateFailure
-from app.model.resources import fits_within
+from app.model.resources import Resources, fits_within
 
 DISPLACED_PAUSE = 2.0
 SENIOR_AFTER = 30.0  # shares flip as pods end; past this age a flip no longer costs a reservation its room
@@ -179,12 +179,12 @@ def ends_in_time(reservation: Reservation, end: float) -> bool:
     return reservation.due is not None and end <= reservation.due
 
 
-def yields(state: State, reservation: Reservation, ask: Ask) -> bool:
+def yields(state: State, reservation: Reservation, ask: Ask, charge: Resources | None = None) -> bool:
     """Whether `ask` may take the room that the reservation keeps."""
     holder = reservation.ask
     if reservation.plan or holder.required_node:
         return reservation.plan is None and bool(ask.required_node)
-    return bool(ask.required_node) or outranks(state, ask, holder)
+    return bool(ask.required_node) or outranks(state, ask, holder, charge)
 
 
 def displaces(state: State, ask: Ask, other: Reservation) -> bool:
@@ -208,12 +208,12 @@ def displace(state: State, reservation: Reservation) -> None:
     state.waitlist.wake(reservation.ask.lane)
 
 
-def outranks(state: State, ask: Ask, other: Ask) -> bool:
-    """Whether `ask` has the better claim on room.
+def outranks(state: State, ask: Ask, other: Ask, charge: Resources | None = None) -> bool:
+    """Whether `ask` has the better claim on room, with its own charge or the one given.
 
     Two asks may each outrank the other. The most senior outranks all, so no ring can block itself.
     """
-    if ask.urgent or _has_better_claim(ask, other):
+    if ask.urgent or _has_better_claim(ask, other, charge):
         return True
     if _is_senior(state, ask) and (not _is_senior(state, other) or _seniority(ask) < _seniority(other)):
         return True
@@ -225,8 +225,8 @@ def outranks(state: State, ask: Ask, other: Ask) -> bool:
     return (is_peer or not _is_senior(state, other)) and is_ahead(ask, other, clearly=not is_peer)
 
 
-def _has_better_claim(ask: Ask, holder: Ask) -> bool:
-    queue = guarantor(ask)
+def _has_better_claim(ask: Ask, holder: Ask, charge: Resources | None) -> bool:
+    queue = guarantor(ask, charge)
     return bool(queue and holder.queue and queue not in holder.queue.lineage and not guarantor(holder))
 
 

@@ -34,6 +34,7 @@ def trade(state: State, ask: Ask, pod: Pod, offered: Sequence[str]) -> bool:
         else:
             is_like = other.ask.shape == ask.shape and not _is_pinned(other.ask)
         is_like = is_like and other.flavoring == pod.flavoring
+        is_like = is_like and other.facts.constraints.preferences == pod.facts.constraints.preferences
         reserved = state.reservations.by_node
         if is_like and (
             other.run_time == pod.run_time or not (pod.node in reserved or other.node in reserved)

@@ -13,12 +13,14 @@ from app.kube.decode.fields import Json, child, children, integer, text, text_ma
 from app.kube.decode.sharing import shared
 from app.model import pod_limits as limits
 from app.model.constraints import (
+    NO_PREFERENCES,
     UNCONSTRAINED,
     Constraints,
     HostPort,
     NodeRules,
     NodeTerm,
     PodTerm,
+    Preferences,
     Requirement,
     Selector,
     Spread,
@@ -72,10 +74,7 @@ def decode_selector(parent: Json, key: str) -> Selector | None:
 def decode_node_terms(parent: Json, key: str) -> tuple[NodeTerm, ...] | None:
     if parent.get(key) is None:
         return None
-    return tuple(
-        NodeTerm(_requirements(term, "matchExpressions"), _requirements(term, "matchFields"))
-        for term in children(child(parent, key), "nodeSelectorTerms")
-    )
+    return tuple(map(_node_term, children(child(parent, key), "nodeSelectorTerms")))
 
 
 def pinned_node(terms: tuple[NodeTerm, ...]) -> str:
@@ -124,11 +123,47 @@ def _constraints(
         anti_affinity=tuple(_pod_term(term, namespace, affinity_labels) for term in shunned),
         spread=tuple(_spread(spread, spread_labels) for spread in hard_spreads),
         has_preferences=has_preferences,
+        preferences=_preferences(spec, namespace, spread_labels, affinity_labels),
     )
     return DecodedConstraints(
         UNCONSTRAINED if constraints == UNCONSTRAINED else constraints,
         past_for_pods or past_for_nodes or limits.HOST_PORTS.check(len(ports)),
     )
+
+
+def _preferences(
+    spec: Json, namespace: str, spread_labels: Mapping[str, str], affinity_labels: Mapping[str, str]
+) -> Preferences:
+    """None at all if they pass the limits on required rules: the scheduler's scoring then chooses."""
+    affinity = child(spec, "affinity")
+    nodes = children(child(affinity, "nodeAffinity"), _PREFERRED)
+    pods = [
+        (sign * _weight(each), child(each, "podAffinityTerm"))
+        for sign, kind in ((1, "podAffinity"), (-1, "podAntiAffinity"))
+        for each in children(child(affinity, kind), _PREFERRED)
+    ]
+    spreads = children(spec, "topologySpreadConstraints")
+    spreads = [spread for spread in spreads if text(spread, "whenUnsatisfiable") == "ScheduleAnyway"]
+    terms = [child(each, "preference") for each in nodes]
+    if (
+        len(terms) > limits.POD_TERMS.most
+        or sizes.check_node_terms({}, terms)
+        or sizes.check_pod_terms([term for _, term in pods], spreads)
+    ):
+        return NO_PREFERENCES
+    return Preferences(
+        tuple((_weight(each), _node_term(term)) for each, term in zip(nodes, terms, strict=True)),
+        tuple((weight, _pod_term(term, namespace, affinity_labels)) for weight, term in pods),
+        tuple(_spread(spread, spread_labels) for spread in spreads),
+    )
+
+
+def _weight(preference: Json) -> int:
+    return min(max(integer(preference, "weight"), 0), 100)
+
+
+def _node_term(term: Json) -> NodeTerm:
+    return NodeTerm(_requirements(term, "matchExpressions"), _requirements(term, "matchFields"))
 
 
 def _node_rules(spec: Json, to_nodes: Json) -> tuple[NodeRules, PastLimit | None]:
