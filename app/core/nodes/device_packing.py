@@ -33,7 +33,10 @@ class DeviceCosts(NamedTuple):
     weighed: list[DeviceKind]
 
     def of(self, room: Room) -> list[Figure]:
-        """The lower the better, and the first counts most: other devices there, then waste."""
+        """The lower the better, and the first counts most: other devices, waste, and cpu left over.
+
+        The last keeps the nodes with most cpu whole, for the pods that only they can take.
+        """
         in_the_way = sum(room(name)[1] > 0 for name in self.unwanted)
         before = after = 1.0
         for name in (CPU, MEMORY):
@@ -41,13 +44,14 @@ class DeviceCosts(NamedTuple):
             scale, lacks = np.maximum(capacity, 1), capacity == 0
             before = np.minimum(before, free / scale + lacks)
             after = np.minimum(after, (free - self.request.get(name, 0)) / scale + lacks)
-        waste = 0.0
+        waste, has_devices = 0.0, False
         for name, most in self.weighed:
             free, capacity = room(name)
             left, served = free - self.request.get(name, 0), capacity / LEAST_SHARE
             stranded = np.maximum(left - served * after, 0) - np.maximum(free - served * before, 0)
             waste = waste + (left + STRANDING * np.maximum(stranded, 0)) / most
-        return [in_the_way, np.rint(waste * _STEPS)]
+            has_devices = has_devices | (capacity > 0)
+        return [in_the_way, np.rint(waste * _STEPS), room(CPU)[0] * has_devices]
 
 
 class DevicePacking:

@@ -1,4 +1,4 @@
-"""A pod's soft preferences, as costs by row, so that the best node is found without the scheduler's scoring."""
+"""A pod's soft preferences, as costs by row, so that the best node is found among them all."""
 
 import numpy as np
 from numpy.typing import NDArray

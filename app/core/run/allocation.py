@@ -158,9 +158,6 @@ def _park(
         assembly.refused(state, ask.gang, ask, refusal, fits_quota=fits_quota)
         if fits_quota and ask.queue and ask.gang.awaits_head:
             triggers.append(GangLeftLine(ask.queue))
-    senior_at = (ask.first_reserved or 0.0) + reservations.SENIOR_AFTER
-    if not fits_quota and ask.first_reserved and state.now < senior_at:
-        state.waitlist.wake_at(lane, senior_at)  # reserved quota may yield to it then
     state.waitlist.park(lane, refusal, triggers)
     if triggers and ask.app and ask.app.meters:  # as usage fades, fair order changes with no event
         halflife = min(meter.halflife for meter in ask.app.meters)

@@ -13,8 +13,8 @@ PATIENCE = 30.0
 def is_worth_a_retry(state: State, pod: Pod, offered: Sequence[str], best_offered: str) -> bool:
     """Whether the held node is the better, and may be missing only because the scheduler took a sample.
 
-    The pod is then nominated to it, which has the scheduler try that node first. If it is refused even so, the
-    pod takes the best that is offered.
+    The pod is then nominated to it, which has the scheduler try that node first. If it is refused even so,
+    the pod takes the best that is offered.
     """
     nominated = pod.facts.nominated_node
     is_sample = len(offered) >= LEAST_SAMPLE or list(offered) == [nominated]

@@ -18,6 +18,7 @@ from app.model.refusals import (
     NotActing,
     OverQuota,
     QueuePaused,
+    QuotaKept,
     Refusal,
     RoomContested,
     RoomTaken,
@@ -48,6 +49,10 @@ def why_waiting(state: State, pod: Pod) -> Refusal | None:
         return over_quota
     if ask and ask.lane and ask.lane.refusal and not isinstance(ask.lane.refusal, OverQuota | QueuePaused):
         return _other_scheduler(state, ask.lane) or ask.lane.refusal
+    if ask and ask.lane and isinstance(ask.lane.refusal, OverQuota):
+        for _, other in ask.lane.refusal.alternatives:
+            if isinstance(other, QuotaKept):  # from the first of its lane, if not from this ask
+                return other
     return AwaitingTurn(app.queue.path if app and app.queue else "")
 
 
