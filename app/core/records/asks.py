@@ -53,7 +53,7 @@ class Ask:
     reservation: Reservation | None = None
     first_reserved: float | None = None
     displaced_at: float = -math.inf
-    domains_tried: frozenset[int] = frozenset()  # hashes of sets of nodes, in a search of several slices
+    domains_tried: dict[Hashable, set[int]] | None = None  # in a search of several slices; by flavors
 
     # Written by `holds`.
     held_at: float | None = None

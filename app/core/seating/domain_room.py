@@ -5,7 +5,7 @@ domains in which seating is then tried.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -90,6 +90,15 @@ class DomainRoom:
         order = np.lexsort((-domains.totals(self.loose)[:, 0], lack))
         return [int(each) for each in order[self.covering(domains.totals(self.ever))[order]]]
 
+    def suiting(self, domains: Domains, numbers: Iterable[int]) -> Iterator[int]:
+        """Those of the domains that volumes and device selectors, which no count sees, do not rule out."""
+        ends = (pod.facts for members in self.kinds for pod in (members[0], members[-1]))
+        picky = {facts.uid: facts for facts in ends if facts.claims or facts.devices}.values()
+        for number in numbers:
+            among = self.nodes(domains.rows(number)) if picky else ()
+            if all(next(self._state.nodes.closest(facts, among), None) for facts in picky):
+                yield number
+
     def nodes(self, rows: Mask) -> list[str]:
         return self.index.names_in(rows & self.scope)
 
@@ -140,6 +149,6 @@ def _alike(state: State, ask: Ask) -> list[list[Pod]]:
     """The members by what they ask of a node, volumes apart. The kind that needs most in all comes first."""
     alike: defaultdict[Hashable, list[Pod]] = defaultdict(list)
     for pod in ask.pods:
-        alike[tuple(pod.facts.request.items()), pod.facts.constraints].append(pod)
+        alike[tuple(pod.facts.request.items()), pod.facts.constraints, pod.flavoring].append(pod)
     share = state.tree.root.share
     return sorted(alike.values(), key=lambda members: -len(members) * share(members[0].facts.request))

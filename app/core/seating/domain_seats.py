@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -29,13 +30,15 @@ def find_seats(state: State, ask: Ask, wish: Wish, seat: SeatAmong) -> Seats | N
         result = seat(own)
         if ask.swapped or not isinstance(result, NoRoom):  # a placeholder's node is worth the moment's wait
             return result
-    room, tried, effort = DomainRoom(state, ask, wish), set(ask.domains_tried), 0
-    was_begun, ask.domains_tried = bool(tried), frozenset()
+    room, effort = DomainRoom(state, ask, wish), 0
+    flavors = tuple(members[0].flavoring for members in room.kinds)
+    tried = ask.domains_tried.pop(flavors, set()) if ask.domains_tried else set()
+    was_begun = bool(tried)
     for nodes in _choices(ask, wish, room):
         if (key := hash(tuple(nodes))) in tried:
             continue
         if effort >= EFFORT_PER_SLICE and ask.lane:
-            ask.domains_tried = frozenset(tried)
+            ask.domains_tried = {**(ask.domains_tried or {}), flavors: tried}
             state.waitlist.wake_at(ask.lane, state.now + SLICE_GAP)
             return _refusal(wish, room, seat)
         if not isinstance(result := seat(nodes), NoRoom):
@@ -120,7 +123,7 @@ def _refusal(wish: Wish, room: DomainRoom, seat: SeatAmong) -> Seats | NoRoom:
         return seat(None)
     domains = room.index.at(wish.required)
     usable, ever = room.unreserved[1], domains.totals(room.ever)
-    if closest := room.closest(domains, usable):
+    if closest := list(islice(room.suiting(domains, room.closest(domains, usable)), 1)):
         number = closest[0]
     elif wish.home:
         number = domains.number_of[wish.home]

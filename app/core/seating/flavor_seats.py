@@ -79,7 +79,7 @@ def _distance(refusal: Refusal) -> int:
     """How far from a start the refusal leaves an ask, roughly."""
     if isinstance(refusal, NoRoom):
         is_full = refusal.kept or refusal.members_with_room or any(f.eviction_helps for f in refusal.failures)
-        return 0 if is_full else 1
+        return 0 if is_full and not (refusal.domain and refusal.domain.too_small) else 1
     return 2 if isinstance(refusal, OverQuota) else 4 if isinstance(refusal, TooLargeForQuota) else 3
 
 
