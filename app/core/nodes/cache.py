@@ -255,7 +255,7 @@ class NodeCache:
     def places(self, pod: PodFacts, *, ever: bool = False) -> Figures:
         """By row, at most how many such pods fit now, or once all that can end has ended.
 
-        It leaves out volumes, which devices suit it, and what a gang's other members could mend: affinity and spread.
+        It leaves out volumes, device selectors, and what other members could mend: affinity and spread.
         """
         mask = self._fixed.passing(pod.constraints.node_rules, ())
         for _, passing in self.flavors.masks(pod):

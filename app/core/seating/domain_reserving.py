@@ -26,7 +26,9 @@ def soonest(state: State, ask: Ask) -> DueSeats | None:
     domains = room.index.at(wish.required)
     taken, most = _reserved_by_others(state, ask, domains), _most_compared(ask)
     closest = room.closest(domains, room.free)
-    filling = list(islice(room.suiting(domains, _as_they_fill(state, room, domains, set(closest))), most + len(taken)))
+    filling = list(
+        islice(room.suiting(domains, _as_they_fill(state, room, domains, set(closest))), most + len(taken))
+    )
     # Behind another's reservation a domain comes free later than its pods' ends say.
     order = dict.fromkeys([*sorted(filling, key=taken.__contains__)[:most], *filling[:1]])
     found = (due_seats.soonest(state, ask, room.nodes(domains.rows(number))) for number in order)
