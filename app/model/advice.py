@@ -1,12 +1,13 @@
 """What would lift each kind of refusal, in words. `wording.py` says what the refusal is."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from app.model import names
 from app.model import refusals as r
-from app.model.resources import format_resources
+from app.model.resources import Resources, format_resources
 from app.model.topology import short_name
 from app.model.wording import describe_doubt, describe_owner, format_duration, list_names
 
@@ -16,7 +17,7 @@ _FOR_PREDICATE = {
     r.Predicate.TAINT_TOLERATION: "Give the pod a toleration for the taint on {nodes} ({detail}).",
     r.Predicate.NODE_AFFINITY: "Loosen the pod's node selector or affinity, or label {nodes} to match it.",
     r.Predicate.NODE_PORTS: "End the pod that uses the host port on {nodes}, or ask for another port.",
-    r.Predicate.NODE_RESOURCES_FIT: "Free room on {nodes} ({detail}), add a node, or request less.",
+    r.Predicate.NODE_RESOURCES_FIT: "Free room on {nodes} ({detail}), or add a node.",
     r.Predicate.VOLUME_BINDING: "Make room where the pod's volumes are, or add storage to {nodes}.",
     r.Predicate.VOLUME_ZONE: "Make room on a node in the zone of the pod's volumes.",
     r.Predicate.VOLUME_RESTRICTIONS: "End the other pod, or give this one a claim of its own ({detail}).",
@@ -48,29 +49,50 @@ _FOR_CLAIM = {
 }
 
 
+class Shortfall(NamedTuple):
+    """How far one limit is from letting a pod start."""
+
+    owner: r.LimitOwner
+    needed: Resources  # as its max
+    excess: Resources  # over its present max
+    applications: int = 0  # needed as its maxapplications
+    excess_applications: int = 0
+    can_end: bool = True  # as much as the excess is running
+
+
+class Ahead(NamedTuple):
+    """The waiting pods that would be served before it."""
+
+    pods: int = 0
+    with_its_own: Resources | None = None  # what they and it request
+    contested: bool = False  # others may come to be ahead as pods end
+
+
+class Opening(NamedTuple):
+    """A node that would take the pod but for one thing."""
+
+    node: str
+    is_down: bool
+
+
+ALONE = Ahead()
+
+
 def remedies(refusal: r.Refusal) -> list[str]:
-    """Ways to lift this refusal. Another may lie behind it."""
+    """Ways to lift this refusal, by its own figures. The core's views add what only the cluster can tell."""
     match refusal:
         case r.NoRoom() | r.OverQuota() | r.TooLargeForQuota() if refusal.alternatives:
             every = (replace(refusal, alternatives=()), *(other for _, other in refusal.alternatives))
             return list(dict.fromkeys(remedy for each in every for remedy in remedies(each)))
         case r.OverQuota(owner, requested, used, limit):
             needed = {name: used[name] + requested[name] for name in limit}
-            excess = {name: needed[name] - limit[name] for name in limit}
-            return [
-                f"Wait until pods of {describe_owner(owner)} free {format_resources(excess)}.",
-                f"Raise the max of {describe_owner(owner)} to {format_resources(needed)}.",
-            ]
+            return for_limits(
+                [Shortfall(owner, needed, {name: needed[name] - limit[name] for name in limit})]
+            )
         case r.TooLargeForQuota(owner, requested, limit, members):
-            return [
-                f"Raise the max of {describe_owner(owner)} to at least {format_resources(requested)}.",
-                f"Request at most {format_resources(limit)}{' for the whole gang' if members > 1 else ''}.",
-            ]
+            return for_limits([Shortfall(owner, requested, {})], most=limit, members=members)
         case r.TooManyApplications(owner, running, limit):
-            return [
-                f"Wait until {running - limit + 1} of the applications of {describe_owner(owner)} end.",
-                f"Raise the maxapplications of {describe_owner(owner)} to {running + 1}.",
-            ]
+            return for_limits([Shortfall(owner, {}, {}, running + 1, running - limit + 1)])
         case r.QuotaKept(_, pod, due):
             short = [] if due is None else [f"Set {names.RUN_TIME}, if the pod will end before {pod} is due."]
             return [f"Wait until {pod} has started.", *short]
@@ -94,7 +116,7 @@ def remedies(refusal: r.Refusal) -> list[str]:
                 f"Set the property queue.state of {queue} to open.",
             ]
         case r.NoRoom():
-            return _for_no_room(refusal)
+            return for_no_room(refusal)
         case r.PastLimit(what, _, limit):
             return [f"Submit the pod again with at most {limit} {what}."]
         case r.RequiredNodeBlocked(node, r.PredicateFailure(r.Predicate.NODE_RESOURCES_FIT, detail, helps)):
@@ -164,6 +186,72 @@ def remedies(refusal: r.Refusal) -> list[str]:
     return []
 
 
+def for_limits(
+    shortfalls: Sequence[Shortfall],
+    ahead: Ahead = ALONE,
+    most: Resources | None = None,
+    members: int = 1,
+    *,
+    has_node: bool = True,
+) -> list[str]:
+    """`most` is set if the request alone is too large, to what it could be."""
+    raises, ends = [], []
+    for each in shortfalls:
+        owner = describe_owner(each.owner)
+        if each.needed:
+            raises.append(f"the max of {owner} to {_exactly(each.needed)}")
+            ends.append(f"pods of {owner} free {_exactly(each.excess)}")
+        if each.applications:
+            raises.append(f"the maxapplications of {owner} to {each.applications}")
+            ends.append(f"{each.excess_applications} of the applications of {owner} end")
+    covers = f" That also covers {_first(ahead)}." if ahead.pods else ""
+    lift = f"Raise {', and '.join(raises)}.{covers}"
+    lift += "" if has_node else " It also needs new nodes: today's could not take it even if empty."
+    if most:
+        return [lift, f"Request at most {_exactly(most)}{' for the whole gang' if members > 1 else ''}."]
+    if not has_node:
+        return [lift]
+    if ahead.contested or not all(each.can_end for each in shortfalls):
+        return [_in_turn(ahead), lift]
+    return [f"Wait until {', and '.join(ends)}.{covers}", lift]
+
+
+def for_no_room(
+    refusal: r.NoRoom,
+    ahead: Ahead = ALONE,
+    openings: Mapping[r.PredicateFailure, Opening] | None = None,
+    smaller: Resources | None = None,
+    *,
+    has_node: bool = True,
+) -> list[str]:
+    """`smaller` is a request that would fit now. Without `has_node`, no waiting would help."""
+    failures = {each: n for each, n in refusal.failures.items() if each.predicate is not r.Predicate.FLAVOR}
+    ranked = sorted((failures or refusal.failures).items(), key=lambda item: (-item[1], item[0].detail))
+    in_all = _in_all(refusal, ahead)
+    taken = f" That room may be taken by {_first(ahead)}." if ahead.pods else ""
+    sentences = []
+    for failure, nodes in ranked[:3]:
+        opening = openings.get(failure) if openings else None
+        if opening and opening.is_down:
+            sentences.append(f"Bring node {opening.node} back: it is not ready.{taken}")
+        elif in_all and failure.predicate is r.Predicate.NODE_RESOURCES_FIT:
+            sentences += [in_all, *([_in_turn(ahead)] if failure.eviction_helps and has_node else [])]
+        else:
+            where = f"node {opening.node}" if opening else "1 node" if nodes == 1 else f"one of {nodes} nodes"
+            sentences.append(
+                _for_failure(failure, where)
+                + ("" if failure.predicate is r.Predicate.TAINT_TOLERATION else taken)
+            )
+    sentences += [f"Request at most {_exactly(smaller)}."] if smaller else []
+    sentences += remedies(r.RoomKept()) if refusal.kept else []
+    alone = "Add a node that suits it." if refusal.nodes else "Add a node: the cluster has none."
+    return list(dict.fromkeys(sentences)) or [in_all or alone]
+
+
+def check_scheduler() -> str:
+    return "Check that kube-scheduler runs and reaches Usher: it has stopped coming for pods."
+
+
 def own_application(override: r.QueueOverridden) -> str:
     return f"To run in {override.named}, give the pod another application id than {override.application}."
 
@@ -192,8 +280,12 @@ def in_doubt(doubt: r.CannotTell) -> str:
     return f"Wait for room to come free: {describe_doubt(doubt)}."
 
 
-def outside_guarantee(queue: str) -> str:
-    return f"Guarantee {queue} enough for this pod too, so that it may preempt queues above their guarantees."
+def no_victims(queue: str) -> str:
+    return f"Wait for pods to end: the guarantee of {queue} covers it, but none that it may evict would help."
+
+
+def outside_guarantee(queue: str, enough: Resources) -> str:
+    return f"Guarantee {queue} {_exactly(enough)}, so that it may preempt queues above their guarantees."
 
 
 def _for_no_domain(refusal: r.NoRoom, domain: r.DomainShortfall) -> list[str]:
@@ -203,25 +295,33 @@ def _for_no_domain(refusal: r.NoRoom, domain: r.DomainShortfall) -> list[str]:
     if not domain.name:
         return [*label, loosen]
     if domain.is_home:
-        return [*_for_no_room(refusal), f"To move to another {kind}, restart the whole gang."]
+        return [*for_no_room(refusal), f"To move to another {kind}, restart the whole gang."]
     if domain.too_small:
         return [f"Make the gang smaller, or add nodes to {kind} {domain.name}.", loosen, *label]
-    return [*_for_no_room(refusal), loosen, *label]
+    return [*for_no_room(refusal), loosen, *label]
 
 
-def _for_no_room(refusal: r.NoRoom) -> list[str]:
-    if not refusal.nodes:
-        return ["Add a node: the cluster has none."]
-    failures = {each: n for each, n in refusal.failures.items() if each.predicate is not r.Predicate.FLAVOR}
-    ranked = sorted((failures or refusal.failures).items(), key=lambda item: (-item[1], item[0].detail))
-    sentences = [
-        _for_failure(failure, "1 node" if nodes == 1 else f"one of {nodes} nodes")
-        for failure, nodes in ranked[:3]
-    ]
-    return list(dict.fromkeys([*sentences, *(remedies(r.RoomKept()) if refusal.kept else ())]))
+def _in_all(refusal: r.NoRoom, ahead: Ahead) -> str:
+    """Empty for a pod that is alone, and so would get any room that is freed."""
+    if not ahead.with_its_own or not (ahead.pods or ahead.contested or refusal.members > 1):
+        return ""
+    whom = ["its gang" if refusal.members > 1 else "it", *([_first(ahead)] if ahead.pods else [])]
+    return f"Add nodes that suit it, with {_exactly(ahead.with_its_own)} in all, for {' and '.join(whom)}."
+
+
+def _in_turn(ahead: Ahead) -> str:
+    return f"Wait for its turn as pods end{f', after {_first(ahead)}' if ahead.pods else ''}."
+
+
+def _first(ahead: Ahead) -> str:
+    return "1 pod that goes first" if ahead.pods == 1 else f"{ahead.pods} pods that go first"
+
+
+def _exactly(amounts: Resources) -> str:
+    return format_resources(amounts, exact=True)
 
 
 def _for_failure(failure: r.PredicateFailure, nodes: str) -> str:
     if failure.predicate is r.Predicate.NODE_RESOURCES_FIT and not failure.eviction_helps:
-        return f"Add a node that is large enough, or request less ({failure.detail})."
+        return f"Add a node that is large enough ({failure.detail})."
     return _FOR_PREDICATE[failure.predicate].format(nodes=nodes, detail=failure.detail)

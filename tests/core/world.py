@@ -234,6 +234,15 @@ class World(ApiServer):
     def why(self, name):
         return why_waiting(self.engine.state, self.record(name))
 
+    def remedies(self, name):
+        view, pod = self.engine.view, self.record(name)
+        job = view.remedies(pod, view.blockers(with_figures=True).of(pod))
+        while True:
+            try:
+                next(job)
+            except StopIteration as end:
+                return end.value
+
     def queue(self, path):
         return self.engine.state.tree.queues[f"root.{path}" if path else "root"]
 

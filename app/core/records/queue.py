@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass
 from itertools import takewhile
 from operator import truediv
@@ -144,6 +146,13 @@ class Queue(Account):
         cpu, memory, pods = -pending(CPU, 0), -pending(MEMORY, 0), -pending(PODS, 0)
         share = self.blended_share(self.meter, usage) if self.meter else self.share(usage)
         return QueueRank(leading, share / self.weight, urgency, cpu, memory, pods, self.path)
+
+    def with_limits(self, limits: Mapping[Account, Resources]) -> Queue:
+        """A copy to take ranks of, as they would be if these queues had these maxima."""
+        lineage = tuple(map(copy, self.lineage))
+        for real, twin in zip(self.lineage, lineage, strict=True):
+            twin.max, twin.lineage = limits.get(real, real.max), lineage[lineage.index(twin) :]
+        return lineage[0]
 
     def forget_ranks(self) -> None:
         """Its own and its ancestors'."""

@@ -52,6 +52,11 @@ def find_seats(state: State, ask: Ask, wish: Wish, seat: SeatAmong) -> Seats | N
     return _refusal(wish, room, seat)
 
 
+def look_again(state: State, ask: Ask, wish: Wish, seat: SeatAmong) -> Seats | NoRoom:
+    """A look at the closest domain alone, which leaves a search that is under way as it is."""
+    return _refusal(wish, DomainRoom(state, ask, wish), seat)
+
+
 def could_ever_fit(state: State, ask: Ask) -> bool:
     """False if it requires a domain, and none that it may take is large enough."""
     if fault_of(state, ask):

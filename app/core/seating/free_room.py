@@ -21,8 +21,8 @@ def find_seats(state: State, ask: Ask) -> Seats | NoRoom | RequiredNodeBlocked:
         if failure := state.nodes.check(pod.facts, node):
             return RequiredNodeBlocked(node, failure)
         return {pod: node} if fits(state, ask, pod, node) else RequiredNodeBlocked(node, RoomKept())
-    if topology.wish_of(state, ask):
-        return search_seats(state, ask)
+    if wish := topology.wish_of(state, ask):
+        return domain_seats.find_seats(state, ask, wish, partial(_seat, state, ask))
     is_flavored = any(pod.flavoring for pod in ask.pods)  # a shape stands for all flavors
     if not is_flavored and (known := state.waitlist.no_room.get(ask.shape)):
         return known
@@ -35,11 +35,11 @@ def find_seats(state: State, ask: Ask) -> Seats | NoRoom | RequiredNodeBlocked:
     return result
 
 
-def search_seats(state: State, ask: Ask) -> Seats | NoRoom:
-    """`find_seats` for an ask with no required node, remembering nothing."""
-    if wish := topology.wish_of(state, ask):
-        return domain_seats.find_seats(state, ask, wish, partial(_seat, state, ask))
-    return _seat(state, ask, None)
+def recount(state: State, ask: Ask) -> NoRoom | None:
+    """The figures of an ask that lacked room, as they are now. It changes and remembers nothing."""
+    wish, seat = topology.wish_of(state, ask), partial(_seat, state, ask)
+    found = domain_seats.look_again(state, ask, wish, seat) if wish else seat(None)
+    return found if isinstance(found, NoRoom) else None
 
 
 def fits(state: State, ask: Ask, pod: Pod, node: str) -> bool:

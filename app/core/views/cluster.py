@@ -15,8 +15,9 @@ from app.core.views.estimates import expected_start
 from app.core.views.explain import Blockers, why_no_node, why_waiting
 from app.core.views.gangs import GangStanding, gang_standing
 from app.core.views.memory import memory
-from app.core.views.place_in_line import Line, place_in_line, remedies
+from app.core.views.place_in_line import Line, place_in_line
 from app.core.views.records import ApplicationView, GangView, PodView, QueueView, ReservationView
+from app.core.views.remedies import remedies
 from app.core.views.snapshot import snapshot
 from app.core.views.summary import Summary, summarise
 from app.core.views.timeline import Span, timeline
@@ -167,7 +168,7 @@ class ClusterView:
         app = cast(Pod, pod).app
         return membership.overridden_queue(self._state, app, pod.facts) if app else None
 
-    def remedies(self, pod: PodView, refusal: Refusal) -> list[str]:
+    def remedies(self, pod: PodView, refusal: Refusal | None) -> Sliced[list[str]]:
         return remedies(self._state, cast(Pod, pod), refusal)
 
     def reserved_node(self, pod: PodView) -> str:

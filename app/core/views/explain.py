@@ -1,5 +1,6 @@
 """Why a pod waits."""
 
+from dataclasses import replace
 from typing import cast
 
 from app.core.books.state import State
@@ -8,7 +9,7 @@ from app.core.records import controls
 from app.core.records.asks import Ask, Lane
 from app.core.records.pod import Pod, Stage
 from app.core.seating import flavor_seats
-from app.core.seating.free_room import search_seats
+from app.core.seating.free_room import recount
 from app.core.views.records import PodView
 from app.model.pod import PodFacts
 from app.model.refusals import (
@@ -71,8 +72,8 @@ def ask_of(pod: Pod) -> Ask | None:
 
 def brought_up_to_date(state: State, ask: Ask | None, refusal: Refusal | None) -> Refusal | None:
     """With today's figures. Room that is taken wakes no lane, so a lane's own may be old."""
-    if ask and ask.pods and isinstance(refusal, NoRoom):
-        return found if isinstance(found := search_seats(state, ask), NoRoom) else refusal
+    if ask and ask.pods and isinstance(refusal, NoRoom) and (found := recount(state, ask)):
+        return replace(found, alternatives=refusal.alternatives)
     return refusal
 
 

@@ -2,7 +2,6 @@
 
 import pytest
 
-from app.core.views.place_in_line import remedies
 from app.model import storage as s
 from app.model.cluster import UnreadableKind
 from app.model.constraints import Constraints, NodeRules
@@ -100,7 +99,7 @@ def test_without_the_rights_nobody_is_evicted_until_they_are_granted(kind):
     claiming(world, "p", "cloud")
     (event,) = world.run(60).events("p", "PreemptionSkipped")
     assert (f"cannot read {kind}" in event, world.evicted) == (True, [])
-    assert f"list and watch {kind}" in remedies(world.engine.state, world.record("p"), world.why("p"))[-1]
+    assert f"list and watch {kind}" in world.remedies("p")[-1]
     world.engine.gone(off, world.now)
     assert "p" in world.run(1).bound()
 

@@ -139,7 +139,10 @@ def test_explain_gives_the_limit_the_line_the_remedy_and_the_story(world):
         "ahead": ["default/train2"],
         "queuesAhead": ["root.org.etl"],
     }
-    assert "Raise the max of queue root.org.ml to cpu 3." in report["remedies"]
+    assert (
+        "Raise the max of queue root.org.ml to cpu 4. That also covers 1 pod that goes first."
+        in report["remedies"]
+    )
     assert [each["kind"] for each in report["story"]] == ["pod_arrived", "pod_blocked"]
 
 

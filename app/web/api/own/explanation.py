@@ -24,7 +24,7 @@ def explain(status: Status, pod: PodView) -> Job[shapes.Explanation]:
     app, refusal = pod.app, view.blockers(with_figures=True).of(pod)
     eviction = past.eviction(entries) if pod.ending or pod.facts.deleted_at else None
     message = describe(refusal) if refusal else eviction["message"] if eviction else unblocked(view, pod)
-    remedies = view.remedies(pod, refusal) if refusal else []
+    remedies = yield from view.remedies(pod, refusal)
     if override := view.overridden_queue(pod):
         message += f"; {describe_override(override)}"
         remedies += [advice.own_application(override)] if refusal else []
