@@ -37,6 +37,7 @@ class Properties:
     priority_offset: int = 0
     preemption_policy: Literal["default", "fence", "disabled"] = "default"
     preemption_delay: float = 30.0
+    preempts_within: bool = False  # its pods may evict its own of lower priority
     quota_preemption_delay: float = 0.0  # zero is off
     default_run_time: float = 0.0  # zero is unknown
     max_run_time: float = 0.0  # zero is no limit

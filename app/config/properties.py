@@ -59,6 +59,7 @@ _FIELDS: dict[str, tuple[str, Callable[[str], object]]] = {
     "priority.offset": ("priority_offset", lambda text: parse_integer(text, -(2**31), 2**31 - 1)),
     "preemption.policy": ("preemption_policy", _one_of({w: w for w in ("default", "fence", "disabled")})),
     "preemption.delay": ("preemption_delay", _positive_duration),
+    "preemption.within.queue": ("preempts_within", _one_of({"disabled": False, "priority": True})),
     "gang.scheduling": ("auto_gangs", _one_of({"default": False, "auto": True})),
     "quota.preemption.delay": ("quota_preemption_delay", parse_duration),
     "application.runtime.default": ("default_run_time", _run_time),

@@ -64,6 +64,9 @@ PROPERTIES: Schema = {
     "priority.offset": _text("Added to the queue's priority.", examples=["0"]),
     "preemption.policy": _text("Who may preempt whom.", examples=["default", "fence", "disabled"]),
     "preemption.delay": _text("How long a pod waits before it preempts.", examples=["30s"]),
+    "preemption.within.queue": _text(
+        "Whether a pod may evict its own leaf's pods of lower priority.", examples=["disabled", "priority"]
+    ),
     "gang.scheduling": _text("Whether the pods of one owner are a gang.", examples=["default", "auto"]),
     "quota.preemption.delay": _text("How long a queue may stay above its max.", examples=["15m"]),
     "application.runtime.default": _text("The run time of pods that declare none.", examples=["2h"]),

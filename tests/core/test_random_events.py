@@ -13,6 +13,7 @@ from app.model.gang import GangOutcome
 from app.model.pod import Submission, User
 from app.model.resources import fits_within, total
 from app.model.storage import CsiNodeFacts
+from tests.core.gangs.kinds import KINDS, declare
 from tests.core.nodes.test_storage import CLOUD, LOCAL, ONCE, ONE_POD, claim, volume
 from tests.core.world import World, gang_of, queue, selecting
 
@@ -52,6 +53,7 @@ def random_queues(dice):
                 "application.sort.priority": dice.choice(["enabled", "disabled"]),
                 "preemption.delay": "1s",
                 "quota.preemption.delay": "2s",
+                "preemption.within.queue": dice.choice(["disabled", "priority"]),
             },
         )
 
@@ -163,6 +165,13 @@ class Storm:
         for _ in range(size - present):
             self.world.after(dice.choice([0.5, 1, 3, 8]), add_member)
 
+    def add_job(self):
+        dice, name = self.dice, self.name()
+        size, leaf, user = dice.randint(2, 3), dice.choice(LEAVES), dice.choice(USERS)
+        facts = declare(self.world, dice.choice(KINDS), name, size)
+        for _ in range(size + dice.choice([-1, 0, 0, 1])):
+            self.world.pod(self.name(), 1, leaf, name, user=user, **facts)
+
     def add_other(self):
         if self.dice.random() < 0.5:
             self.world.daemon(self.name(), f"n{self.dice.randrange(3)}", priority=self.dice.choice([0, 100]))
@@ -237,7 +246,8 @@ class Storm:
     def rage(self, events):
         weights = {
             self.add_pod: 8,
-            self.add_gang: 3,
+            self.add_gang: 2,
+            self.add_job: 2,
             self.add_other: 1,
             self.end_pod: 10,
             self.break_pod: 0.5,

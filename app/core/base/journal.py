@@ -36,6 +36,7 @@ class Cause(StrEnum):
     REQUIRED_NODE = "required_node"
     GUARANTEE = "guarantee"
     PRIORITY = "priority"
+    WITHIN_QUEUE = "within_queue"
     QUOTA = "quota"
     OVERSTAY = "overstay"
     RUN_TIME = "run_time"

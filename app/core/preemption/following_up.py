@@ -77,7 +77,7 @@ def _plan_again(state: State, ask: Ask, plan: Plan, seats: Seats, *, may_widen: 
     policy = (
         victim_policy.for_priority(ask, {pod.facts.uid for pod in plan.unsent})
         if by_priority
-        else preemptors.policy_for(state, ask.lane, ask, None)
+        else preemptors.policy_for(state, ask.lane, ask, None, plan.cause)
     )
     if plan.cause is Cause.OVERSTAY:
         policy = victim_policy.for_overstay(overstayers.in_way_of(state, ask.lane, ask))

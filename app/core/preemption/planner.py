@@ -34,6 +34,7 @@ EFFORT_PER_TRIAL = 8  # of taking one victim on trial
 OPTIONS_COMPARED = 24  # workable nodes among which the best is chosen, shared between a gang's members
 QUOTA_CANDIDATES = 1_000  # looked at in one slice
 GANG_GROWTH = 1.5  # from one search to the next, so that gangs of many sizes cost few searches
+_BY_PRIORITY = (Cause.PRIORITY, Cause.WITHIN_QUEUE)
 # Only these can pass with some candidates gone, and yet fail with all of them gone.
 _MAY_NEED_NEIGHBOURS = (Predicate.INTER_POD_AFFINITY, Predicate.POD_TOPOLOGY_SPREAD)
 
@@ -188,7 +189,7 @@ class _Planner:
         self._effort += EFFORT_PER_TRIAL + len(neighbours)
         gone, beside = self._trial.gone_from(node), self._trial.kept_on(node)
         # Priority is no claim on room that is reserved for a pod ahead of it.
-        if self._policy.cause is Cause.PRIORITY and len(standing_in_the_way(state, self._ask, node)) > len(
+        if self._policy.cause in _BY_PRIORITY and len(standing_in_the_way(state, self._ask, node)) > len(
             beside
         ):
             return None
@@ -254,7 +255,8 @@ class _Planner:
                 victim_set.give_back(victim)
             taken = []
             for victim in self._takeable(attempt, short):
-                if any(name in victim_set.charge_of(victim) for _, name in trial.shortages()):
+                accounts, charge = victim.app.accounts if victim.app else (), victim_set.charge_of(victim)
+                if any(name in charge and account in accounts for account, name in trial.shortages()):
                     victim_set.take(victim)
                     taken.append(victim)
                     if not trial.shortages():

@@ -65,6 +65,8 @@ def eviction_for(ask: Ask, cause: Cause) -> Eviction:
         why = "ahead of which it started on a run time that has now passed"
     elif cause is Cause.GUARANTEE and (queue := guaranteed_queue(ask)):
         why = f"whose queue {queue.path} is below its guarantee of {format_resources(queue.guaranteed)}"
+    elif cause is Cause.WITHIN_QUEUE and ask.queue:
+        why = f"which has the higher priority {ask.priority} within queue {ask.queue.path}"
     else:
         why = f"which has the higher priority {ask.priority}"
     return Eviction(cause, preemptor, f"evicted to make room for {whom}, {why}")

@@ -9,6 +9,7 @@ from app.core.preemption import doubts, other_schedulers, planner, plans, victim
 from app.core.preemption.victim_policy import VictimPolicy
 from app.core.records.accounts import QuotaRefusal, check_usage
 from app.core.records.asks import Ask, Lane, Reservation
+from app.core.records.queue import Queue
 from app.core.records.quota import guarantor
 from app.core.records.victim_search import VictimSearch
 from app.model.refusals import OverQuota
@@ -55,28 +56,41 @@ def attempt(state: State, lane: Lane, ask: Ask, over_quota: QuotaRefusal | None)
     return False
 
 
-def policy_for(state: State, lane: Lane, ask: Ask, over_quota: QuotaRefusal | None) -> VictimPolicy | None:
+def policy_for(
+    state: State, lane: Lane, ask: Ask, over_quota: QuotaRefusal | None, only: Cause | None = None
+) -> VictimPolicy | None:
+    """How the ask may preempt now. With `only`, for no other cause."""
     if ask.evicted_in_vain or state.status.stale:
         return None
     if ask.required_node:
         return None if over_quota else victim_policy.for_required_node(ask)
     leaf = ask.queue
-    if leaf is None or not state.partition.preemption_enabled or (queue := guarantor(ask)) is None:
+    if leaf is None or not state.partition.preemption_enabled:
         return None
-    if not all(pod.facts.may_preempt for pod in ask.pods) or (over_quota and _is_own_limit(ask, over_quota)):
+    queue = None if only is Cause.WITHIN_QUEUE else guarantor(ask)
+    if queue and over_quota and _is_own_limit(ask, over_quota):
+        queue = None
+    within = only is not Cause.GUARANTEE and _may_preempt_within(state, ask, leaf, over_quota)
+    if not (queue or within) or not all(pod.facts.may_preempt for pod in ask.pods):
         return None
-    due = ask.since + leaf.allowance.properties.preemption_delay
+    due = ask.since + leaf.allowance.properties.preemption_delay if queue else ask.since
     if ask.lapses:  # a pod whose binds fail is offered nodes, and would evict at each attempt
-        due = max(
-            due,
-            ask.pods[0].progress.touched_at
-            + min(grants.FIRST_BACKOFF * 4 ** min(ask.lapses, 5), LONGEST_REST),
-        )
+        rest = min(grants.FIRST_BACKOFF * 4 ** min(ask.lapses, 5), LONGEST_REST)
+        due = max(due, ask.pods[0].progress.touched_at + rest)
     if state.now < due:
         state.waitlist.wake_at(lane, due)
         _expect(state, lane, due)
         return None
-    return victim_policy.for_guarantee(ask, leaf, queue)
+    # Borrowers go before the leaf's own pods, which are looked at after each search that finds none.
+    if queue and not (within and lane.failed_searches % 2):
+        return victim_policy.for_guarantee(ask, leaf, queue)
+    return victim_policy.for_own_leaf(ask, leaf)
+
+
+def _may_preempt_within(state: State, ask: Ask, leaf: Queue, over_quota: QuotaRefusal | None) -> bool:
+    if not leaf.allowance.properties.preempts_within or not isinstance(over_quota, OverQuota | None):
+        return False
+    return min(state.books.priorities_on_nodes, default=ask.priority) < ask.priority
 
 
 def note_offer(state: State, ask: Ask) -> None:

@@ -69,6 +69,16 @@ def for_priority(ask: Ask, proposed: Collection[str]) -> VictimPolicy:
     return VictimPolicy(Cause.PRIORITY, covers, cache(guards))
 
 
+def for_own_leaf(ask: Ask, leaf: Queue) -> VictimPolicy:
+    """No guarantee stands between pods of one leaf."""
+    priority = min(pod.facts.priority for pod in ask.pods)
+
+    def covers(pod: Pod) -> bool:
+        return pod.queue is leaf and pod.facts.priority < priority
+
+    return VictimPolicy(Cause.WITHIN_QUEUE, covers, lambda _: (), lambda: [leaf] if leaf.used else [])
+
+
 def for_quota(queue: Queue) -> VictimPolicy:
     above = len(queue.lineage) - 1
     return VictimPolicy(
