@@ -148,8 +148,9 @@ class ApiServer(ABC):
 def _annotated(marks: GangMarks, annotations: Mapping[str, str | None]) -> GangMarks:
     if deadline := annotations.get(names.GANG_DEADLINE):
         marks = marks._replace(deadline=float(deadline))
-    if outcome := annotations.get(names.GANG_OUTCOME):
-        marks = marks._replace(outcome=GangOutcome(outcome))
+    if names.GANG_OUTCOME in annotations:
+        outcome = annotations[names.GANG_OUTCOME]
+        marks = marks._replace(outcome=GangOutcome(outcome) if outcome else None)
     if names.GANG_EVICTED in annotations:
         marks = marks._replace(evicted=parse_evicted(annotations[names.GANG_EVICTED]))
     return marks

@@ -9,7 +9,19 @@ import time
 import traceback
 from pathlib import Path
 
-from tests.bench import core, packing, plane, recovery, replay, report, scale, tenants, topology, turnover
+from tests.bench import (
+    core,
+    large_gangs,
+    packing,
+    plane,
+    recovery,
+    replay,
+    report,
+    scale,
+    tenants,
+    topology,
+    turnover,
+)
 from tests.bench.rig import KUBERNETES, Rig
 
 # In an order that only ever adds nodes.
@@ -17,6 +29,7 @@ MEASURES = {
     "core": core.core,
     "tenants": tenants.tenants,
     "topology": topology.topology,
+    "gang-steps": large_gangs.large_gangs,
     "replay": replay.replay,
     "packing": packing.packing,
     "scale": scale.scale,
@@ -28,6 +41,7 @@ MEASURES = {
     "churn": turnover.churn,
     "recovery": recovery.recovery,
     "large-gang": plane.large_gang,
+    "gang-start": plane.gang_start,
     "backlog": plane.backlog,
     "5000-nodes": plane.large_cluster,
 }

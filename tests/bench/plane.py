@@ -5,6 +5,7 @@ import statistics
 import threading
 import time
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import NamedTuple
 
 from app.config.scheduler import scheduler_configuration
@@ -52,6 +53,15 @@ def large_gang(rig):
     size = _whole_applications(rig, 1000)
     arms = dict.fromkeys(("stock", "usher"), lambda index, queues: workloads.gang(index, queues, size))
     return _race(rig, "large-gang", 500, 1000, arms)
+
+
+def gang_start(rig):
+    """One gang of 2,000 by its annotation, against as many plain pods. The rest of each pod is the same."""
+    size = _whole_applications(rig, 2000)
+
+    plain = partial(workloads.plain, size=size)
+    arms = {"stock": plain, "usher": partial(plain, annotations={names.GANG: str(size)})}
+    return _race(rig, "gang-start", 500, 2000, arms)
 
 
 def backlog(rig):

@@ -5,6 +5,7 @@ from statistics import median
 from typing import NamedTuple
 
 from tests.bench.core import SHAPES
+from tests.bench.large_gangs import SCENES
 from tests.bench.tenants import MEMORY_MIB, STEP_MS
 
 GROWTH = 2.0  # of the cost of one pod at ten times the size; quadratic work would give 10
@@ -100,6 +101,17 @@ ROWS = [
         "s",
         "large-gang.usher.seconds",
         "large-gang.stock.seconds",
+    ),
+    Row(
+        "A gang of 2,000, against stock with plain pods",
+        "s",
+        "gang-start.usher.seconds",
+        "gang-start.stock.seconds",
+        most=1.5,
+    ),
+    *(
+        Row(f"Longest step for a gang of 2,000 {title}", "ms", f"gang-steps.{name}_ms", most=100)
+        for name, (title, _) in SCENES.items()
     ),
     Row(
         "p99 to bind behind 10,000 gated pods, against idle",

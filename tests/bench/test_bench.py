@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.bench import core, report, tenants, topology
+from tests.bench import core, large_gangs, report, tenants, topology
 from tests.bench.trial import Trial
 
 
@@ -27,6 +27,12 @@ def test_a_plain_pod_is_bound_beside_every_odd_tenant(name):
 @pytest.mark.parametrize("situation", topology.SITUATIONS)
 def test_a_large_gang_gets_one_block_in_each_situation(situation):
     topology.large_gang(situation, scale=0.05).engine.validate_state()
+
+
+@pytest.mark.parametrize("name", large_gangs.SCENES)
+def test_a_large_gang_starts_or_goes_in_each_scene(name):
+    large_gangs.SCENES[name][1](trial := Trial(scale=0.01))
+    trial.engine.validate_state()
 
 
 def test_the_report_compares_medians_and_marks_a_miss():

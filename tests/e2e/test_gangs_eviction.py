@@ -13,9 +13,9 @@ from tests.e2e.test_preemption import expect_to_settle, sure, victims
 POLICIES = "/apis/admissionregistration.k8s.io/v1"
 
 
-def run_job(cluster, name, pods, **options):
+def run_job(cluster, name, pods, workload=build.job):
     """Returns the names of its pods, once they run."""
-    cluster.create(build.job(name, pods, queue="root.b", annotations={names.GANG: "true"}, **options))
+    cluster.create(workload(name, pods, queue="root.b", annotations={names.GANG: "true"}))
     members = sorted(cluster.wait_bound_count(pods, name, settle=0))
     cluster.wait_running(members)
     return members
@@ -25,7 +25,7 @@ def allowed(cluster):
     return cluster.client.get("PodDisruptionBudget", "train")["status"]["disruptionsAllowed"]
 
 
-def test_a_job_goes_whole_once_its_budget_allows_and_comes_back_whole(cluster):
+def test_a_job_goes_whole_once_its_budget_allows(cluster):
     usher = cluster.start_usher(queues_file(sure("a", 1), sure("b", 3)))
     cluster.start_controllers("job", "disruption")
     cluster.add_nodes(2, cpu=2)
@@ -33,7 +33,7 @@ def test_a_job_goes_whole_once_its_budget_allows_and_comes_back_whole(cluster):
     cluster.create(build.disruption_budget("train", {"workload": "train"}, minAvailable=1))
     eventually(lambda: allowed(cluster) == 3)
 
-    owner = cluster.add_pod("owner", queue="root.a")
+    cluster.add_pod("owner", queue="root.a")
     cluster.stays_untouched(members, seconds=2.5)
     history = History(cluster)
     cluster.client.patch("PodDisruptionBudget", "train", {"spec": {"minAvailable": 0}})
@@ -41,9 +41,6 @@ def test_a_job_goes_whole_once_its_budget_allows_and_comes_back_whole(cluster):
     cluster.wait_explained(members[0], "below its guarantee", "its gang of 4 goes whole")
     assert {pod["metadata"]["name"] for pod in history.bindings()} == {*members, "owner"}
     assert 'usher_evictions_total{cause="guarantee"} 4' in usher.http.get("/metrics").text
-
-    cluster.finish(owner)
-    cluster.wait_bound_count(4, "train", settle=0)
 
 
 @pytest.mark.parametrize(
@@ -106,9 +103,9 @@ def refusing_evictions(cluster, pod):
 
 def test_an_eviction_that_is_refused_half_way_is_finished_after_a_restart(cluster):
     usher = cluster.start_usher(queues_file(sure("a", 1), queue("b")))
-    cluster.start_controllers("job")
+    cluster.start_controllers("deployment", "replicaset")  # a Job would wait before it made new pods
     cluster.add_nodes(2, cpu=2)
-    members = run_job(cluster, "train", 4)
+    members = run_job(cluster, "train", 4, build.deployment)
     usher.restart()  # it then lists the members by age and name, so the third is neither first nor last
     members.sort(key=lambda name: cluster.pod(name)["metadata"]["creationTimestamp"])
     history = History(cluster)
@@ -125,6 +122,8 @@ def test_an_eviction_that_is_refused_half_way_is_finished_after_a_restart(cluste
     cluster.wait_gone(members)
     cluster.wait_bound("owner")
     assert {pod["metadata"]["name"] for pod in history.bindings()} <= {*members, "owner"}
+    cluster.finish("owner")
+    cluster.wait_bound_count(4, "train", settle=0)
 
 
 def new_pods(cluster, old):

@@ -24,6 +24,8 @@ def review(state: State, gang: Gang) -> None:
         _resize(state, gang)
     if not gang.pods:
         return
+    if gang.is_being_evicted:
+        marks.forget_extras(state, gang)
     if _is_over(gang):
         for pod in gang.extras:
             marks.store_outcome(state, gang, pod)

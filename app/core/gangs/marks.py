@@ -30,6 +30,14 @@ def store_outcome(state: State, gang: Gang, pod: Pod) -> None:
         _store(state, gang, pod, names.GANG_OUTCOME, gang.outcome.value)
 
 
+def forget_extras(state: State, gang: Gang) -> None:
+    """The gang is being evicted, so its extra pods must wait for the next one, and not run alone."""
+    for pod in gang.extras:
+        gang.stored.discard((pod.facts.uid, names.GANG_OUTCOME))
+        state.emit(Annotate(pod.facts, {names.GANG_OUTCOME: None}))
+    gang.extras.clear()
+
+
 def store_failure(state: State, gang: Gang, pod: Pod) -> None:
     _store(state, gang, pod, names.GANG_OUTCOME, GangOutcome.FAILED.value)
 

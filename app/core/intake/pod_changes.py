@@ -241,6 +241,7 @@ def _matters_changed(state: State, old: PodFacts, new: PodFacts) -> bool:
         or old.gang.spec != new.gang.spec
         or old.gang.group != new.gang.group
         or old.gang.ref != new.gang.ref
+        or (old.gang.outcome is not None and new.gang.outcome is None)
         or old.gang.topology != new.gang.topology
         or old.owner != new.owner
     )

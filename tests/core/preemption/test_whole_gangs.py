@@ -100,6 +100,15 @@ def test_elastic_pods_go_with_the_members():
     assert sorted(claimed(world).evicted) == JOB
 
 
+def test_an_elastic_pod_that_waits_does_not_run_once_its_gang_is_evicted():
+    world = recreating_victims(cluster())
+    world.pods_of("job", 5, 1, "b", "job", ref=GangRef("application", "", asked=True, size=4))
+    assert world.run(1).pods["job4"].gang.outcome
+    assert set(claimed(world).run(60).bound()) == {"owner"}
+    world.delete("owner")
+    assert len(world.run(1).bound("job")) == 4
+
+
 def test_single_pods_go_before_a_gang():
     world = cluster("nmo")
     running(world, "single", 2, 1, "b", "o")
