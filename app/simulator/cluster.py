@@ -15,6 +15,7 @@ from app.model.cluster import NamespaceFacts
 from app.model.counts import Counts
 from app.model.pod import PodFacts
 from app.simulator.api_server import ApiServer
+from app.simulator.claims import ClaimController
 from app.simulator.disruption import DisruptionController
 from app.simulator.owner_status import OwnerStatus
 from app.simulator.recorder import Recorder
@@ -54,6 +55,7 @@ class Cluster(ApiServer):
         self.live: dict[str, LivePod] = {}  # by UID
         self.recorder = Recorder(engine.view.queues.get)
         self.budgets = DisruptionController(scenario.budgets)
+        self._claims = ClaimController(engine, scenario.objects)
         self.ending = 0  # pods whose end is on the agenda
         self.completed = self.departures = 0
         self.evictions_in_a_row = 0  # since a pod last arrived or completed
@@ -167,6 +169,7 @@ class Cluster(ApiServer):
         elif pod.controller:
             self.recorder.count_waiting(pod.queue, -1, self.elapsed)
         super().remove(key)
+        self._claims.pod_gone(key, self.now)
 
     def refile(self, pod: LivePod) -> None:
         """A waiting pod moves to another queue when the placement rules change."""
@@ -199,7 +202,7 @@ class Cluster(ApiServer):
         if facts.namespace not in self.engine.view.namespaces:
             labels = {"kubernetes.io/metadata.name": facts.namespace}
             self.engine.seen(NamespaceFacts(facts.namespace, labels), self.now)
-        super().create(facts)
+        super().create(self._claims.with_claims(facts, self.now) if facts.device_claims else facts)
 
     def _track(self, facts: PodFacts, controller: Controller | None) -> LivePod:
         pod = self.live[facts.uid] = LivePod(facts.uid, controller, self._queue_of(facts.uid))

@@ -14,6 +14,7 @@ from app.config.partition import Partition
 from app.core.engine import Engine
 from app.model.pod import PodFacts
 from app.model.wording import describe
+from app.simulator.claims import unallocated
 from app.simulator.cluster import Cluster, LivePod
 from app.simulator.measures import interval
 from app.simulator.recorder import in_units, rounded
@@ -57,7 +58,7 @@ class Simulation:
         self._next_job = next(self._arrivals, None)
         self._horizon = 0.0
         for facts in scenario.objects:
-            self.engine.seen(facts, now)
+            self.engine.seen(unallocated(facts), now)
         self.cluster.load(scenario.present, scenario.bound_at)
         self.engine.set_leading(True, now)
 

@@ -21,7 +21,7 @@ from app.model.resources import Resources
 def enter(state: State, pod: Pod) -> None:
     """Put the pod on the books as it stands."""
     if pod.facts.device_claims:
-        _share_claims(state, pod, bool(pod.node))
+        share_claims(state, pod, bool(pod.node))
     _book(state, pod, 1)
     _recount(state, pod.app)
 
@@ -35,7 +35,7 @@ def strike(state: State, pod: Pod) -> None:
             account.endless_left_at = state.now
     _book(state, pod, -1)
     if pod.facts.device_claims:
-        _share_claims(state, pod, False)
+        share_claims(state, pod, False)
     _recount(state, pod.app)
     _signal_release(state, pod, pod.node)
 
@@ -262,7 +262,8 @@ def transfer(state: State, app: Application, queue: Queue | None) -> None:
         _recharge_all(state, state.cluster.device_pods.get(key, ()))
 
 
-def _share_claims(state: State, pod: Pod, takes_room: bool) -> None:
+def share_claims(state: State, pod: Pod, takes_room: bool) -> None:
+    """List the pod as holding its shared device claims, or not, and pass their charges on if need be."""
     _recharge_all(state, device_charges.share(state, pod, takes_room))
 
 

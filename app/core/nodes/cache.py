@@ -206,7 +206,7 @@ class NodeCache:
             self._ports.masks(pod), self._spreading.masks(pod), self._affinity.masks(pod)
         ):
             mask = mask & passing
-        nodes = self.order_for(pod).best_first(mask)
+        nodes = self.order_for(pod).best_first(self.devices.candidates(pod, mask) if pod.devices else mask)
         nodes = self.storage.passing(pod, nodes) if pod.claims else nodes
         return self.devices.passing(pod, nodes) if pod.devices else nodes
 
@@ -288,6 +288,7 @@ class NodeCache:
     def closest(self, pod: PodFacts, among: Sequence[str] | None = None) -> Iterator[str]:
         """The nodes where it could ever fit, by the largest missing fraction of any requested amount."""
         mask = self._resources.with_attainable_room(pod.request, self._passing_fixed(pod, among))
+        mask = self.devices.candidates(pod, mask, ever=True) if pod.devices else mask
         nodes = self._resources.least_short_first(pod.request, mask)
         return self.devices.passing(pod, nodes, ever=True) if pod.devices else nodes
 

@@ -43,7 +43,8 @@ def attempt(state: State, lane: Lane, ask: Ask, over_quota: QuotaRefusal | None)
     worth_a_look = ask.required_node or search.slices or state.books.leaving or policy.leaves()
     draft = planner.plan(state, ask, policy, None, search) if worth_a_look else None
     draft = other_schedulers.screen(state, ask, policy, draft)
-    if draft and not plans.awaits_placeholders(state, ask, draft):
+    # The search itself may have shown that a device claim is too costly to judge.
+    if draft and not (doubts.forbids_eviction(state, ask) or plans.awaits_placeholders(state, ask, draft)):
         lane.failed_searches = 0
         plans.carry_out(state, ask, policy.cause, draft)
         return True

@@ -1,6 +1,7 @@
 """The cluster as it would be with a plan's victims gone and its pods seated."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -13,6 +14,7 @@ from app.core.records.pod import Pod
 from app.core.seating.reservations import rivals, yields
 from app.core.seating.trial_seats import Seats, TrialSeats
 from app.model.pod import PodFacts
+from app.model.resources import Tally
 
 MOVABLE_MEMBERS = 16  # in a larger gang, members are not moved about to spare a victim
 AWAITED_FOR_QUOTA = 100  # once these have gone, the plan is made again and awaits the next
@@ -48,12 +50,26 @@ class Trial:
     def shortages(self) -> list[tuple[Account, str]]:
         """Each max that the ask would still exceed."""
         charge, freed = self._ask.charge, self.victim_set.freed
+        if self._state.books.sharers:
+            freed = self._without_claims_in_use(freed)
         return [
             (account, name)
             for account in self._accounts
             for name, limit in account.max.items()
             if name in charge and account.settled(name) - freed[account].get(name, 0) + charge[name] > limit
         ]
+
+    def _without_claims_in_use(self, freed: Mapping[Account, Tally]) -> defaultdict[Account, Tally]:
+        """A victim's shared device claim stays charged while another pod of its queue has it."""
+        rest = defaultdict(Tally, {account: Tally(amounts) for account, amounts in freed.items()})
+        victim_set, sharers = self.victim_set, self._state.books.sharers
+        for victim in victim_set.pods_of(victim_set.victims):
+            for need in victim.paid_claims:
+                others = (pod for pod in sharers.get(need.key, ()) if pod.queue is victim.queue)
+                if victim.app and not all(pod.leaving or pod in victim_set for pod in others):
+                    for account in victim.app.accounts:
+                        rest[account].subtract(need.spec.charge())
+        return rest
 
     def misfit(self, node: str) -> Pod | None:
         if not (seated := self.seating.on_node.get(node)):

@@ -12,6 +12,7 @@ from app.core.books.charges import charge_on
 from app.core.books.state import State
 from app.core.gangs.queueing import dequeue, enqueue
 from app.core.holds import grants
+from app.core.intake import pod_changes
 from app.core.records.accounts import Account
 from app.core.records.application import Application
 from app.core.records.pod import Pod, Stage
@@ -76,12 +77,19 @@ def _audit_pod(state: State, pod: Pod, repair: bool) -> Iterator[str]:
         "is held on a node of another flavor": pod.has_hold
         and not state.jobs.block_grants
         and state.nodes.flavors.failure(facts, pod.node),
+        "has outdated devices": not state.jobs.block_grants
+        and state.nodes.devices.pod_with_devices(facts) != facts,
+        "is wrongly listed as holding a shared claim": any(
+            (pod in state.books.sharers.get(need.key, ())) != bool(pod.node) for need in facts.shared_claims
+        ),
         "is wrongly charged": not state.jobs.block_grants and pod.charge != charge_on(state, pod, pod.node),
     }
     if pod.app and any((pod in account.ends) != (pod.ends_at < math.inf) for account in pod.app.accounts):
         faults["has its end wrongly listed"] = True
         if repair:
             ends.renew(state, pod)
+    if repair and faults["is wrongly listed as holding a shared claim"]:
+        totals.share_claims(state, pod, bool(pod.node))
     if repair and faults["is wrongly charged"]:
         totals.recharge(state, pod)
     if repair and ask and has_strayed:
@@ -89,6 +97,8 @@ def _audit_pod(state: State, pod: Pod, repair: bool) -> Iterator[str]:
     if repair and faults["is in no lane"]:
         dequeue(state, pod)
         enqueue(state, pod)
+    if repair and faults["has outdated devices"]:
+        pod_changes.pod_seen(state, facts)
     yield from (f"pod {facts.full_name} {fault}" for fault, found in faults.items() if found)
     yield from _audit_listing(state, pod, pod.node, repair)
 
@@ -119,6 +129,14 @@ def _audit_node(state: State, node: str, repair: bool) -> Iterator[str]:
         yield f"node {node} seats other pods than are booked on it"
         if repair:
             totals.reseat(state, node)
+    if (
+        (facts := state.nodes.by_name.get(node))
+        and not state.jobs.block_grants
+        and facts != state.nodes.devices.node_with_devices(facts)
+    ):
+        yield f"node {node} miscounts its devices"
+        if repair:
+            state.nodes.set_node(facts)
     holds = sum(pod.stage is not Stage.BOUND for pod in state.books.on_node.get(node, ()))
     if state.books.held_on.get(node, 0) != holds:
         if repair:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from app.core.books import totals
+from app.core.books.charges import charge_on
 from app.core.books.state import State
 from app.core.holds import wakes
 from app.core.intake import applications, membership, submissions
@@ -15,6 +16,7 @@ from app.core.intake.pod_kinds import is_managed
 from app.core.records.accounts import Account
 from app.core.records.application import Application
 from app.core.records.asks import Ask, Lane
+from app.core.records.pod import Pod
 from app.core.records.queue import Queue
 from app.model.pod import PodFacts
 from app.model.refusals import NoRoom
@@ -81,19 +83,14 @@ def _lacks_room(state: State, facts: PodFacts) -> bool:
 
 
 def _lacks_quota(state: State, accounts: Sequence[Account], app: Application | None, facts: PodFacts) -> bool:
-    flavorings = (
-        state.nodes.flavor_options(facts, facts.request)
-        if state.nodes.flavors.asked_in(facts.request)
-        else ()
-    )
+    charge = charge_on(state, Pod(facts, state.now, app), "") if facts.devices else facts.request
+    flavorings = state.nodes.flavor_options(facts, charge) if state.nodes.flavors.asked_in(charge) else ()
     for account in accounts:
         ahead = account.pending if isinstance(account, Queue) else account.exposed
-        if account.reservations or account.exceeded_by(facts.request, ahead):
+        if account.reservations or account.exceeded_by(charge, ahead):
             return True
         # Any of the pods ahead may be given the same flavor.
-        if any(
-            account.exceeded_by(each.added_to(facts.request), each.added_to(ahead)) for each in flavorings
-        ):
+        if any(account.exceeded_by(each.added_to(charge), each.added_to(ahead)) for each in flavorings):
             return True
         if not account.has_place_for(app, account.exposed_apps):
             return True

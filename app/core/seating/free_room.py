@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 from app.core.books.state import State
 from app.core.records.asks import Ask
 from app.core.records.pod import Pod
 from app.core.seating import domain_seats, topology
-from app.core.seating.like_members import FreeRoom
+from app.core.seating.like_members import OPTIONS, FreeRoom
 from app.core.seating.reservations import check_beside, rivals, standing_in_the_way
 from app.core.seating.trial_seats import SEARCH_STEPS, Seats, TrialSeats, allowed_nodes, kinds, without_hold
 from app.model.refusals import NoRoom, RequiredNodeBlocked, RoomKept
+from app.model.resources import total
 
 
 def find_seats(state: State, ask: Ask) -> Seats | NoRoom | RequiredNodeBlocked:
@@ -96,6 +98,8 @@ def _seat_gang(state: State, ask: Ask, among: Sequence[str] | None) -> Seats | N
     """Largest first, each on its best node. Members of different shapes get further tries."""
     members = kinds(state, ask)
     result, stuck = _seat_in_order(state, ask, members, among)
+    if isinstance(result, NoRoom) and (together := _seat_together(state, ask, members, among)):
+        return together
     if not isinstance(result, NoRoom) or len(members) == 1:
         return result
     # Other members may have taken the stuck ones' only nodes, or be the pods that these must sit beside.
@@ -107,6 +111,27 @@ def _seat_gang(state: State, ask: Ask, among: Sequence[str] | None) -> Seats | N
                 return again
             result = replace(result, members_with_room=max(result.members_with_room, again.members_with_room))
     return _pack(state, ask, members, among) or result
+
+
+def _seat_together(
+    state: State, ask: Ask, members: list[list[Pod]], among: Sequence[str] | None
+) -> Seats | None:
+    """Members that share a claim on local devices follow the first, so it needs a node with room for all."""
+    first = next((kind[0].facts for kind in members if kind[0].facts.shared_claims), None)
+    if first is None:
+        return None
+    sharing = [kind for kind in members if kind[0].facts.shared_claims[:1] == first.shared_claims[:1]]
+    whole = first._replace(request=total(pod.facts.request for kind in sharing for pod in kind))
+    for node in list(islice(state.nodes.fitting(whole, allowed_nodes(ask, among)), OPTIONS)):
+        with TrialSeats(state, ask, among) as trial:
+            room = FreeRoom(state, ask, trial)
+            for kind in sorted(members, key=lambda kind: kind not in sharing):
+                there = (node if fits(state, ask, pod, node) else None for pod in kind)
+                if trial.seat_alike(kind, there if kind in sharing else room.nodes_for(kind)):
+                    break
+            else:
+                return dict(trial.seats)
+    return None
 
 
 def _seat_in_order(

@@ -158,7 +158,7 @@ def _claim_spec(devices: Json) -> d.DeviceClaimSpec:
     requests, constraints, unchecked = [], [], ""
     for request in children(devices, "requests"):
         exactly = child(request, "exactly") or request  # on the request itself in v1beta1
-        options = children(request, "firstAvailable") or [exactly]
+        options = children(request, "firstAvailable") or [exactly | {"name": ""}]
         if any(children(option, "tolerations") for option in options):
             unchecked = "tolerations of device taints"
         if any(child(option, "capacity") for option in options):

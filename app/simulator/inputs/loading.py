@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from app.config.loading import MAX_BYTES, ConfigError, Configuration, default_configuration, load_document
 from app.config.problems import shown
 from app.model.cluster import NodeFacts
+from app.simulator.inputs.devices import published
 from app.simulator.inputs.documents import Document, read_documents
 from app.simulator.inputs.files import InputError, blamed_on
 from app.simulator.inputs.manifests import add_manifests
@@ -42,6 +43,7 @@ def load_scenario(
     add_manifests(scenario, documents, duration)
     if not any(isinstance(facts, NodeFacts) for facts in scenario.objects):
         raise InputError("there are no nodes: give --nodes a file of them, or say 10:cpu=8,memory=32Gi")
+    scenario.objects = published(scenario.objects)
     target = target_in(scenario, processor)
     for serial, path in enumerate(traces):
         trace = Trace(path, target, serial)

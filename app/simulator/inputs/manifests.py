@@ -8,6 +8,7 @@ from itertools import count
 from app.config.problems import shown
 from app.core.nodes.node_rules import rules_failure
 from app.kube import decode
+from app.kube.decode import devices
 from app.kube.decode.fields import Json, annotations_of, child, children, flag, integer, text
 from app.kube.decode.pod_groups import decode_workload
 from app.model.cluster import ClusterFacts, DaemonSetFacts, NodeFacts
@@ -36,6 +37,10 @@ _OBJECTS: Mapping[str, Callable[[Json], ClusterFacts]] = {
     "CSIStorageCapacity": decode.decode_capacity,
     "PodGroup": owners.pod_group,
     "Workload": decode_workload,
+    "DeviceClass": devices.decode_device_class,
+    "ResourceSlice": devices.decode_slice,
+    "ResourceClaim": devices.decode_device_claim,
+    "ResourceClaimTemplate": devices.decode_device_template,
 }
 _OPERATED = {"JobSet": ("Job", owners.jobs_of), "LeaderWorkerSet": ("StatefulSet", owners.stateful_sets_of)}
 _CONTROLLERS = ("Job", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", *_OPERATED)

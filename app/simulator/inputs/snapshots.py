@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from app.config.loading import ConfigError, load_document
 from app.config.problems import shown
 from app.model.cluster import BudgetFacts, NodeFacts
+from app.model.devices import DeviceClaimFacts, DeviceTemplateFacts
 from app.model.gang import MAX_MEMBERS, GangSpec
 from app.model.owners import OwnerFacts, PodGroupFacts
 from app.model.pod import PodFacts
@@ -111,6 +112,9 @@ def _is_plausible(record: Record) -> bool:
         return min(counts) >= 0 and all(_are_amounts(r.later.request) for r in record.roles if r.later)
     if isinstance(record, PodGroupFacts):
         return min(record.roles.values(), default=1) > 0 and sum(record.roles.values()) <= max(record.size, 0)
+    if isinstance(record, DeviceClaimFacts | DeviceTemplateFacts):
+        requests = record.spec.requests
+        return all(each.options and min(one.number for one in each.options) >= 0 for each in requests)
     if not isinstance(record, PodFacts):
         return True
     groups = record.gang.spec.groups if isinstance(record.gang.spec, GangSpec) else ()
@@ -119,7 +123,7 @@ def _is_plausible(record: Record) -> bool:
         and all(_are_amounts(group.request) and 0 < group.min_member <= MAX_MEMBERS for group in groups)
         and all(0 <= time < 2**63 for time in (record.created, record.deleted_at or 0))
         and not (record.gang.ref and record.gang.ref.size < 0)
-        and not record.finished
+        and not (record.finished or record.devices)
         and (record.deleted_at is None or bool(record.node_name))
     )
 

@@ -8,6 +8,8 @@ from app.model.cluster import NodeFacts
 from app.model.counts import Groups
 from app.model.pod import PodFacts
 
+MAX_CHANGED = 50_000
+
 
 class SeatedClaim(NamedTuple):
     need: d.ClaimNeed
@@ -26,11 +28,20 @@ class Allocations:
         self.owners: Groups[str, d.DeviceClaimKey] = Groups()  # by device
         self._allocated: dict[d.DeviceClaimKey, d.DeviceAllocation] = {}
         self._ended: Groups[d.DeviceClaimKey, str] = Groups()  # consumers that a claim still lists
+        self._changed: set[str] | None = None
 
     def of(self, key: d.DeviceClaimKey) -> d.DeviceAllocation | None:
         """None too if its last consumer has ended, since it is then about to be undone."""
         allocation = self._allocated.get(key)
         return None if key in self._ended and self.ends_with(key, ()) else allocation
+
+    def is_taken(self, device: str) -> bool:
+        return any(map(self.of, self.owners.get(device, ())))
+
+    def take_changed(self) -> set[str] | None:
+        """The devices that may have been taken or freed since the last call. None if those are many."""
+        changed, self._changed = self._changed, set()
+        return changed
 
     def ends_with(self, key: d.DeviceClaimKey, uids: Container[str]) -> bool:
         """Whether the claim gives its devices back once these pods have ended."""
@@ -38,7 +49,9 @@ class Allocations:
         return allocation.by_scheduler and all(uid in uids or uid in ended for uid in allocation.consumers)
 
     def put(self, key: d.DeviceClaimKey, allocation: d.DeviceAllocation | None) -> None:
+        self._note(allocation)
         if old := self._allocated.pop(key, None):
+            self._note(old)
             for device in old.devices:
                 self.owners.discard(device, key)
         if allocation:
@@ -56,6 +69,7 @@ class Allocations:
         if not (allocation and uid in allocation.consumers):
             return False
         (self._ended.add if ended else self._ended.discard)(key, uid)
+        self._note(allocation)
         self._sort(key)
         return True
 
@@ -84,6 +98,12 @@ class Allocations:
             yield f"node {node} lists other device claims than its pods have"
         if any((key in self.awaiting) == bool(self.of(key)) for key in keys):
             yield f"node {node} is wrong about which claims await devices"
+
+    def _note(self, allocation: d.DeviceAllocation | None) -> None:
+        if allocation and self._changed is not None:
+            self._changed.update(allocation.devices)
+            if len(self._changed) > MAX_CHANGED:
+                self._changed = None
 
     def _sort(self, key: d.DeviceClaimKey) -> None:
         if key in self.users and self.of(key) is None:

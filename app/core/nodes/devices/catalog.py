@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 
 from app.core.base.effort import Effort
+from app.core.nodes.devices.columns import DeviceColumns
 from app.core.nodes.devices.selectors import DeviceSelector
 from app.core.nodes.storage.topology_index import reaches
 from app.model import devices as d
@@ -22,6 +23,7 @@ class ClassDevices:
         self.facts = facts
         self.local: dict[str, Devices] = {}  # by node
         self.roaming: Devices = {}
+        self.columns: DeviceColumns | None = None  # built on first use
         self._selectors = [DeviceSelector(each, effort, math.inf) for each in facts.selectors]
         self._doubts: Counts[str] = Counts()
         self._reached: dict[str, tuple[NodeFacts, Devices]] = {}
@@ -50,6 +52,7 @@ class ClassDevices:
         if device.tainted:
             return
         self._reached.clear()
+        self.columns = None
         devices = self.local.setdefault(device.node, {}) if device.node else self.roaming
         if change > 0:
             devices[device.id] = device

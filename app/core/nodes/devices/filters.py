@@ -6,28 +6,24 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from cachetools import LRUCache
 
 from app.core.nodes.devices import needs
 from app.core.nodes.devices.allocations import Allocations, SeatedClaim, needs_of
-from app.core.nodes.devices.catalog import ClassDevices, DeviceCatalog, Devices
-from app.core.nodes.devices.matching import Matching, is_too_varied
-from app.core.nodes.devices.selectors import DeviceSelector
+from app.core.nodes.devices.catalog import DeviceCatalog
+from app.core.nodes.devices.matching import Matching
+from app.core.nodes.devices.offers import IN_USE, NONE_SUIT, Offers, device_failure, selector_failure
 from app.core.nodes.storage.topology_index import reaches
 from app.core.nodes.table import FilterMask, Mask, NodeTable
 from app.model import devices as d
 from app.model.cluster import NodeFacts
+from app.model.constraints import NodeTerm
 from app.model.pod import PodFacts
-from app.model.refusals import Predicate, PredicateFailure
+from app.model.refusals import PredicateFailure
 
-_failure = partial(PredicateFailure, Predicate.DYNAMIC_RESOURCES)
-IN_USE = _failure("the devices that suit it are in use", True)
-NONE_SUIT = _failure("too few devices suit its claims")
-ELSEWHERE = _failure("its claim has devices on another node")
+ELSEWHERE = device_failure("its claim has devices on another node")
 
-MAX_SELECTORS = 256  # that stay compiled
-MAX_SELECTORS_OF_POD = 16
-EFFORT_OF_TRY = 10
+EFFORT_OF_CHECK, EFFORT_OF_TRY = 40, 8
+MAX_EFFORT_IN_VAIN = 50_000  # of one search, on nodes that pass the rough masks and then fail
 
 
 class DeviceFilters:
@@ -35,7 +31,7 @@ class DeviceFilters:
         self.catalog = DeviceCatalog(table.effort)
         self.allocations = Allocations()
         self._table = table
-        self._selectors: LRUCache[str, DeviceSelector] = LRUCache(MAX_SELECTORS)
+        self._offers = Offers(self.catalog, self.allocations, table)
 
     # Changes
 
@@ -78,11 +74,11 @@ class DeviceFilters:
 
     def doubt(self, pod: PodFacts) -> str:
         """What the pod uses that Usher cannot judge. Its claims then pass wherever their counts do."""
-        return self._doubt([need.spec for need in needs_of(pod) if not self.allocations.of(need.key)])
+        return self._offers.doubt([need.spec for need in needs_of(pod) if not self.allocations.of(need.key)])
 
     def roams(self, pod: PodFacts) -> bool:
         """Whether pods on other nodes can take the devices that it would."""
-        return any(self._roams(need.spec) for need in needs_of(pod))
+        return any(self._offers.roams(need.spec) for need in needs_of(pod))
 
     def is_countable(self, pod: PodFacts) -> bool:
         """Whether like pods each take as many devices again, and only from their own node."""
@@ -122,17 +118,56 @@ class DeviceFilters:
             else most
         )
 
+    def candidates(self, pod: PodFacts, mask: Mask, *, ever: bool = False) -> Mask:
+        """Of these rows, every one where its devices could be had now or `ever`, and perhaps some more."""
+        for _, passing in self._rough_masks(pod, ever) if mask.any() else ():
+            mask = mask & passing
+        return mask
+
     def passing(self, pod: PodFacts, nodes: Iterator[str], *, ever: bool = False) -> Iterator[str]:
-        failure = self.fixed_failure if ever else self.failure
-        return (name for name in nodes if not failure(pod, self._table.nodes[name]))
+        return (name for name, failure in self._failures(pod, nodes, ever) if failure is None)
 
     def masks(self, pod: PodFacts, remaining: Mask) -> Iterator[FilterMask]:
         """`remaining` is read after the caller has narrowed it by the masks before."""
+        yield from self._rough_masks(pod, False)
         failing: defaultdict[PredicateFailure, Mask] = defaultdict(lambda: np.zeros_like(remaining))
-        for row in np.flatnonzero(remaining):
-            if found := self.failure(pod, self._table.nodes[self._table.name_at(row)]):
-                failing[found][row] = True
+        for name, failure in self._failures(pod, map(self._table.name_at, np.flatnonzero(remaining)), False):
+            if failure:
+                failing[failure][self._table.row_of[name]] = True
         yield from ((failure, ~mask) for failure, mask in failing.items())
+
+    def _failures(
+        self, pod: PodFacts, nodes: Iterator[str], ever: bool
+    ) -> Iterator[tuple[str, PredicateFailure | None]]:
+        effort, in_vain = self._table.effort, 0
+        for name in nodes:
+            before = effort.items
+            failure = (self.fixed_failure if ever else self.failure)(pod, self._table.nodes[name])
+            in_vain += effort.items - before if failure else 0
+            if in_vain > MAX_EFFORT_IN_VAIN:
+                self._offers.give_up_on(self._unallocated(pod, self._table.nodes[name]))
+            yield name, failure
+
+    def _rough_masks(self, pod: PodFacts, ever: bool) -> list[FilterMask]:
+        masks: list[FilterMask] = []
+        is_judged = pod.devices and not (pod.devices.unreadable or self.doubt(pod))
+        for need in needs_of(pod):
+            allocation = self.allocations.of(need.key)
+            use = self.allocations.first_use(need.key, {pod.uid}) if need.shared else None
+            if allocation and allocation.reach is not None:
+                masks.append((ELSEWHERE, self._reaching(allocation.reach)))
+            elif use and not allocation and self._offers.is_local(need.spec):
+                masks.append((ELSEWHERE, self._table.names().among([use.node])))
+            elif is_judged and not (allocation or use or need.extended):
+                masks += self._offers.rough_masks(need.spec, ever=ever)
+        # A selector may have proved too costly just now.
+        return [each for each in masks if each[0] is ELSEWHERE] if is_judged and self.doubt(pod) else masks
+
+    def _reaching(self, reach: tuple[NodeTerm, ...]) -> Mask:
+        """Perhaps some more. The scheduler names one node for local devices."""
+        if len(reach) == 1 and (named := [each.values for each in reach[0].fields if each.operator == "In"]):
+            return self._table.names().among(named[0])
+        return self._table.live
 
     def _to_allocate(
         self, pod: PodFacts, node: NodeFacts, absent: set[str], added: Sequence[PodFacts]
@@ -144,7 +179,7 @@ class DeviceFilters:
                 if not reaches(allocation.reach, node):
                     return None
             elif need.shared and (use := self.allocations.first_use(need.key, absent)):
-                if use.node != node.name and self._is_local(need.spec):
+                if use.node != node.name and self._offers.is_local(need.spec):
                     return None
                 known.add(need.key)
         return self._unallocated(pod, node, known)
@@ -156,7 +191,7 @@ class DeviceFilters:
             return []
         own = {need.key: need for need in pod.devices.claims if need.key not in apart_from}
         specs = [_spec_on(need, node) for key, need in own.items() if not self.allocations.of(key)]
-        return [] if self._doubt(specs) else [spec for spec in specs if spec.requests]
+        return [] if self._offers.doubt(specs) else [spec for spec in specs if spec.requests]
 
     def _beside(
         self,
@@ -177,67 +212,35 @@ class DeviceFilters:
             return not allocations.ends_with(key, absent)
 
         matching = Matching(lambda device: not any(map(holds, allocations.owners.get(device, ()))))
-        roams = any(map(self._roams, specs))
+        roams = any(map(self._offers.roams, specs))
         for key in allocations.awaiting if roams else allocations.on_node.get(node.name, ()):
             use = allocations.first_use(key, absent) if key in allocations.awaiting else None
-            if use and (use.node == node.name or self._roams(use.need.spec)):
+            if use and (use.node == node.name or self._offers.roams(use.need.spec)):
                 coming[key] = use
         for key, (need, name) in coming.items():
             where = self._table.nodes[name]
-            if not (allocations.of(key) or self._doubt([need.spec])):
-                matching.add([_spec_on(need, where)], partial(self._selected, where, []))
+            if not (allocations.of(key) or self._offers.doubt([need.spec])):
+                matching.add([_spec_on(need, where)], partial(self._offers.on, where, []))
         return matching
 
-    def _fitting(self, specs: Sequence[d.DeviceClaimSpec], most: int, node: NodeFacts, room: Matching) -> int:
-        selected = partial(self._selected, node, [])
+    def _fitting(
+        self,
+        specs: Sequence[d.DeviceClaimSpec],
+        most: int,
+        node: NodeFacts,
+        room: Matching,
+        errors: list[str] | None = None,
+    ) -> int:
+        selected = partial(self._offers.on, node, [] if errors is None else errors)
         copies = next((index for index in range(most) if not room.add(specs, selected)), most)
-        self._table.effort.spend(EFFORT_OF_TRY * (2 + room.tries))
+        self._table.effort.spend(EFFORT_OF_CHECK + EFFORT_OF_TRY * room.tries)
         return copies
 
     def _unsuited(self, specs: Sequence[d.DeviceClaimSpec], node: NodeFacts) -> PredicateFailure | None:
         errors: list[str] = []
-        if Matching(lambda _: True).add(specs, partial(self._selected, node, errors)):
+        if self._fitting(specs, 1, node, Matching(lambda _: True), errors):
             return None
-        return _failure(f"its device selector fails with {errors[0]}") if errors else NONE_SUIT
-
-    def _selected(self, node: NodeFacts, errors: list[str], option: d.DeviceOption) -> Devices:
-        members = self.catalog.classes.get(option.device_class)
-        devices = members.on(node) if members else {}
-        for selector in map(self._selector, option.selectors):
-            self._table.effort.spend(3 * len(devices))
-            verdicts = [selector.verdict(device) for device in devices.values()]
-            errors += [verdict for verdict in verdicts if isinstance(verdict, str)]
-            devices = {
-                key: devices[key] for key, verdict in zip(devices, verdicts, strict=True) if verdict is True
-            }
-        return devices
-
-    def _selector(self, expression: str) -> DeviceSelector:
-        if (selector := self._selectors.get(expression)) is None:
-            selector = self._selectors[expression] = DeviceSelector(expression, self._table.effort)
-        return selector
-
-    def _doubt(self, specs: Sequence[d.DeviceClaimSpec]) -> str:
-        options = [option for spec in specs for request in spec.requests for option in request.options]
-        selectors = {expression for option in options for expression in option.selectors}
-        if len(selectors) > MAX_SELECTORS_OF_POD or is_too_varied(specs):
-            return "device claims with so many options, selectors or constraints"
-        doubts = [spec.unchecked for spec in specs]
-        doubts += [members.doubt for spec in specs for members in self._classes(spec)]
-        doubts += [self._selector(expression).doubt for expression in selectors]
-        return max(doubts, default="")
-
-    def _classes(self, spec: d.DeviceClaimSpec) -> list[ClassDevices]:
-        names = (option.device_class for request in spec.requests for option in request.options)
-        return list(filter(None, map(self.catalog.classes.get, names)))
-
-    def _roams(self, spec: d.DeviceClaimSpec) -> bool:
-        return any(members.roaming for members in self._classes(spec))
-
-    def _is_local(self, spec: d.DeviceClaimSpec) -> bool:
-        """Whether some device that it is given will surely be one node's own."""
-        alone = (spec._replace(requests=(request,)) for request in spec.requests)
-        return any(self._classes(each) and not self._roams(each) for each in alone)
+        return selector_failure(errors[0]) if errors else NONE_SUIT
 
 
 def _spec_on(need: d.ClaimNeed, node: NodeFacts) -> d.DeviceClaimSpec:

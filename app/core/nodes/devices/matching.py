@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Callable, Container, Iterator, Sequence
+from functools import cache
 from itertools import islice, product
 
 from app.core.nodes.devices.catalog import Devices
 from app.model import devices as d
 
-MAX_OPTIONS = 64  # combinations of a pod's `firstAvailable` options
+MAX_REQUESTS = 16  # of one pod
+MAX_OPTIONS = 64  # combinations of its `firstAvailable` options
 MAX_CONSTRAINTS = 2  # of one claim
-MAX_TRIES = 256
+MAX_TRIES = 256  # ways to meet one pod's claims on one node
 
 Choice = tuple[str, ...]  # devices of which any will do
 Demand = list[tuple[Choice, int]]  # how many of each choice
@@ -17,8 +19,12 @@ Selected = Callable[[d.DeviceOption], Devices]
 
 
 def is_too_varied(specs: Sequence[d.DeviceClaimSpec]) -> bool:
-    options = math.prod(len(request.options) for spec in specs for request in spec.requests)
-    return options > MAX_OPTIONS or any(len(spec.constraints) > MAX_CONSTRAINTS for spec in specs)
+    options = [len(request.options) for spec in specs for request in spec.requests]
+    return (
+        len(options) > MAX_REQUESTS
+        or math.prod(options) > MAX_OPTIONS
+        or any(len(spec.constraints) > MAX_CONSTRAINTS for spec in specs)
+    )
 
 
 class Matching:
@@ -31,6 +37,7 @@ class Matching:
 
     def add(self, specs: Sequence[d.DeviceClaimSpec], selected: Selected) -> bool:
         """Give devices to all of these claims, by their first options that work, or to none."""
+        selected = cache(selected) if any(len(r.options) > 1 for s in specs for r in s.requests) else selected
         ways = [list(islice(self._demands(spec, selected), MAX_TRIES)) for spec in specs]
         for demands in islice(product(*ways), MAX_TRIES):
             before = dict(self._given)
@@ -42,8 +49,9 @@ class Matching:
     def _demands(self, spec: d.DeviceClaimSpec, selected: Selected) -> Iterator[Demand]:
         for options in product(*(request.options for request in spec.requests)):
             whole = [selected(option) for option in options]
+            self.tries += 1
             for narrowed in _constrained(spec, options, whole):
-                self.tries += 1
+                self.tries += len(options)
                 demand: Demand = []
                 for request, option, every, devices in zip(
                     spec.requests, options, whole, narrowed, strict=True

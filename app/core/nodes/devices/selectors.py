@@ -5,7 +5,7 @@ Devices that agree in all that an expression names share one evaluation, so a fl
 
 import math
 import re
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Any
 
 from app.core.base.effort import Effort
@@ -14,7 +14,8 @@ from app.model.devices import DeviceFacts
 
 MAX_LENGTH = 2048
 MAX_BINDINGS = 4
-BUDGET = 2000  # evaluations of a short expression
+BUDGET = 1000  # evaluations of a short expression
+FEW_DEVICES = 512
 EFFORT_OF_ONE = 40
 
 TOO_COSTLY = "a device selector that is costly to evaluate"
@@ -31,7 +32,7 @@ _DOMAIN = re.compile(r"""(?<=["'])[a-z0-9.-]+(?=["'])""")
 class DeviceSelector:
     def __init__(self, expression: str, effort: Effort, budget: float = BUDGET) -> None:
         self.doubt = ""  # once set, it passes every device
-        self._effort, self._budget = effort, budget
+        self._effort, self._budget, self._whole_budget = effort, budget, budget
         self._verdicts: dict[Hashable, bool | str] = {}
         self._program: Any = None
         self._fault = ""
@@ -58,10 +59,20 @@ class DeviceSelector:
             verdict = self._verdicts[key] = self._evaluate(driver, device)
         return verdict
 
+    def verdicts(self, devices: Collection[DeviceFacts]) -> list[bool | str]:
+        """Call it with unlike devices, or few."""
+        if len(devices) * self._cost > self._whole_budget and len(devices) > FEW_DEVICES and not self._fault:
+            self.doubt = TOO_COSTLY
+        return list(map(self.verdict, devices))
+
+    def reads(self, name: str) -> bool:
+        """Whether its verdict may depend on this attribute or capacity."""
+        return self._words is None or name.rpartition("/")[2] in self._words
+
     def _named(self, values: Mapping[str, object]) -> tuple[object, ...]:
         reads = self._reads
         if not values.keys() <= reads.keys():
-            reads.update({n: self._words is None or n.rpartition("/")[2] in self._words for n in values})
+            reads.update({name: self.reads(name) for name in values})
         return tuple([item for item in values.items() if reads[item[0]]])
 
     def _compile(self, expression: str) -> None:
