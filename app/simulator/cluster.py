@@ -4,7 +4,7 @@ It keeps only the pods that exist, so that a long trace costs no more memory tha
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 
 from app.core.base.timers import Timers
@@ -12,8 +12,9 @@ from app.core.engine import Engine
 from app.core.views import Cause, Entry, Eviction, Kind
 from app.model import instructions as do
 from app.model.cluster import NamespaceFacts
-from app.model.counts import Counts
+from app.model.counts import Counts, Groups
 from app.model.pod import PodFacts
+from app.model.resources import Resources
 from app.simulator.api_server import ApiServer
 from app.simulator.claims import ClaimController
 from app.simulator.disruption import DisruptionController
@@ -43,6 +44,7 @@ class LivePod:
     started: float | None = None
     ends: bool = False  # by itself, or because it is terminating
     eviction: Eviction | None = None  # as the core has announced it
+    charge: Resources = field(default_factory=dict)  # as recorded, while it runs
     ran_at_change: bool = False
 
 
@@ -56,6 +58,7 @@ class Cluster(ApiServer):
         self.recorder = Recorder(engine.view.queues.get)
         self.budgets = DisruptionController(scenario.budgets)
         self._claims = ClaimController(engine, scenario.objects)
+        self._running_with: Groups[str, LivePod] = Groups()  # by the name of a device claim
         self.ending = 0  # pods whose end is on the agenda
         self.completed = self.departures = 0
         self.evictions_in_a_row = 0  # since a pod last arrived or completed
@@ -170,6 +173,12 @@ class Cluster(ApiServer):
             self.recorder.count_waiting(pod.queue, -1, self.elapsed)
         super().remove(key)
         self._claims.pod_gone(key, self.now)
+        for entry in facts.device_claims:  # another pod may now pay for the claim
+            for other in self._running_with.get(entry.claim, ()):
+                if (charge := self.engine.view.pods[other.uid].charge) != other.charge:
+                    self.recorder.count_usage(other.queue, other.charge, -1, self.elapsed)
+                    self.recorder.count_usage(other.queue, charge, 1, self.elapsed)
+                    other.charge = charge
 
     def refile(self, pod: LivePod) -> None:
         """A waiting pod moves to another queue when the placement rules change."""
@@ -277,7 +286,11 @@ class Cluster(ApiServer):
             self.on_job(JobTimes(job.template.name, queue, job.arrival, started, end))
 
     def _count_running(self, pod: LivePod, sign: int) -> None:
-        self.recorder.count_usage(pod.queue, self.pods[pod.uid].request, sign, self.elapsed)
+        if sign > 0:
+            pod.charge = self.engine.view.pods[pod.uid].charge
+        self.recorder.count_usage(pod.queue, pod.charge, sign, self.elapsed)
+        for entry in self.pods[pod.uid].device_claims:
+            (self._running_with.add if sign > 0 else self._running_with.discard)(entry.claim, pod)
         self.recorder.meters[pod.queue].running += sign if pod.controller else 0
         self.running_priorities.change(self.pods[pod.uid].priority, sign)
 

@@ -26,7 +26,7 @@ def test_claims_and_a_trace_share_the_devices_that_a_node_is_given_as_a_number(s
     jobs = trace("1,10,root.b,2,1,1", extra=GPUS)
     result = simulate(f"1:cpu=64,{GPUS}=3", queues=LIMITED, workload=workload, trace=jobs)
     assert (result["seconds"], result["capacity"][GPUS]) == (20, 3)
-    assert result["queues"]["root.a"]["usage"][GPUS]["peak"] == 2
+    assert result["queues"]["root.a"]["usage"][GPUS]["mean"] == 1
 
 
 def test_a_shared_claim_is_used_once_for_as_long_as_any_pod_has_it(simulate):
@@ -35,7 +35,7 @@ def test_a_shared_claim_is_used_once_for_as_long_as_any_pod_has_it(simulate):
         f"1:cpu=64,{GPUS}=2", queues=LIMITED, workload=[manifests.claim("ours", option(2)), *sharers]
     )
     usage = result["queues"]["root.a"]["usage"][GPUS]
-    assert (usage["peak"], usage["at_end"]) == (2, 2)
+    assert (usage["mean"], usage["at_end"]) == (2, 2)
 
 
 def test_a_guarantee_takes_back_a_device_that_its_selector_suits(simulate):
@@ -47,7 +47,7 @@ def test_a_guarantee_takes_back_a_device_that_its_selector_suits(simulate):
     ]
     workload += [pod(f"guest{i}", from_template("any"), "b", duration=9999) for i in range(2)]
     result = simulate(nodes, queues=queues(queue("a", guaranteed={GPUS: 1}), queue("b")), workload=workload)
-    assert [victim["node"] for victim in result["victims"]] == ["h"]
+    assert [victim["node"] for victim in result["evictions"]] == ["h"]
     assert result["queues"]["root.a"]["completed"] == 1
 
 

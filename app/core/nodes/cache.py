@@ -75,8 +75,9 @@ class NodeCache:
     def count_roaming_devices(self) -> bool:
         """Bring them up to date in the cluster's capacity. Returns whether they changed."""
         before, self._roaming = self._roaming, self.devices.catalog.roaming_capacity()
-        self.capacity.subtract(before)
-        self.capacity.add(self._roaming)
+        for capacity in (self.capacity, self.flavors.capacity):
+            capacity.subtract(before)
+            capacity.add(self._roaming)
         return before != self._roaming
 
     def remove_node(self, name: str) -> None:
@@ -372,7 +373,7 @@ class NodeCache:
         for name in list(self.by_name.keys() | self._resources.loads.keys()):
             yield from list(self._audit_node(name))
             yield None
-        yield from self.flavors.audit()
+        yield from self.flavors.audit(self._roaming)
         yield from self._fixed.audit()
         yield from self.domains.audit()
         yield from self._spreading.audit()

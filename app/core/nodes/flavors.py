@@ -97,9 +97,11 @@ class NodeFlavors:
         if own := self.confined.get(pod.uid):
             yield _other(own), self._mask(own)
 
-    def audit(self) -> Iterator[str]:
+    def audit(self, on_no_node: Resources) -> Iterator[str]:
         nodes = self._table.nodes.values()
-        if self.capacity != total(_capacity(node, self._of_node[node.name]) for node in nodes):
+        if self.capacity != total(
+            [on_no_node, *(_capacity(node, self._of_node[node.name]) for node in nodes)]
+        ):
             yield "the capacity of flavors is not the sum of their nodes"
 
     def audit_node(self, node: NodeFacts) -> Iterator[str]:

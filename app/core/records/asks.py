@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
@@ -21,6 +20,7 @@ from app.core.records.run_time import UNKNOWN, RunTime
 from app.core.records.shapes import AskShape
 from app.core.records.triggers import LineKey, Trigger
 from app.core.records.victim_search import VictimSearch
+from app.model.devices import DeviceClaimKey
 from app.model.refusals import BackingOff, CannotTell, Refusal, StockRefusal
 from app.model.resources import Resources, total
 
@@ -84,8 +84,12 @@ class Ask:
         else:
             self.request = total(pod.facts.request for pod in pods)
             self.charge = charge = total(pod.needed_quota for pod in pods)
-            for need, sharers in Counter(need for pod in pods for need in pod.paid_claims).items():
-                charge.add(need.spec.charge(), 1 - sharers)
+            payers: dict[DeviceClaimKey, Pod] = {}  # a claim that members share is needed once
+            for pod in pods:
+                for need in pod.paid_claims:
+                    if payers.setdefault(need.key, pod) is not pod:
+                        again = need.spec.charge()
+                        charge.subtract(pod.flavoring.added_to(again) if pod.flavoring else again)
 
     def fulfil(self) -> None:
         """Its one pod is bound. The ask still names it, for events about its victims."""

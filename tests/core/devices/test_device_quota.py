@@ -158,3 +158,16 @@ def test_the_audit_finds_and_mends_devices_that_are_out_of_date():
     findings = " ".join(filter(None, world.engine.audit(repair=True)))
     assert all(each in findings for each in ("shared claim", "outdated devices", "miscounts its devices"))
     world.engine.validate_state()
+
+
+def test_a_flavor_of_a_class_limits_its_devices_on_those_nodes():
+    flavor = {"name": "example.com/h100", "resource": GPUS, "nodeselector": {"model": "h100"}}
+    world = DeviceWorld(queue("a", max={"example.com/h100": 2}), flavors=[flavor])
+    world.node("h", 64, labels={"model": "h100"}).apply(manifests.slice("h", ["h100"] * 4))
+    world.apply(manifests.claim("ours"))
+    for index in range(3):
+        world.claiming(f"g{index}", app="g", claim="ours", gang=gang_of(w=(3, 1)), group="w")
+    world.settle().claiming("fits")
+    world.claiming("over")
+    assert set(world.settle().bound()) == {"g0", "g1", "g2", "fits"}
+    assert world.queue("a").used["example.com/h100"] == 2

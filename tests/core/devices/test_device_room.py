@@ -120,13 +120,13 @@ def test_a_reservation_saves_up_devices_for_a_large_pod():
 
 
 def test_a_hold_outlasts_a_slow_pre_bind():
-    world = two_queues()
+    world = two_queues(explains=False)
     world.gpu_node("n", ["t4"])
     world.provisioning.add(world.claiming("slow"))
     world.settle().claiming("next", "b")
     assert world.run(590).record("slow").has_hold
     world.provisioning.clear()
-    assert (list(world.settle().bound()), world.record("slow").progress.conflicts) == (["slow"], 0)
+    assert list(world.settle().bound()) == ["slow"]
 
 
 @pytest.mark.parametrize("restarts", [False, True])

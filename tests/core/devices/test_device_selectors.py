@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import pytest
 
 from app.core.base.effort import Effort
@@ -43,7 +45,7 @@ def test_a_verdict(expression, verdict):
 def test_versions_are_in_the_order_of_their_specification():
     names = ["alpha", "alpha.1", "alpha.beta", "alpha-2", "beta.2", "beta.11", "rc.1"]
     versions = ["0.9.9", *(f"1.0.0-{name}" for name in names), "1.0.0+build", "1.2.0", "1.10.0"]
-    assert sorted(versions[::-1], key=semver) == versions
+    assert all(semver(lower) < semver(higher) for lower, higher in pairwise(versions))
 
 
 def test_devices_that_differ_only_in_what_it_does_not_name_cost_one_evaluation():

@@ -72,5 +72,9 @@ def test_too_many_claims_are_past_a_limit():
 
 @pytest.mark.parametrize(("placeholder", "kept"), [("true", 2), ("false", None)])
 def test_only_a_placeholder_keeps_devices_by_its_annotation(placeholder, kept):
-    annotations = {names.PLACEHOLDER: placeholder, names.KEPT_DEVICES: f"{GPU}=2,odd,x=-1"}
+    annotations = {
+        names.PLACEHOLDER: placeholder,
+        names.TASK_GROUP_NAME: "w",
+        names.KEPT_DEVICES: f"{GPU}=2,odd,x=-1",
+    }
     assert decode.decode_pod(build.pod("p", annotations=annotations)).request.get(GPUS) == kept
