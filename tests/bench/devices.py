@@ -3,6 +3,7 @@
 Each node has 8 devices with UUIDs of their own, and one in ten is of the larger model.
 """
 
+import gc
 import sys
 import time
 from contextlib import contextmanager
@@ -82,6 +83,7 @@ def main(nodes=5000):
     runs = [(f"500 pods, {name}", 500, *case, False) for name, case in CASES.items()]
     runs.append(("a gang of 512, a selector", 512, *CASES["a selector"], True))
     for number, (name, pods, *claim) in enumerate(runs):
+        gc.freeze()  # as the service does with what lasts
         before = sum(engine.state.books.held_on.values())
         with timed(name) as notes:
             submit(engine, f"run{number}-", pods, *claim)

@@ -121,6 +121,14 @@ class NodeCache:
     def used(self, node: str) -> Resources:
         return self._resources.load(node).used
 
+    def in_use(self, node: str) -> Resources:
+        """`used`, with the allocated devices that no request counts, such as those of shared claims."""
+        used = self.used(node)
+        if node not in self.by_name or not self.by_name[node].devices:
+            return used
+        allocated = self.devices.allocated_on(node)
+        return {**used, **{name: max(number, used.get(name, 0)) for name, number in allocated.items()}}
+
     def free(self, node: str) -> Resources:
         """May be negative. A missing node has no capacity."""
         free = dict(self.by_name[node].capacity) if node in self.by_name else {}

@@ -83,13 +83,7 @@ class Ask:
             self.request, self.charge = pods[0].facts.request, pods[0].needed_quota
         else:
             self.request = total(pod.facts.request for pod in pods)
-            self.charge = charge = total(pod.needed_quota for pod in pods)
-            payers: dict[DeviceClaimKey, Pod] = {}  # a claim that members share is needed once
-            for pod in pods:
-                for need in pod.paid_claims:
-                    if payers.setdefault(need.key, pod) is not pod:
-                        again = need.spec.charge()
-                        charge.subtract(pod.flavoring.added_to(again) if pod.flavoring else again)
+            self.charge = joint_charge(pods, flavored=True)
 
     def fulfil(self) -> None:
         """Its one pod is bound. The ask still names it, for events about its victims."""
@@ -200,6 +194,18 @@ class Reservation:
     overdue: bool = False  # pods ran past their run times, so it trusts those no more
     line: LineKey | None = None  # of an ordinary reservation of nodes
     surprises_seen: int = 0  # the books' count, when its seats were chosen
+
+
+def joint_charge(pods: Sequence[Pod], *, flavored: bool = False) -> Resources:
+    """Of waiting pods, with each claim that they share once. `flavored` adds the flavors that they try."""
+    charge = total(pod.needed_quota if flavored else pod.charge for pod in pods)
+    payers: dict[DeviceClaimKey, Pod] = {}
+    for pod in pods:
+        for need in pod.paid_claims:
+            if payers.setdefault(need.key, pod) is not pod:
+                again = need.spec.charge()
+                charge.subtract(pod.flavoring.added_to(again) if flavored and pod.flavoring else again)
+    return charge
 
 
 def order(ask: Ask, *, with_usage: bool = False) -> AskRank:

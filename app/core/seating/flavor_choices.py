@@ -12,14 +12,14 @@ from typing import NamedTuple
 from app.core.books import totals
 from app.core.books.state import State
 from app.core.records.accounts import QuotaRefusal, check_usage
-from app.core.records.asks import Ask
+from app.core.records.asks import Ask, joint_charge
 from app.core.records.pod import Pod
 from app.core.records.shapes import PodShape
 from app.core.seating import quota_reservations
 from app.model.flavors import Flavoring
 from app.model.gang import GangOutcome
 from app.model.refusals import QuotaKept
-from app.model.resources import Resources, Tally, total
+from app.model.resources import Resources, Tally
 
 Choice = tuple[Flavoring, ...]  # one for each group
 
@@ -158,7 +158,7 @@ def _groups(state: State, ask: Ask) -> Iterator[_Group]:
         settled = _settled(state, pods[0])
         for options, part in ({common: pods} if common else by_options).items():
             kept = [settled] if settled and settled in options else list(options)
-            yield _Group(part, kept, total(pod.charge for pod in part))
+            yield _Group(part, kept, joint_charge(part))
 
 
 def _by_options(state: State, pods: list[Pod]) -> dict[tuple[Flavoring, ...], list[Pod]]:

@@ -184,11 +184,13 @@ class ClusterView:
         return domain_usage(self._state)
 
     def used_on(self, node: str) -> Resources:
-        return self._state.nodes.used(node)
+        return self._state.nodes.in_use(node)
 
     def free_on(self, node: str) -> Resources:
         """It may be negative."""
-        return self._state.nodes.free(node)
+        nodes = self._state.nodes
+        used, in_use = nodes.used(node), nodes.in_use(node)
+        return {name: n + used.get(name, 0) - in_use.get(name, 0) for name, n in nodes.free(node).items()}
 
     def pods_on(self, node: str) -> Collection[PodView]:
         """Bound or held, stand-ins too."""

@@ -87,7 +87,7 @@ def _count_bound(state: State, summary: Summary) -> Iterator[None]:
         for pod in pods:
             if pod.stage is Stage.BOUND:
                 summary.parts[Part.NO_QUEUE].count(pod)
-        summary.used.add(state.nodes.used(node))
+        summary.used.add(state.nodes.in_use(node))
         yield
     summary.parts[Part.QUEUES].take_from(state.tree.root, summary.running)
 
@@ -107,8 +107,9 @@ def _count_applications(state: State, summary: Summary) -> Iterator[None]:
 
 
 def _count_nodes(state: State, summary: Summary) -> Iterator[None]:
+    summary.usable.add(state.nodes.devices.catalog.roaming_capacity())
     for node in list(state.nodes.by_name.values()):
-        used, standing = state.nodes.used(node.name), node.state
+        used, standing = state.nodes.in_use(node.name), node.state
         summary.cordoned += node.unschedulable
         summary.node_states[standing] += 1
         if standing is NodeState.READY:

@@ -246,3 +246,13 @@ def test_claims_that_fail_on_node_after_node_are_soon_left_to_the_scheduler(monk
     record = world.record(world.claiming("p", template="never"))
     assert world.settle().engine.state.nodes.devices.doubt(record.facts)
     assert record.has_hold
+
+
+def test_a_node_shows_the_devices_of_a_shared_claim_as_used():
+    world = two_queues()
+    world.gpu_node("n", ["t4"] * 4)
+    world.apply(manifests.claim("ours", option(2)))
+    for name, claim in [("own", ""), ("first", "ours"), ("second", "ours")]:
+        world.claiming(name, claim=claim)
+    view = world.settle().engine.view
+    assert (view.used_on("n")[GPUS], view.free_on("n")[GPUS]) == (3, 1)

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterable, Iterator
 
+from cachetools import FIFOCache
+
 from app.core.base.effort import Effort
 from app.core.nodes.devices.columns import DeviceColumns
 from app.core.nodes.devices.selectors import DeviceSelector
@@ -12,6 +14,7 @@ from app.model.cluster import NodeFacts
 from app.model.counts import Counts, Groups
 
 MAX_ROAMING = 256  # devices of a class that are local to no node; each check matches them all
+MAX_SELECTED = 8192
 
 Devices = dict[str, d.DeviceFacts]  # by id
 
@@ -24,6 +27,8 @@ class ClassDevices:
         self.local: dict[str, Devices] = {}  # by node
         self.roaming: Devices = {}
         self.columns: DeviceColumns | None = None  # built on first use
+        # By node and selectors: the node as it was, the devices that suit there, and an error if one came.
+        self.selected: FIFOCache[object, tuple[NodeFacts, Devices, list[str]]] = FIFOCache(MAX_SELECTED)
         self._selectors = [DeviceSelector(each, effort, math.inf) for each in facts.selectors]
         self._doubts: Counts[str] = Counts()
         self._reached: dict[str, tuple[NodeFacts, Devices]] = {}
@@ -53,6 +58,8 @@ class ClassDevices:
             return
         self._reached.clear()
         self.columns = None
+        if self.selected:
+            self.selected = FIFOCache(MAX_SELECTED)
         devices = self.local.setdefault(device.node, {}) if device.node else self.roaming
         if change > 0:
             devices[device.id] = device

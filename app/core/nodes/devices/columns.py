@@ -1,6 +1,7 @@
 """One class's local devices in numpy columns, so that a selector rules out nodes without a look at each."""
 
 from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -29,10 +30,12 @@ class DeviceColumns:
     def __init__(self, by_node: dict[str, dict[str, DeviceFacts]], table: NodeTable) -> None:
         self._table = table
         self._nodes = list(by_node)
+        self._codes = np.zeros(0, dtype=np.intp)  # of those, in the column of names
+        self._coded_by: object = None
         self._devices = [device for devices in by_node.values() for device in devices.values()]
         self._node_of = np.repeat(np.arange(len(by_node)), [len(devices) for devices in by_node.values()])
         self._position = {device.id: index for index, device in enumerate(self._devices)}
-        self._names: dict[tuple[str, str], None] | None = None
+        self._names: list[tuple[str, str]] | None = None
         self._columns: dict[tuple[str, str], NDArray[np.intp]] = {}
         self._selections: LRUCache[tuple[DeviceSelector, ...], Selection] = LRUCache(MAX_SELECTIONS)
         self.free: Mask = np.ones(len(self._devices), dtype=np.bool_)
@@ -45,12 +48,14 @@ class DeviceColumns:
 
     def per_row(self, devices: Mask) -> NDArray[np.intp]:
         """How many of these each row of the node table has."""
-        table = self._table
-        table.effort.spend(20 + len(self._nodes) // 8)
-        rows = np.array([table.row_of.get(node, -1) for node in self._nodes], dtype=np.intp)
-        counts = np.zeros(len(table.rows) + 1, dtype=np.intp)  # the last is for nodes that do not exist
-        counts[rows] = np.bincount(self._node_of[devices], minlength=len(rows))
-        return counts[:-1]
+        names = self._table.names()
+        if self._coded_by != (names, len(names.code_of)):
+            self._coded_by = (names, len(names.code_of))
+            self._codes = np.array([names.code_of.get(node, -1) for node in self._nodes], dtype=np.intp)
+        self._table.effort.spend(20 + len(devices) // 200)
+        counts = np.zeros(len(names.code_of) + 1, dtype=np.intp)  # the last is for nodes that do not exist
+        counts[self._codes] = np.bincount(self._node_of[devices], minlength=len(self._nodes))
+        return counts[names.codes]
 
     def selection(self, selectors: Sequence[DeviceSelector]) -> Selection:
         if (known := self._selections.get(tuple(selectors))) is None:
@@ -71,9 +76,10 @@ class DeviceColumns:
     def _kinds(self, selector: DeviceSelector) -> NDArray[np.intp]:
         """Equal for devices that agree in all that the selector reads."""
         if self._names is None:
-            schemas = {(part, tuple(getattr(each, part))) for part in _PARTS for each in self._devices}
-            self._names = dict.fromkeys((part, name) for part, names in schemas for name in names)
-            self._table.effort.spend(len(self._devices))
+            self._table.effort.spend(len(self._devices) // 2)
+            self._names = [
+                (part, name) for part in _PARTS for name in set().union(*map(attrgetter(part), self._devices))
+            ]
         kinds = self._column("id", "")
         for part, name in self._names:
             if selector.reads(name):
@@ -85,7 +91,7 @@ class DeviceColumns:
         """A code for each value. Of the id, only the driver is read."""
         if (part, name) not in self._columns:
             self._table.effort.spend(len(self._devices) // 4)
-            wholes = [getattr(device, part) for device in self._devices]
+            wholes = map(attrgetter(part), self._devices)
             values = (
                 [each.get(name) for each in wholes] if name else [each.partition("/")[0] for each in wholes]
             )

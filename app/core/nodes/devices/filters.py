@@ -80,6 +80,14 @@ class DeviceFilters:
         """Whether pods on other nodes can take the devices that it would."""
         return any(self._offers.roams(need.spec) for need in needs_of(pod))
 
+    def allocated_on(self, node: str) -> dict[str, int]:
+        """How many of its own devices are allocated, by their classes' resource names."""
+        return {
+            d.quota_name(name): number
+            for name, members in self.catalog.classes.items()
+            if (number := sum(map(self.allocations.is_taken, members.local.get(node, ()))))
+        }
+
     def is_countable(self, pod: PodFacts) -> bool:
         """Whether like pods each take as many devices again, and only from their own node."""
         is_own = not any(need.shared or self.allocations.of(need.key) for need in needs_of(pod))
@@ -232,7 +240,7 @@ class DeviceFilters:
         errors: list[str] | None = None,
     ) -> int:
         selected = partial(self._offers.on, node, [] if errors is None else errors)
-        copies = next((index for index in range(most) if not room.add(specs, selected)), most)
+        copies = room.add(specs, selected, most)
         self._table.effort.spend(EFFORT_OF_CHECK + EFFORT_OF_TRY * room.tries)
         return copies
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Container, Iterator, Sequence
-from functools import cache
 from itertools import islice, product
 
 from app.core.nodes.devices.catalog import Devices
@@ -35,10 +34,13 @@ class Matching:
         self._is_free = is_free
         self._given: dict[str, Choice] = {}
 
-    def add(self, specs: Sequence[d.DeviceClaimSpec], selected: Selected) -> bool:
-        """Give devices to all of these claims, by their first options that work, or to none."""
-        selected = cache(selected) if any(len(r.options) > 1 for s in specs for r in s.requests) else selected
+    def add(self, specs: Sequence[d.DeviceClaimSpec], selected: Selected, pods: int = 1) -> int:
+        """Give devices to so many pods with these claims, or to as many as can be. Returns that number."""
         ways = [list(islice(self._demands(spec, selected), MAX_TRIES)) for spec in specs]
+        return next((index for index in range(pods) if not self._meet(ways)), pods)
+
+    def _meet(self, ways: list[list[Demand]]) -> bool:
+        """Meet each claim in the first of its ways that works, or none of them."""
         for demands in islice(product(*ways), MAX_TRIES):
             before = dict(self._given)
             if all(self._give(choice, number) for demand in demands for choice, number in demand):

@@ -38,13 +38,13 @@ class Offers:
     def on(self, node: NodeFacts, errors: list[str], option: d.DeviceOption) -> Devices:
         """The devices that the node can reach and that suit, free or not. Adds to `errors`."""
         members = self._catalog.classes.get(option.device_class)
-        devices = members.on(node) if members else {}
-        for selector in map(self._selector, option.selectors):
-            self._table.effort.spend(3 * len(devices))
-            verdicts = dict(zip(devices, selector.verdicts(devices.values()), strict=True))
-            errors += [verdict for verdict in verdicts.values() if isinstance(verdict, str)]
-            devices = {key: devices[key] for key, verdict in verdicts.items() if verdict is True}
-        return devices
+        if members is None or not option.selectors:
+            return members.on(node) if members else {}
+        key = (node.name, option.selectors)
+        if (known := members.selected.get(key)) is None or known[0] is not node:
+            known = members.selected[key] = (node, *self._select(members.on(node), option.selectors))
+        errors += known[2]
+        return known[1]
 
     def rough_masks(self, spec: d.DeviceClaimSpec, *, ever: bool = False) -> Iterator[FilterMask]:
         """Each request alone against the devices that are not allocated or, with `ever`, against all."""
@@ -96,6 +96,15 @@ class Offers:
         """Whether some device that it is given will surely be one node's own."""
         alone = (spec._replace(requests=(request,)) for request in spec.requests)
         return any(self._classes(each) and not self.roams(each) for each in alone)
+
+    def _select(self, devices: Devices, selectors: Sequence[str]) -> tuple[Devices, list[str]]:
+        errors = []
+        for selector in map(self._selector, selectors):
+            self._table.effort.spend(5 * len(devices))
+            verdicts = dict(zip(devices, selector.verdicts(devices.values()), strict=True))
+            errors += [verdict for verdict in verdicts.values() if isinstance(verdict, str)]
+            devices = {key: devices[key] for key, verdict in verdicts.items() if verdict is True}
+        return devices, errors[:1]
 
     def _classes(self, spec: d.DeviceClaimSpec) -> list[ClassDevices]:
         names = (option.device_class for request in spec.requests for option in request.options)
