@@ -88,7 +88,7 @@ def simulated_placements(directory, queues, nodes):
     for index in range(len(STEPS)):
         simulation = Simulation(scenario)
         simulation.run(until=(index + 1) * STEP - 1)
-        pods = [each.facts for each in simulation.cluster.pods.values()]
+        pods = simulation.cluster.pods.values()
         placements.append({each.name: each.node_name for each in pods if each.node_name})
     return placements
 
