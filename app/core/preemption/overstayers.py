@@ -21,8 +21,8 @@ def evict_overstayers(state: State, lane: Lane, ask: Ask) -> bool:
     own = ask.reservation
     if own is None or not state.books.backfilled or ask.evicted_in_vain or state.status.stale:
         return False
-    if own.due is not None and state.now < own.due:
-        return False
+    if own.due is not None and state.now < own.due and own.surprises_seen == state.books.surprises:
+        return False  # nothing has ended early, so pods within their run times still delay it
     late = in_way_of(state, lane, ask)
     nodes = list(dict.fromkeys(own.seats.values())) or None
     search = VictimSearch(may_break_gangs=True, useful=late)
@@ -33,6 +33,12 @@ def evict_overstayers(state: State, lane: Lane, ask: Ask) -> bool:
     if any(state.cluster.budgets.covering(pod.facts) or pod.spared_until > state.now for pod in late):
         state.waitlist.wake_at(lane, state.now + preemptors.LONGEST_RETRY)
     return False
+
+
+def look_soon(state: State, lane: Lane, ask: Ask) -> None:
+    """A new reservation with no due time has no other alarm that would find the overstayers in its way."""
+    if ask.reservation and ask.reservation.due is None and state.books.backfilled:
+        state.waitlist.wake_at(lane, state.now + preemptors.FIRST_RETRY)
 
 
 def in_way_of(state: State, lane: Lane, ask: Ask) -> list[Pod]:

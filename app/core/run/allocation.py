@@ -88,9 +88,12 @@ def try_lane(state: State, lane: Lane) -> int:
     ):
         if isinstance(outcome, NoRoom) and gates.release_preemptor(state, lane, ask, outcome):
             return len(ask.pods)
+        reserved = ask.reservation
         triggers = (
             _seek_quota(state, lane, ask, over_quota) if over_quota else _seek_room(state, lane, ask, outcome)
         )
+        if ask.reservation is not reserved:
+            overstayers.look_soon(state, lane, ask)
         _park(state, lane, ask, outcome, [*triggers, *elsewhere], fits_quota=not over_quota)
         if flavors:
             flavor_turns.resume(lane, flavors)

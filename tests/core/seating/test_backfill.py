@@ -134,6 +134,28 @@ def test_nothing_is_evicted_while_a_pod_that_was_not_backfilled_overstays_too():
     assert (world.run(5).evicted, world.bound()) == (["slow"], {"large": "n"})
 
 
+@pytest.mark.parametrize("ran", [30, 65, 600])
+@pytest.mark.parametrize(("cores", "limit"), [(4, None), (16, 4)], ids=["room", "quota"])
+def test_an_overstayer_is_evicted_for_a_reservation_that_is_made_anew(cores, limit, ran):
+    world = quiet_world(queue("q", max=limit)).node("n", cores)
+    world.pod("old", 2, "q", run_time=HOUR)
+    world.settle().pod("large", 4, "q")
+    world.run(3).pod("slow", 2, "q", run_time=60)
+    world.run(ran).delete("old")
+    world.restart()
+    assert (world.run(max(85 - ran, 15)).evicted, world.bound()) == (["slow"], {"large": "n"})
+
+
+def test_an_overstayer_is_evicted_as_soon_as_the_rest_have_ended_early():
+    world = quiet_world(queue("q")).node("n", 4)
+    world.pod("old", 2, "q", run_time=HOUR)
+    world.settle().pod("large", 4, "q")
+    world.run(3).pod("slow", 2, "q", run_time=1)
+    assert world.run(15).evicted == []
+    world.delete("old")
+    assert (world.run(2).evicted, world.bound()) == (["slow"], {"large": "n"})
+
+
 def test_nothing_more_is_backfilled_once_the_due_time_has_passed():
     world = quiet_world(queue("q")).node("n", 4)
     world.pod("old", 2, "q", run_time=HOUR)
