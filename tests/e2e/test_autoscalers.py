@@ -96,11 +96,11 @@ def test_an_ungated_pod_too_large_for_its_quota_hides_no_other(cluster):
 def test_a_pod_whose_wait_usher_cannot_judge_is_left_to_the_scheduler(cluster):
     admitting(cluster, capped(2))
     disk = {"name": "disk", "iscsi": {"targetPortal": LOOPBACK, "iqn": "iqn.2001-04.com.example:a", "lun": 0}}
-    cluster.add_pod("plain", queue="root.a")
-    for name in ("doubtful", "over-quota"):
+    cluster.add_pod("first", queue="root.a")
+    for name in ("second", "third"):
         cluster.add_pod(name, queue="root.a", volumes=[disk])
-    expect_wanting_nodes(cluster, "plain", "doubtful")
-    assert gated(cluster) == {"plain", "over-quota"}
+    expect_wanting_nodes(cluster, "first", "second")
+    assert gated(cluster) == {"first", "third"}
 
 
 def test_freed_room_is_used_while_the_whole_backlog_stays_shown_and_out_of_the_schedulers_line(cluster):

@@ -136,7 +136,7 @@ def test_one_member_that_the_scheduler_refuses_binds_none_and_other_work_goes_on
     for pod in gang:
         cluster.create(pod)
     cluster.wait_bound(cluster.add_pod("other", 3, queue="root.a", app="other"))
-    cluster.wait_explained("job-0", "claim data is missing" if fault == "missing" else "claim data must be bound")
+    cluster.wait_explained("job-0", "claim data " + ("is missing" if fault == "missing" else "must be bound"))
     assert not cluster.bound("job")
 
     if fault == "missing":
