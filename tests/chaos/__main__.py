@@ -37,8 +37,12 @@ def main():
     print(f"Churn: {dict(run.churn.counts)}; {len(run.observer.events)} events")
     print(f"Bindings: {verdict.bindings}; {verdict.bindings_at_limit} filled a quota")
     print(f"Placeholders bound: {verdict.placeholders}. Evictions: {verdict.evictions}")
+    print(f"Gangs: {len(verdict.started_gangs)} started, {len(verdict.evicted_gangs)} evicted whole")
     print(f"Calm checks: {len(run.calm_waits)}; longest wait {max(run.calm_waits, default=0):.1f} s")
-    print("\n".join(failures) or "No overshoot, no stranded pod, no needless eviction, no drift.")
+    print(
+        "\n".join(failures)
+        or "No overshoot, no stranded pod, no needless eviction, no broken gang, no drift."
+    )
     return bool(failures)
 
 

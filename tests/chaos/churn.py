@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 
 from app.sandbox import build
 from app.sandbox.errors import SandboxError
+from tests.chaos import gangs
 from tests.chaos.world import ENDED_BY_OWNER, IN_FORCE, QUEUES_MAP, TASK_GROUPS
 from tests.e2e.harness.usher import FREQUENT_CHECKS, queue, queues_file
 
@@ -28,6 +29,8 @@ class Churn:
         self._random = random
         self._serial = itertools.count()
         self._drivers = {}  # name -> the executors that follow once it runs
+        self.whole_gangs = gangs.WholeGangs(plane.client, self)
+        self._gang_kinds = itertools.cycle(random.sample(list(gangs.KINDS), len(gangs.KINDS)))
         self._turn = threading.Lock()
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -65,11 +68,13 @@ class Churn:
     def declare_in_force(self, text):
         self._write_map(text, {IN_FORCE: "true"})
 
-    def submit(self, path, cpu=1, name="", **options):
+    def submit(self, path, cpu=1, name="", owners=(), **options):
         name = name or f"{path.rpartition('.')[2]}-{next(self._serial)}"
         options = {"app": name, "linger_seconds": self._random.choice([0, 0, 0.5]), **options}
         self.counts["pods"] += 1
-        return self._client.create(build.pod(name, cpu, queue=path, **options))
+        pod = build.pod(name, cpu, queue=path, **options)
+        pod["metadata"]["ownerReferences"] = owners
+        return self._client.create(pod)
 
     def delete(self, pod):
         with suppress(SandboxError):
@@ -78,6 +83,9 @@ class Churn:
             self._client.delete("Pod", pod.name, pod.namespace, gracePeriodSeconds=0)
 
     def finish(self, pod):
+        if pod.whole:
+            self.whole_gangs.end(pod.app)
+            return
         with suppress(SandboxError):
             self._kubelet.finish(pod.name, pod.namespace)
         self.delete(pod)
@@ -99,7 +107,8 @@ class Churn:
         while not self._stopped.is_set():
             with self._turn, suppress(SandboxError):  # the API server may be down
                 self._send_executors()
-                self._random.choices(steps, weights=[10, 4, 3, 2, 1, 1])[0]()
+                self.whole_gangs.tend()
+                self._random.choices(steps, weights=[10, 4, 3, 2, 3, 1])[0]()
             time.sleep(STEP_SECONDS)
 
     def _has_backlog(self, path):
@@ -135,11 +144,15 @@ class Churn:
                 self.submit(path, name=pod.name, app=f"again-{next(self._serial)}")
 
     def _gang(self):
-        """All members at once, or a driver alone, whose executors need placeholders."""
-        if len({pod.app for pod in self.pods(lambda pod: pod.waiting and pod.gang_cpu)}) >= 2:
+        """Each other kind in turn, or task groups: all at once, or a driver whose executors come later."""
+        if len({pod.app for pod in self.pods(lambda pod: pod.waiting and pod.gang_cpu)}) >= 3:
             return
         path, size = self._random.choice([*GUARANTEED, BATCH]), self._random.randint(2, 4)
         app = f"gang-{next(self._serial)}"
+        if self._random.random() < 0.6:
+            self.counts[f"gangs of {(kind := next(self._gang_kinds))}"] += 1
+            self.whole_gangs.add(kind, app, path, size)
+            return
         annotations = {
             TASK_GROUPS: json.dumps([{"name": "all", "minMember": size, "minResource": {"cpu": "1"}}]),
             "yunikorn.apache.org/task-group-name": "all",
@@ -149,7 +162,7 @@ class Churn:
             {"path": path, "name": f"{app}-{index}", "app": app, "annotations": annotations}
             for index in range(size)
         ]
-        self.counts["gangs"] += 1
+        self.counts["gangs of task groups"] += 1
         if self._random.random() < 0.5:
             self._drivers[members[0]["name"]], members = members[1:], members[:1]
         for member in members:

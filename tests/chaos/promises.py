@@ -1,4 +1,4 @@
-"""The three promises, judged from watch events alone: no overshoot, no needless eviction, nobody stranded.
+"""The promises, judged from watch events alone: no overshoot, needless eviction, stranded pod or broken gang.
 
 Events of all kinds are replayed in the order of etcd's revisions, so no clock takes part.
 """
@@ -17,11 +17,13 @@ class Verdict:
     bindings_at_limit: int = 0  # those that left no room in some quota
     placeholders: int = 0  # among the bindings
     evictions: int = 0
+    started_gangs: set = field(default_factory=set)
+    evicted_gangs: set = field(default_factory=set)  # of those that go whole
 
 
 def judge(events):
     verdict, world, recent, evicted = Verdict(), World(), [], set()
-    for change, item in sorted(events, key=lambda event: int(event[1]["metadata"]["resourceVersion"])):
+    for change, item in _in_order(events):
         uid, version = item["metadata"]["uid"], item["metadata"]["resourceVersion"]
         before, world = world, world.after(change, item)
         old, new = before.pods.get(uid), world.pods.get(uid)
@@ -31,11 +33,17 @@ def judge(events):
             verdict.bindings_at_limit += world.headroom(new.queue, max) == 0
             verdict.placeholders += new.placeholder
             problem = _overshoot(world, new)
+            if new.gang_cpu and not new.placeholder and new.app not in verdict.started_gangs:
+                verdict.started_gangs.add(new.app)
+                problem = problem or _partial_start(world, new, recent)
         elif old and _was_evicted(old, new, change):
             verdict.evictions += 1
-            if not any(_needs_eviction(_with_leaving(view, evicted), old) for view in recent):
+            follows = old.app in verdict.evicted_gangs  # its gang's first victim was judged for all
+            if not follows and not any(_needs_eviction(_with_leaving(view, evicted), old) for view in recent):
                 problem = f"needless eviction: {old.name} of {old.queue}"
             evicted.add(uid)
+            if old.whole:
+                verdict.evicted_gangs.add(old.app)
         if problem:
             verdict.violations.append(f"{problem}, at version {version}, after {world.faults[-2:]}")
         recent = [view for view in recent if len(world.faults) - len(view.faults) < REMEMBERED_FAULTS]
@@ -57,6 +65,31 @@ def stranded(world):
     reserved = sum(cpu // pod.cpu for pod, cpu in asks if not fits(pod, cpu, free))
     unreserved = sorted(free, reverse=True)[reserved:]
     return sorted(pod.name for pod, cpu in asks if fits(pod, cpu, unreserved))
+
+
+def broken(events):
+    """Who runs in a gang that started or was evicted in part. Only a lasting answer is a violation."""
+    world, evicted = World(), set()
+    for change, item in _in_order(events):
+        uid, before, world = item["metadata"]["uid"], world, world.after(change, item)
+        if (old := before.pods.get(uid)) and _was_evicted(old, world.pods.get(uid), change):
+            evicted.add(old.app)
+    members = [pod for pod in world.pods.values() if pod.whole and not pod.leaving]
+    in_part = evicted | {pod.app for pod in members if pod.waiting}
+    return sorted(pod.name for pod in members if pod.node and pod.app in in_part)
+
+
+def _in_order(events):
+    return sorted(events, key=lambda event: int(event[1]["metadata"]["resourceVersion"]))
+
+
+def _partial_start(world, first, recent):
+    """When a gang's first pod is bound, there must be room and quota for all the others."""
+    lacking = first.gang_cpu - world.cpu(lambda pod: pod.node and pod.app == first.app)
+    free = max(sum(view.nodes.values()) for view in (*recent, world)) - world.cpu(lambda pod: pod.node)
+    if not first.gave_up and lacking > max(min(free, world.headroom(first.queue, max)), 0):
+        return f"partial start: {first.name} was bound with no room for {lacking} more CPUs of its gang"
+    return None
 
 
 def _overshoot(world, pod):
@@ -82,6 +115,7 @@ def _needs_eviction(world, victim):
     def staying(queue):
         return world.cpu(lambda pod: pod.node and not pod.leaving and pod.is_under(queue))
 
+    # A gang that goes whole may leave its queue below the guarantee.
     if not victim.node or staying(victim.queue) - victim.cpu < world.guarantee(victim.queue):
         return False
     asks = list(world.asks())

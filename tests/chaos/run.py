@@ -6,6 +6,7 @@ import time
 import traceback
 from collections import Counter
 from contextlib import ExitStack, suppress
+from functools import partial
 from random import Random
 
 from app.sandbox import build
@@ -38,6 +39,7 @@ class Run:
 
     def perform(self, count, short=False):
         """Returns the observer's verdict. Whatever else went wrong is in `problems`."""
+        self.churn.whole_gangs.define()
         with ExitStack() as stack:
             for part in (self.observer, *self.pairs):
                 stack.enter_context(part)
@@ -110,9 +112,14 @@ class Run:
     def _check_calm(self, number):
         """With the churn still, no later event can wake a pod that Usher has forgotten."""
         with self.churn.paused():
+            self.churn.whole_gangs.tend()
             time.sleep(0.2)
             started = time.monotonic()
             self._expect_served(lambda world: not promises.stranded(world), f"after fault {number}")
+            broken = partial(promises.broken, self.observer.events)
+            self._expect_served(
+                lambda _: not broken(), f"after fault {number}", lambda _: broken(), "broken gang"
+            )
             self.calm_waits.append(time.monotonic() - started)
             self._say(f"     calm after {self.calm_waits[-1]:.1f} s")
 
@@ -122,19 +129,20 @@ class Run:
         self._await_reload(self.churn.write_queues(self.random, every_queue=True))
 
         def empty(world):
+            self.churn.whole_gangs.tend()
             for pod in self.churn.pods(lambda pod: pod.node):
                 self.churn.finish(pod)
             return not world.pods
 
         self._expect_served(empty, "at the end", lambda world: [pod.name for pod in world.pods.values()])
 
-    def _expect_served(self, served, when, culprits=promises.stranded):
+    def _expect_served(self, served, when, culprits=promises.stranded, problem="stranded"):
         with suppress(AssertionError):
             eventually(lambda: self.leader() and served(self.observer.world), PATIENCE)
             return
         for name in culprits(self.observer.world):
             events = self.client.items("Event", fieldSelector=f"involvedObject.name={name}")
-            self.problems.append(f"stranded: {name}, {when}; {[event['message'] for event in events[-4:]]}")
+            self.problems.append(f"{problem}: {name}, {when}; {[event['message'] for event in events[-4:]]}")
 
     def _check_health(self):
         for pair in self.pairs:

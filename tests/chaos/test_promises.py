@@ -9,7 +9,7 @@ import pytest
 
 from app.sandbox import build
 from tests.chaos import promises
-from tests.chaos.world import ENDED_BY_OWNER, FAULTS_MAP, IN_FORCE, QUEUES_MAP, World
+from tests.chaos.world import ENDED_BY_OWNER, FAULTS_MAP, IN_FORCE, QUEUES_MAP, WHOLE_GANG, World
 from tests.e2e.harness.faults import gang
 from tests.e2e.harness.usher import queue, queues_file
 
@@ -40,7 +40,9 @@ class History:
     def pods(self, names, node="", **options):
         """A pod's queue is the first letter of its name."""
         for name in names.split():
-            self._pods[name] = build.pod(name, queue=f"root.org.{name[0]}", app=name, node=node, **options)
+            self._pods[name] = build.pod(
+                name, queue=f"root.org.{name[0]}", node=node, **{"app": name, **options}
+            )
             self.note("MODIFIED", self._pods[name])
         return self
 
@@ -63,7 +65,11 @@ def full():
     return History().run("b1 b2 b3 b4")
 
 
-OVERSHOOT, NEEDLESS = "overshoot", "needless eviction"
+def whole(size):
+    return {"app": "gang", "annotations": {WHOLE_GANG: str(size)}}
+
+
+OVERSHOOT, NEEDLESS, PARTIAL = "overshoot", "needless eviction", "partial start"
 HISTORIES = {
     "fills-a-quota": (History(2).run("a1 b1"), None),
     "passes-a-parent": (History(2).run("a1 b1 b2"), OVERSHOOT),
@@ -80,6 +86,11 @@ HISTORIES = {
     "evicts-past-the-guarantee": (full().pods("a1 a2 a3").evict("b1 b2 b3"), NEEDLESS),
     "evicts-beside-free-room": (History().run("b1 b2 b3").pods("a1").evict("b1"), NEEDLESS),
     "takes-the-victim-below-its-own": (History(2).run("a1 a2").pods("b1").evict("a1"), NEEDLESS),
+    "starts-a-gang-that-fits": (History().run("a1").run("b1 b2 b3", **whole(3)), None),
+    "starts-a-gang-without-room": (History().run("a1 a2").run("b1 b2", **whole(3)), PARTIAL),
+    "starts-task-groups-without-quota": (History(2).run("b1", annotations=gang(3)), PARTIAL),
+    "evicts-a-gang-whole": (History().run("b1 b2 b3 b4", **whole(4)).pods("a1").evict("b1 b2 b3 b4"), None),
+    "evicts-a-gang-for-nobody": (History().run("b1 b2", **whole(2)).evict("b1 b2"), NEEDLESS),
     "the-need-just-ended": (full().pods("a1").finish("b4").fault().evict("b1"), None),
     "the-need-ended-long-ago": (full().pods("a1").finish("b4").fault().fault().evict("b1"), NEEDLESS),
 }
@@ -107,6 +118,21 @@ def test_stranded_pods(history, expected):
     for event in history.events:
         world = world.after(*event)
     assert promises.stranded(world) == expected
+
+
+@pytest.mark.parametrize(
+    ("history", "expected"),
+    [
+        pytest.param(History().run("b1 b2", **whole(2)), [], id="runs"),
+        pytest.param(History().pods("b1 b2", **whole(2)), [], id="waits"),
+        pytest.param(History().pods("b2", **whole(2)).run("b1", **whole(2)), ["b1"], id="started-in-part"),
+        pytest.param(History().run("b1 b2", **whole(2)).evict("b1 b2"), [], id="evicted-whole"),
+        pytest.param(History().run("b1 b2", **whole(2)).evict("b1"), ["b2"], id="evicted-in-part"),
+        pytest.param(History().run("b1 b2", **whole(2)).finish("b1"), [], id="one-finished"),
+    ],
+)
+def test_broken_gangs(history, expected):
+    assert promises.broken(history.events) == expected
 
 
 def test_the_judge_loads_none_of_ushers_code():

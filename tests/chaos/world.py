@@ -10,10 +10,12 @@ QUEUE = "yunikorn.apache.org/queue"
 APPLICATION = "yunikorn.apache.org/app-id"
 TASK_GROUPS = "yunikorn.apache.org/task-groups"
 PLACEHOLDER = "internal.yunikorn.apache.org/placeholder"
+GANG_OUTCOME = "kube-usher/gang-outcome"
 QUEUES_MAP = "yunikorn-configs"
 
 # What the run itself writes, so that it takes its place among the events.
 ENDED_BY_OWNER = "chaos/ended-by-owner"  # on a pod, before the churn deletes it
+WHOLE_GANG = "chaos/whole-gang"  # the size of a gang that is not of task groups
 IN_FORCE = "chaos/in-force"  # on the queues' ConfigMap, once every Usher has loaded it
 FAULTS_MAP = "chaos-faults"  # rewritten as each fault begins
 
@@ -30,6 +32,8 @@ class Pod:
     ended_by_owner: bool
     placeholder: bool
     gang_cpu: int  # of the whole gang that it declares
+    whole: bool  # its gang is evicted whole
+    gave_up: bool  # its gang is Soft, and timed out
 
     def is_under(self, queue):
         return f"{self.queue}.".startswith(f"{queue}.")
@@ -93,6 +97,8 @@ class World:
             members = [pod for pod in self.pods.values() if pod.app == app]
             waiting = [pod for pod in members if pod.waiting]
             started = any(pod.node and not pod.placeholder for pod in members)
+            if waiting[0].whole and not started and len(waiting) < waiting[0].gang_cpu:
+                continue  # it lacks members
             if waiting[0].gang_cpu and not started:
                 placed = sum(pod.cpu for pod in members if pod.node and not pod.leaving)
                 yield waiting[0], max(waiting[0].gang_cpu - placed, 0)
@@ -109,6 +115,7 @@ def read_pod(item):
     metadata = item["metadata"]
     labels, annotations = metadata["labels"], metadata.get("annotations", {})
     groups = json.loads(annotations.get(TASK_GROUPS, "[]"))
+    whole = int(annotations.get(WHOLE_GANG, 0))
     return Pod(
         name=metadata["name"],
         namespace=metadata["namespace"],
@@ -119,7 +126,9 @@ def read_pod(item):
         leaving="deletionTimestamp" in metadata,
         ended_by_owner=ENDED_BY_OWNER in annotations,
         placeholder=PLACEHOLDER in annotations,
-        gang_cpu=sum(group["minMember"] * int(group["minResource"]["cpu"]) for group in groups),
+        gang_cpu=sum(group["minMember"] * int(group["minResource"]["cpu"]) for group in groups) + whole,
+        whole=bool(whole),
+        gave_up=annotations.get(GANG_OUTCOME) == "dissolved",
     )
 
 
