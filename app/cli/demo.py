@@ -104,7 +104,7 @@ In another terminal:
   kubectl describe pod shop-6
   usher explain default/shop-6 --url {cluster.url}
   usher queues --url {cluster.url}
-  kubectl delete pod train-1 train-2 train-3"""
+  kubectl delete job train"""
 
 
 def _stop(signal_number: int, _frame: object) -> NoReturn:

@@ -87,7 +87,7 @@ def test_it_tells_the_story_and_stays_up_until_ctrl_c(start_demo, tmp_path):
         r"short-1 starts on node-\d.* long-1: .* reserved .* The large job starts on time", prose
     )
     assert "report-5: queue root.etl is at its max: cpu 8 of 8 in use, 2 more needed" in prose
-    assert "2 of 3 gang members have room" in prose
+    assert re.search(r'kube-usher/gang: "true".* train-\w{5}: .*2 of 3 gang members have room', prose)
     assert re.search(r"sweep-\d: evicted .* default/agent-\w+, a DaemonSet pod", prose)
     assert re.search(r"sweep-\d: evicted .* root.web is below its guarantee of cpu 4", prose)
     assert "root.web 4 cpu guaranteed 4 │ │ waiting shop-5, shop-6" in prose

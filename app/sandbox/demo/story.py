@@ -83,8 +83,11 @@ class Story:
 
     def _start_a_gang(self) -> None:
         tell = self._tell
-        tell.say(f"A training job in {layout.ML.path} needs three workers of 5 cpu, all or none.")
-        self._submit("train", 3, 5, layout.ML, annotations=_gang(5))
+        tell.say(f"A Job in {layout.ML.path} has three workers of 5 cpu. One annotation makes them a gang:")
+        tell.quote(names.GANG, '"true"')
+        pods: Json = {"cpu": 5, "memory": _MEMORY, "queue": layout.ML.path, "app": "train"}
+        self._cluster.plane.client.create(build.job("train", 3, annotations={names.GANG: "true"}, **pods))
+        tell.expect("the Job's pods", lambda: len(self._waiting("train")) == 3)
         tell.quote(*self._event("NoRoom", "train"))
         tell.insist("the whole gang to wait", lambda: len(self._waiting("train")) == 3)
         tell.confirm("No worker starts, so none sits idle on a node.")
