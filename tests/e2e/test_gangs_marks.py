@@ -1,9 +1,11 @@
 """Gangs declared for other systems, and gangs declared wrongly."""
 
-import pytest
+import time
 
 from app.model import names
 from app.sandbox import build
+from app.sandbox.process import free_port
+from tests.e2e.harness.admission import install, is_called, start
 from tests.e2e.harness.gangs import AS_GANG, declaring, group, named, starts_with_one_more_core, wait_told
 from tests.e2e.harness.operators import COSCHEDULING, VOLCANO, resource
 from tests.e2e.harness.usher import queue, queues_file, scheduler_config
@@ -56,42 +58,41 @@ def test_pod_groups_whose_crds_are_installed_after_usher_starts(cluster, custom)
     cluster.wait_bound("orphan")
 
 
-def test_without_the_api_pods_run_one_by_one_with_a_warning(cluster):
-    usher = cluster.start_usher(QUEUES)
+def test_with_no_crd_kueues_pods_are_a_gang_and_others_run_one_by_one_with_a_warning(cluster):
     cluster.add_node("n", 2)
-    usher.kill()
     cluster.add_pods("co", 3, **coscheduled("co"))
-    usher.start()
+    time.sleep(1)  # creation times are whole seconds, and only a look after a pod's counts
+    cluster.start_usher(QUEUES)
     cluster.wait_bound_count(2, "co", settle=0)
     wait_told(
         cluster, "co", "its pods run one by one, since the cluster has no podgroups.scheduling.x-k8s.io"
     )
 
 
-@pytest.mark.parametrize("status_subresource", [True, False])
-def test_in_volcanos_place_usher_serves_its_name_and_admits_its_pod_groups(
-    cluster, custom, status_subresource
-):
-    custom.define(VOLCANO, "PodGroup", status_subresource)
+def test_in_volcanos_place_usher_serves_its_name_and_admits_its_pod_groups(cluster, custom):
+    """With the rights of the shipped manifests, which at first lack that to patch PodGroups."""
+    install(cluster, port := free_port())
+    role = cluster.client.get("ClusterRole", "usher")
+    older = [rule for rule in role["rules"] if "podgroups/status" not in rule["resources"]]
+    cluster.client.patch("ClusterRole", "usher", {"rules": older})
     early = custom.apply(resource(VOLCANO, "PodGroup", "early", minMember=3, queue="research"))
     served = ("--scheduler-name", "yunikorn", "--scheduler-name", "volcano")
-    usher = cluster.start_usher(QUEUES, served, scheduler=False)
+    usher = start(cluster, port, QUEUES, *served, scheduler=False)
+    eventually(lambda: "cannot admit a PodGroup" in usher.log())
+    cluster.client.patch("ClusterRole", "usher", {"rules": role["rules"]})
+    eventually(lambda: custom.get(early).get("status") == {"phase": "Inqueue"})
+
+    custom.drop_status_subresource(VOLCANO, "PodGroup")
     late = custom.apply(resource(VOLCANO, "PodGroup", "late", minMember=2))
-    eventually(
-        lambda: [custom.get(each).get("status") for each in (early, late)] == [{"phase": "Inqueue"}] * 2
-    )
-    if status_subresource:
-        cluster.start_scheduler(scheduler_config(usher.extender_port, "--no-leader-elect", *served))
-        cluster.add_node("n", 2)
-        cluster.add_pods("early", 3, scheduler="volcano", **in_volcano("early"))
-        starts_with_one_more_core(cluster, "early", 3)
+    eventually(lambda: custom.get(late).get("status") == {"phase": "Inqueue"})
 
-
-def test_kueues_pod_group(cluster):
-    cluster.start_usher(QUEUES)
+    cluster.client.delete("MutatingWebhookConfiguration", "usher-admission")  # or it renames the scheduler
+    eventually(lambda: not is_called(cluster))
+    cluster.start_scheduler(scheduler_config(usher.extender_port, "--no-leader-elect", *served))
     cluster.add_node("n", 2)
-    cluster.add_pods("kueue", 3, queue="root.a", **in_kueue("group", "3"))
-    starts_with_one_more_core(cluster, "kueue", 3)
+    pods = cluster.add_pods("early", 3, scheduler="volcano", **in_volcano("early"))
+    assert {pod["spec"]["schedulerName"] for pod in pods} == {"volcano"}
+    starts_with_one_more_core(cluster, "early", 3)
 
 
 def test_each_mistake_gets_a_warning_with_a_remedy_and_blocks_nobody(cluster):

@@ -7,6 +7,7 @@ import yaml
 
 from app.model import names
 from tests.e2e.harness import operators
+from tests.e2e.harness.admission import admitting, start_controllers
 from tests.e2e.harness.gangs import (
     RECIPES,
     History,
@@ -28,18 +29,28 @@ def charged_queues(cluster):
 
 
 def test_a_job(cluster):
+    """As installed: behind the webhook and its gates, and with only the manifests' rights."""
     manual = (RECIPES.parents[2] / "docs/gangs.md").read_text()
     assert yaml.safe_load(re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1]) == recipe("job")
-    history, usher = History(cluster), cluster.start_usher(QUEUES)
-    cluster.start_controllers("job")
+    history, usher = History(cluster), admitting(cluster, QUEUES)
+    start_controllers(cluster, "job")
     cluster.add_node("n", 3)
-    cluster.create(recipe("job"))
+    cluster.client.as_user("ana", ["system:masters"]).create(recipe("job"))
     lacks_one_core(cluster, "train", 4)
     gang = usher.get(f"/usher/v1/explain/default/{named(cluster, 'train')[0]['metadata']['name']}")["gang"]
     assert [gang[key] for key in ("kind", "name", "members", "withRoom")] == ["Job", "train", 4, 3]
     starts_with_one_more_core(cluster, "train", 4)
     assert charged_queues(cluster) == {"root.batch"}
     assert not history.placeholders()
+
+    second = recipe("job")
+    second["metadata"]["name"] = "second"
+    cluster.add_node("more", 3)
+    cluster.client.as_user("ana", ["system:masters"]).create(second)
+    lacks_one_core(cluster, "second", 4)
+    cluster.finish(named(cluster, "train")[0])
+    cluster.wait_bound_count(4, "second", settle=0)
+    assert 'usher_gangs{kind="Job",phase="started"} 2' in usher.http.get("/metrics").text
 
 
 def test_a_job_set_and_its_restart(cluster, custom):

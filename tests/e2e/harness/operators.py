@@ -20,7 +20,7 @@ class CustomResources:
         self._client = client
         self._defined = set()
 
-    def define(self, api_version, kind, status_subresource=True):
+    def define(self, api_version, kind):
         group, version = api_version.split("/")
         name = f"{kind.lower()}s.{group}"
         if name in self._defined:
@@ -29,7 +29,7 @@ class CustomResources:
         served["schema"] = {
             "openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
         }
-        served["subresources"] = {"status": {}} if status_subresource else {}
+        served["subresources"] = {"status": {}}
         spec = {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": f"{kind.lower()}s"}}
         metadata = {"name": name, "annotations": {"api-approved.kubernetes.io": "unapproved, for a test"}}
         self._client.request(
@@ -37,6 +37,12 @@ class CustomResources:
         )
         self._defined.add(name)
         eventually(lambda: self._exists(f"/apis/{api_version}/{kind.lower()}s"), what=f"{name} to be served")
+
+    def drop_status_subresource(self, api_version, kind):
+        path = f"{_DEFINITIONS}/{kind.lower()}s.{api_version.partition('/')[0]}"
+        removal = [{"op": "remove", "path": "/spec/versions/0/subresources"}]
+        self._client.request("PATCH", path, removal, "application/json-patch+json")
+        eventually(lambda: "/status" not in self._client.text(f"/apis/{api_version}"))
 
     def apply(self, manifest):
         self.define(manifest["apiVersion"], manifest["kind"])
