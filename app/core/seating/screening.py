@@ -9,6 +9,7 @@ from app.core.books.state import State
 from app.core.records.asks import Lane, Reservation
 from app.core.records.pod import Pod
 from app.core.records.shapes import PodShape
+from app.core.seating.domain_screening import DomainScreen
 from app.core.seating.reservations import check_beside, ends_in_time, yields
 from app.model.refusals import NoRoom
 
@@ -26,13 +27,15 @@ class RoomScreen:
     """It never says no to an ask that would fit. It is good until the state next changes."""
 
     def __init__(self, state: State) -> None:
-        self._state = state
+        self._state, self._domains = state, DomainScreen(state)
         self._places: dict[PodShape, _Places] = {}
 
     def __call__(self, lane: Lane) -> bool:
         state, ask = self._state, lane.asks.first()
         if not isinstance(lane.refusal, NoRoom) or ask.reservation:
             return True
+        if lane.refusal.domain:
+            return self._domains.has_news(ask, lane.refusal)
         if state.nodes.flavors.asked_in(ask.charge):
             return True  # its quota decides which nodes count
         members = ask.shape if isinstance(ask.shape, frozenset) else [(ask.shape, 1)]

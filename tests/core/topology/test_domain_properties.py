@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 
 import pytest
 
+from app.core.seating.free_room import find_seats
+from app.model.refusals import NoRoom
 from app.model.topology import TopologyRequest
 from tests.bench.topology import small_case
 from tests.core.gangs.gang_world import pods_of
@@ -92,6 +94,13 @@ class Storm:
             world.restart()
         world.run(dice.choice([0, 1, 3, 7]))
         self.check()
+        self.check_nobody_sleeps()
+
+    def check_nobody_sleeps(self):
+        state = self.world.engine.state
+        for lane in state.waitlist.lanes.values():
+            if isinstance(lane.refusal, NoRoom) and lane.refusal.domain:
+                assert isinstance(find_seats(state, lane.asks.first()), NoRoom)
 
     def check(self):
         world, domains = self.world, defaultdict(set)
@@ -104,7 +113,7 @@ class Storm:
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_no_gang_or_reservation_ever_spans_two_required_domains(seed):
+def test_no_gang_spans_two_required_domains_or_waits_beside_a_free_one(seed):
     storm = Storm(seed)
     for serial in range(9):
         storm.step(serial)

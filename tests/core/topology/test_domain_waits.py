@@ -142,3 +142,16 @@ def test_by_priority_it_evicts_in_one_rack_whatever_the_scheduler_proposes():
     job(world, 2, IN_RACK, priority=10)
     world.run(1).engine.preempt(world.pods["job0"], {"r1n0": [world.pods["r1n0"].uid]}, world.now)
     assert (spread(world.run(5)), sorted(world.evicted)) == ({"r0": 2}, ["r0n0", "r0n1"])
+
+
+def test_freed_room_retries_a_gang_only_if_some_rack_comes_closer():
+    world = racks([3, 3, 3], explains=False)
+    busy(world, "r0n0", "r0n1", "r1n0", "r1n1", "r1n2", "r2n0", "r2n1", "r2n2")
+    job(world, 3, IN_RACK)
+    tries = world.run(1).engine.state.tries
+    world.delete("r1n0")
+    assert world.settle().engine.state.tries == tries
+    world.delete("r1n1")
+    assert "rack r1 has 2 of 3" in describe(world.settle().why("job0"))
+    world.delete("r1n2")
+    assert spread(world.settle()) == {"r1": 3}
