@@ -175,10 +175,14 @@ class Cluster(ApiServer):
         self._claims.pod_gone(key, self.now)
         for entry in facts.device_claims:  # another pod may now pay for the claim
             for other in self._running_with.get(entry.claim, ()):
-                if (charge := self.engine.view.pods[other.uid].charge) != other.charge:
-                    self.recorder.count_usage(other.queue, other.charge, -1, self.elapsed)
-                    self.recorder.count_usage(other.queue, charge, 1, self.elapsed)
-                    other.charge = charge
+                self.recount(other)
+
+    def recount(self, pod: LivePod) -> None:
+        """Record a running pod's charge anew, if it has changed."""
+        if pod.started is not None and (charge := self.engine.view.pods[pod.uid].charge) != pod.charge:
+            self.recorder.count_usage(pod.queue, pod.charge, -1, self.elapsed)
+            self.recorder.count_usage(pod.queue, charge, 1, self.elapsed)
+            pod.charge = charge
 
     def refile(self, pod: LivePod) -> None:
         """A waiting pod moves to another queue when the placement rules change."""

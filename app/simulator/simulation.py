@@ -132,6 +132,7 @@ class Simulation:
             self._settle()
             for pod in cluster.live.values():
                 cluster.refile(pod)
+                cluster.recount(pod)
         cluster.recorder.reconfigured(cluster.elapsed)
 
     def _is_quiet_until(self, when: float) -> bool:

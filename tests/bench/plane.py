@@ -18,6 +18,8 @@ from tests.e2e.harness.usher import queue
 QUEUES = 50
 PATIENCE = 40  # seconds without a bind
 
+PACKED = {"packed": {}, "unsampled": {"percentageOfNodesToScore": 100}}  # arms, with the scheduler's changes
+
 
 class Bound(NamedTuple):
     name: str
@@ -36,7 +38,7 @@ def large_cluster(rig):
 
 def packed_cluster(rig):
     """What `binpacking` costs: the scheduler's sample of 100 nodes mostly lacks the best one."""
-    return _race(rig, "packed-nodes", 500, 2000, dict.fromkeys(("usher", "packed"), workloads.gpus))
+    return _race(rig, "packed-nodes", 500, 2000, dict.fromkeys(("usher", *PACKED), workloads.gpus))
 
 
 def hard_shapes(rig):
@@ -88,13 +90,13 @@ def _race(rig, name, nodes, pods, arms):
             with ExitStack() as running:
                 usher = None
                 if arm != "stock":
-                    tree = workloads.tree(QUEUES, policy="binpacking" if arm == "packed" else "fair")
+                    tree = workloads.tree(QUEUES, policy="binpacking" if arm in PACKED else "fair")
                     usher = running.enter_context(rig.usher(tree, f"{name}-{arm}"))
                     running.enter_context(usher.profiled())
                     cpu = usher.cpu_seconds()
                 binds = watch_binds(rig, count)
                 started = time.monotonic()
-                running.enter_context(scheduler_for(rig, usher))
+                running.enter_context(scheduler_for(rig, usher, **PACKED.get(arm, {})))
                 times = [binds.get(timeout=PATIENCE).at for _ in range(count)]
                 if usher:
                     yield f"{name}.{arm}.cpu_ms", (usher.cpu_seconds() - cpu) / count * 1000
@@ -115,9 +117,9 @@ def _fresh_pods_p99(rig):
 
 
 @contextmanager
-def scheduler_for(rig, usher):
+def scheduler_for(rig, usher, **changes):
     """As shipped or, with no Usher, the defaults with the same client QPS."""
-    config = scheduler_configuration(usher.extender_url if usher else "", lease=None)
+    config = scheduler_configuration(usher.extender_url if usher else "", lease=None) | changes
     if not usher:
         kept = ("apiVersion", "kind", "clientConnection", "leaderElection", "profiles")
         config = {key: config[key] for key in kept}

@@ -94,6 +94,9 @@ ROWS = [
         "packed-nodes.packed.rate",
         "packed-nodes.usher.rate",
     ),
+    Row(
+        "The same with every node offered", "pods/s", "packed-nodes.unsampled.rate", "packed-nodes.usher.rate"
+    ),
     Row("From ready after a restart to a bind", "s", "recovery.restart_seconds", most=5),
     Row("From the Lease moving to a bind", "s", "recovery.failover_seconds", most=2),
     Row(

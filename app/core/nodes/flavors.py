@@ -38,10 +38,11 @@ class NodeFlavors:
     def node_changed(self, old: NodeFacts | None, new: NodeFacts | None) -> None:
         self._masks.clear()
         if old:
-            self._count(old, self._of_node.pop(old.name), -1)
+            self._count(old, -1)
+            del self._of_node[old.name]
         if new:
             self._of_node[new.name] = self._matching(new)
-            self._count(new, self._of_node[new.name], 1)
+            self._count(new, 1)
 
     def confine(self, uid: str, flavoring: Flavoring | None) -> None:
         """Let the pod pass only on nodes of this flavoring, or with None on any."""
@@ -68,6 +69,13 @@ class NodeFlavors:
         """None if the charge has no resource with flavors, or the node is missing."""
         resources = self.asked_in(charge)
         return _narrowed(self._of_node[node], resources) if resources and node in self._of_node else None
+
+    def of_node(self, node: str) -> Flavors:
+        return self._of_node.get(node, ())
+
+    def named(self, node: str, amounts: Resources) -> Resources:
+        """Amounts on a node, under its flavors' names too."""
+        return Flavoring(frozenset(), self.of_node(node)).added_to(amounts)
 
     def implied(self, rules: NodeRules, charge: Resources) -> Flavoring:
         """The flavors that a pod's own rules leave it no way around."""
@@ -99,9 +107,7 @@ class NodeFlavors:
 
     def audit(self, on_no_node: Resources) -> Iterator[str]:
         nodes = self._table.nodes.values()
-        if self.capacity != total(
-            [on_no_node, *(_capacity(node, self._of_node[node.name]) for node in nodes)]
-        ):
+        if self.capacity != total([on_no_node, *(self.named(node.name, node.capacity) for node in nodes)]):
             yield "the capacity of flavors is not the sum of their nodes"
 
     def audit_node(self, node: NodeFacts) -> Iterator[str]:
@@ -111,9 +117,9 @@ class NodeFlavors:
     def _matching(self, node: NodeFacts) -> Flavors:
         return tuple(flavor for flavor in self.all if flavor.matches(node.labels))
 
-    def _count(self, node: NodeFacts, flavors: Flavors, sign: int) -> None:
-        self._present.change(flavors, sign)
-        self.capacity.add(_capacity(node, flavors), sign)
+    def _count(self, node: NodeFacts, sign: int) -> None:
+        self._present.change(self._of_node[node.name], sign)
+        self.capacity.add(self.named(node.name, node.capacity), sign)
 
     def _mask(self, flavoring: Flavoring) -> Mask:
         if flavoring not in self._masks:
@@ -125,10 +131,6 @@ class NodeFlavors:
                 mask = mask & (matching if flavor in flavoring.flavors else ~matching)
             self._masks[flavoring] = mask
         return self._masks[flavoring]
-
-
-def _capacity(node: NodeFacts, flavors: Flavors) -> Resources:
-    return Flavoring(frozenset(), flavors).added_to(node.capacity)
 
 
 @lru_cache(maxsize=4096)

@@ -183,6 +183,9 @@ class ClusterView:
     def domain_usage(self) -> Sliced[list[DomainUsage]]:
         return domain_usage(self._state)
 
+    def flavors_of(self, node: str) -> list[str]:
+        return [flavor.name for flavor in self._state.nodes.flavors.of_node(node)]
+
     def used_on(self, node: str) -> Resources:
         return self._state.nodes.in_use(node)
 

@@ -87,7 +87,7 @@ def _count_bound(state: State, summary: Summary) -> Iterator[None]:
         for pod in pods:
             if pod.stage is Stage.BOUND:
                 summary.parts[Part.NO_QUEUE].count(pod)
-        summary.used.add(state.nodes.in_use(node))
+        summary.used.add(state.nodes.flavors.named(node, state.nodes.in_use(node)))
         yield
     summary.parts[Part.QUEUES].take_from(state.tree.root, summary.running)
 
@@ -113,7 +113,7 @@ def _count_nodes(state: State, summary: Summary) -> Iterator[None]:
         summary.cordoned += node.unschedulable
         summary.node_states[standing] += 1
         if standing is NodeState.READY:
-            summary.usable.add(node.capacity)
+            summary.usable.add(state.nodes.flavors.named(node.name, node.capacity))
         for name, capacity in node.capacity.items():
             if capacity > 0:
                 tenth = (BUCKETS * used.get(name, 0) - 1) // capacity  # the upper bound is included

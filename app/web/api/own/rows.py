@@ -153,6 +153,7 @@ def node_row(view: ClusterView, node: NodeFacts) -> shapes.NodeRow:
         reserved=capped(total(pod.facts.request for pod, _, _ in reserved)),
         pods=len(pods) - len(held),
         taints=taints_of(node),
+        flavors=view.flavors_of(node.name),
         holds=[hold_row(pod) for pod in held],
         reservations=[reservation_row(seat) for seat in reserved],
         state=node.state,

@@ -173,6 +173,7 @@ class NodeRow(TypedDict):
     reserved: Amounts
     pods: int
     taints: list[str]
+    flavors: list[str]
     holds: list[HoldRow]
     reservations: list[ReservationRow]
     state: str  # ready, not_ready or cordoned
