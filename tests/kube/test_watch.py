@@ -66,7 +66,6 @@ async def test_lists_by_pages_then_resumes_from_the_last_event_or_bookmark(api, 
 
 
 async def test_pages_shrink_while_objects_are_large_and_nothing_is_lost(api, inbox, watch, monkeypatch):
-    monkeypatch.setattr(watching, "PAGE_SIZE", 16)
     monkeypatch.setattr(watching, "PAGE_BYTES", 50_000)
     pods = [pod_object(f"p{index}") | {"padding": "x" * 60_000 * (index < 2)} for index in range(9)]
 
@@ -75,10 +74,10 @@ async def test_pages_shrink_while_objects_are_large_and_nothing_is_lost(api, inb
         end = start + int(request.query["limit"])
         return web.json_response(page(*pods[start:end], more=str(end) if end < len(pods) else ""))
 
-    api.script("GET", "/pods", *[reply] * 7)
+    api.script("GET", "/pods", *[reply] * 9)
     async with running(watch.run()):
         await until(watch.listed.is_set)
-    assert [int(request.query["limit"]) for request in api.seen("GET")] == [16, 4, 1, 1, 1, 2, 4]
+    assert [int(request.query["limit"]) for request in api.seen("GET")] == [250, 62, 15, 3, 1, 1, 1, 2, 4]
     assert told(inbox) == [("pod_seen", f"uid-p{index}") for index in range(9)]
 
 
