@@ -37,6 +37,7 @@ _NO_NODE_HELPS = (
     refusals.PastLimit,
     refusals.MissingClaim,
     refusals.UnusableClaim,
+    refusals.UnusableDeviceClaim,
     refusals.RequiredNodeBlocked,
 )
 

@@ -66,9 +66,11 @@ def is_neglected(state: State, pod: Pod, now: float) -> bool:
         return False
     if facts.scheduler_name not in state.options.scheduler_names or pod.is_gated or facts.other_gates:
         return False
+    if facts.devices and (facts.devices.unmade or facts.devices.unreadable):
+        return False  # the scheduler does not try a pod that lacks a device claim
     attempt = facts.failed_attempt
     if attempt is None and not progress.filter_refused and pod.stage in (Stage.WAITING, Stage.HELD):
         return now >= max(pod.since, progress.in_line_since) + SILENCE_LIMIT
     # A refusal that is repeated leaves no trace, and one that Usher cannot check may well be.
-    may_repeat = attempt and (attempt.cause or attempt.storage_cause)
+    may_repeat = attempt and (attempt.cause or attempt.storage_cause or attempt.device_cause)
     return not may_repeat and last_sign < progress.awaited_since <= now - SILENCE_LIMIT

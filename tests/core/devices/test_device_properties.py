@@ -12,6 +12,7 @@ from tests.core.world import gang_of, queue
 from tests.e2e.harness.devices import GPUS, model_is, option
 
 SEEDS = range(int(os.environ.get("USHER_SEEDS", 40)))
+SOON = {"preemption.delay": "1s"}
 MODELS = ("h100", "t4")
 
 
@@ -61,7 +62,9 @@ def test_a_node_passes_just_if_some_allocation_meets_all_its_claims(seed):
 def test_no_max_is_passed_no_gang_is_split_and_nothing_is_left_behind(seed):
     dice, serials = random.Random(seed), count()
     limits = {path: dice.randint(2, 4) for path in "ab"}
-    queues = (queue(path, max={GPUS: n}, guaranteed={GPUS: n // 2}) for path, n in limits.items())
+    queues = (
+        queue(path, max={GPUS: n}, guaranteed={GPUS: n // 2}, properties=SOON) for path, n in limits.items()
+    )
     world = DeviceWorld(*queues, explains=False)
     world.controller_delay = dice.choice([0, 0.5])
     for index in range(2):

@@ -5,6 +5,7 @@ import pytest
 from app.core.nodes.devices import filters
 from app.model import instructions as do
 from app.model.refusals import NoRoom
+from app.model.topology import TopologyRequest
 from app.model.wording import describe
 from tests.core.devices.device_world import DeviceWorld, manifests
 from tests.core.world import gang_of, queue
@@ -220,7 +221,10 @@ def test_nobody_is_evicted_for_a_claim_that_is_not_made():
     fill(world, 1)
     world.controller_delay = 60
     world.claiming("p", gated=True)
+    world.controller_delay = 0
     assert world.run(50).evicted == []
+    assert "a device claim that has not been made yet" in world.events("p", "PreemptionSkipped")[-1]
+    assert (list(world.run(60).bound()), world.evicted) == (["p"], ["guest0"])
 
 
 def test_a_faulty_selector_is_named_and_evicts_nobody():
@@ -256,3 +260,27 @@ def test_a_node_shows_the_devices_of_a_shared_claim_as_used():
         world.claiming(name, claim=claim)
     view = world.settle().engine.view
     assert (view.used_on("n")[GPUS], view.free_on("n")[GPUS]) == (3, 1)
+
+
+def test_a_gang_finds_the_rack_that_has_the_devices_that_suit():
+    world = two_queues(topology=["rack"])
+    for index, model in enumerate(["h100", "t4", "t4", "h100", "h100", "h100"]):
+        world.node(f"n{index}", labels={"rack": f"r{index // 2}"}).apply(
+            manifests.slice(f"n{index}", [model])
+        )
+    world.apply(manifests.template("large", option(1, model_is("h100"))))
+    gang(world, "g", 2, template="large", topology=TopologyRequest("rack"))
+    assert set(world.settle().bound().values()) == {"n4", "n5"}
+
+
+def test_a_gang_takes_devices_back_for_all_its_members_or_for_none():
+    world = two_queues(guaranteed=4)
+    world.gpu_node("m", ["t4", "h100"])
+    world.gpu_node("n", ["h100", "t4"])
+    world.apply(manifests.template("large", option(1, model_is("h100"))))
+    fill(world, 4)
+    too_many = gang(world, "x", 3, template="large")
+    assert world.run(30).evicted == []
+    world.delete(*too_many)
+    members = gang(world, "y", 2, template="large")
+    assert (list(world.run(30).bound("y")), len(world.evicted)) == (members, 2)
