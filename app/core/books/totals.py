@@ -126,9 +126,13 @@ def set_flavors(state: State, ask: Ask | None, flavorings: Mapping[Pod, Flavorin
 
 def set_leaving(state: State, pod: Pod, leaving: bool) -> None:
     if pod.leaving != leaving and pod.node and not pod.gone:
-        _book(state, pod, -1)
         pod.leaving = leaving
-        _book(state, pod, 1)
+        if leaving:
+            state.books.leaving[pod] = None
+        else:
+            state.books.leaving.pop(pod, None)
+        if pod.app:
+            _book_leaving(pod.app, pod.charge, 1 if leaving else -1)
         state.waitlist.signal(NodeChanged(pod.node))
         state.waitlist.signal(PodChanged(pod))
 
@@ -303,9 +307,7 @@ def _book(state: State, pod: Pod, sign: int) -> None:
         for meter in app.meters:
             meter.count(charge, sign)
         if pod.leaving:
-            app.leaving.add(charge, sign)
-            for account in app.accounts:
-                account.leaving.add(charge, sign)
+            _book_leaving(app, charge, sign)
         if pod.facts.endless:
             app.endless.add(charge, sign)
             for account in app.accounts:
@@ -315,6 +317,12 @@ def _book(state: State, pod: Pod, sign: int) -> None:
         _book_waiting(state, pod, app, sign)
     if app.queue:
         state.waitlist.rerank(app.queue)
+
+
+def _book_leaving(app: Application, charge: Resources, sign: int) -> None:
+    app.leaving.add(charge, sign)
+    for account in app.accounts:
+        account.leaving.add(charge, sign)
 
 
 def _book_room(state: State, pod: Pod, sign: int) -> None:

@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 
 from app.core.base.journal import Cause
 from app.core.books.state import State
-from app.core.preemption.trial import Draft
+from app.core.preemption.trial import Draft, cost_of
 from app.core.preemption.victim_policy import VictimPolicy
-from app.core.preemption.victims import PlanCost, VictimSet
 from app.core.records.asks import Ask
 from app.core.records.victim_search import DomainSearch, VictimSearch
 from app.core.seating.domain_room import DomainRoom
@@ -66,7 +65,7 @@ def plan(
         progress.unplanned.pop()
         if draft:
             drafts[domain] = draft
-            progress.plans.append((_cost(state, policy, draft), domain, inner))
+            progress.plans.append((cost_of(state, policy, draft), domain, inner))
             if not draft.victims:
                 progress.unplanned.clear()
     is_done = not progress.unplanned or len(progress.plans) >= PLANS_COMPARED
@@ -81,11 +80,3 @@ def plan(
                 break
     search.unfinished = bool(progress.unplanned or progress.plans)
     return None
-
-
-def _cost(state: State, policy: VictimPolicy, draft: Draft) -> PlanCost:
-    victim_set = VictimSet(state, policy)
-    for victim in draft.victims:
-        if victim not in victim_set:
-            victim_set.take(victim)
-    return victim_set.cost(draft.victims)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from itertools import islice
 
 from app.core.books.state import State
-from app.core.preemption.victims import VictimSet
+from app.core.preemption.victim_policy import VictimPolicy
+from app.core.preemption.victims import PlanCost, VictimSet
 from app.core.records.accounts import Account
 from app.core.records.asks import Ask
 from app.core.records.gang import Gang
@@ -28,6 +29,14 @@ class Draft:
     whole: frozenset[Gang] = frozenset()  # the gangs of which all pods are victims
 
 
+def cost_of(state: State, policy: VictimPolicy, draft: Draft) -> PlanCost:
+    victim_set = VictimSet(state, policy)
+    for victim in draft.victims:
+        if victim not in victim_set:
+            victim_set.take(victim)
+    return victim_set.cost(draft.victims)
+
+
 class Trial:
     def __init__(self, state: State, ask: Ask, victim_set: VictimSet, seating: TrialSeats) -> None:
         self.victim_set, self.seating = victim_set, seating
@@ -41,6 +50,8 @@ class Trial:
     def kept_on(self, node: str) -> list[PodFacts]:
         """A preemptor goes before every ordinary reservation."""
         state = self._state
+        if node not in state.reservations.by_node:
+            return []
         return [
             pod.facts
             for pod, other in rivals(state, self._ask, node).items()
@@ -71,10 +82,12 @@ class Trial:
                         rest[account].subtract(need.spec.charge())
         return rest
 
-    def misfit(self, node: str) -> Pod | None:
+    def misfit(self, node: str, staying: Pod | None = None) -> Pod | None:
+        """A member that would not fit there. `staying` is a victim that does not count as one."""
         if not (seated := self.seating.on_node.get(node)):
             return None
         gone, beside, check = self.gone_from(node), self.kept_on(node), self._state.nodes.check
+        gone = [facts for facts in gone if facts is not staying.facts] if staying else gone
         return next((pod for pod in seated if check(pod.facts, node, [pod.facts, *gone], beside)), None)
 
     def finish(self) -> Draft:
@@ -88,12 +101,18 @@ class Trial:
                 victim_set.rank(victim),
             ),
         )
+        # Gangs go in the order in which they were taken: each was allowed by what the last left of a guarantee.
+        order = [victim for victim in victims if not victim_set.weight(victim)] + list(
+            victim_set.whole.values()
+        )
         for victim in reversed(victims):
-            victim_set.give_back(victim)
             whole = victim_set.gang_of(victim)
+            if not (nodes or victim_set.whole) and self.misfit(victim.node, victim):
+                continue  # the usual answer in a large plan, at half the cost
+            victim_set.give_back(victim)
             if self.shortages() or not self._move_misfits(whole.nodes if whole else [victim.node], nodes):
                 victim_set.take(victim)
-        needed = victim_set.pods_of(victim for victim in victims if victim in victim_set.victims)
+        needed = victim_set.pods_of(victim for victim in order if victim in victim_set.victims)
         return Draft(dict(self.seating.seats), needed, self._leaving(), frozenset(victim_set.whole))
 
     def _nodes_to_move_to(self) -> list[str]:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from app.core.records.gang import Gang
 from app.core.records.pod import Pod
 from app.core.records.shapes import PodShape
 from app.model.topology import DomainId
@@ -19,6 +20,7 @@ class VictimSearch:
     met_gang: bool = False
     heaviest_gang: int = 0  # that may go whole; raised after each whole search that fails
     next_gang: int | None = None  # the weight of the lightest that this kept out
+    gangs_met: dict[Gang, Pod] = field(default_factory=dict)  # that could go whole, each with a member
     unfinished: bool = False
     slices: int = 0
     is_running: bool = False  # as a job, which wakes the lane when it ends

@@ -4,7 +4,6 @@
 """
 
 import random
-import sys
 from collections import Counter
 from itertools import combinations, product
 
@@ -109,5 +108,5 @@ def test_the_planner_stays_close_to_the_optimum():
 
 if __name__ == "__main__":
     for size in (1, 3):
-        figures = compare(int(sys.argv[1]) if sys.argv[1:] else 500, size)
+        figures = compare(300, size)
         print(f"{size} pod(s): ratio {figures['victims'] / figures['fewest']:.3f}", dict(figures), flush=True)

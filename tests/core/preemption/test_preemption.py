@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.core.preemption import planner
+from app.core.preemption import room_making
 from app.model import instructions as do
 from app.model.refusals import AwaitingVictims
 from tests.core.scenes import (
@@ -427,8 +427,8 @@ def test_as_few_gangs_as_possible_are_broken(how):
 
 @pytest.fixture
 def short_slices(monkeypatch):
-    monkeypatch.setattr(planner, "EFFORT_PER_SLICE", 30)
-    monkeypatch.setattr(planner, "QUOTA_CANDIDATES", 3)
+    monkeypatch.setattr(room_making, "EFFORT_PER_SLICE", 30)
+    monkeypatch.setattr(room_making, "QUOTA_CANDIDATES", 3)
 
 
 @pytest.mark.parametrize("members", [1, 2])

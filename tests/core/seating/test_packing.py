@@ -1,6 +1,6 @@
 """Seating a gang: against a search for each member, and against every possible set of seats.
 
-`python -m tests.core.seating.test_packing` prints the figures of docs/gangs.md.
+`python -m tests.core.seating.test_packing` prints the figures of docs/preemption.md.
 """
 
 import random
@@ -110,4 +110,4 @@ def test_like_members_get_what_a_search_for_each_would_give(seed):
 
 if __name__ == "__main__":
     for nodes, shapes in ((3, 3), (5, 3), (5, 4)):
-        print(f"{nodes} nodes, {shapes} shapes:", dict(compare(1000, nodes, shapes)))
+        print(f"{nodes} nodes, {shapes} shapes:", dict(compare(500, nodes, shapes)), flush=True)
