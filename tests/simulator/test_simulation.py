@@ -78,6 +78,22 @@ def test_a_higher_priority_preempts_as_the_stock_scheduler_has_it(simulate):
     assert result["queues"]["root.a"]["completed"] == 5
 
 
+@pytest.mark.parametrize(("gang", "victims"), [("job", 4), ("wait", 1)])
+def test_a_jobs_gang_is_evicted_whole_and_runs_again(simulate, gang, victims):
+    rows = trace(f"0,1000,root.a,4,1,{gang}", "10,50,root.b,1,1,", extra="gang")
+    result = simulate(queues=queues(queue("a"), queue("b", guaranteed=1)), trace=rows)
+    assert [victim["cause"] for victim in result["evictions"]] == ["guarantee"] * victims
+    assert result["queues"]["root.a"]["completed"] == 4
+
+
+def test_a_pod_preempts_within_its_queue_for_quota(simulate):
+    within = queues(queue("a", max=2, properties={"preemption.within.queue": "priority"}))
+    result = simulate(
+        queues=within, trace=trace("0,1000,root.a,2,1,0", "10,50,root.a,1,1,5", extra="priority")
+    )
+    assert [(victim["at"], victim["cause"]) for victim in result["evictions"]] == [(10, "within_queue")]
+
+
 @pytest.mark.parametrize(("gang", "mean_wait"), [("no", 90 / 3), ("soft", 90)])
 def test_a_gang_starts_whole(simulate, gang, mean_wait):
     rows = trace("0,100,root.a,1,2,", f"10,500,root.b,3,1,{gang}", extra="gang")

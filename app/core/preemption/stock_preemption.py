@@ -63,8 +63,8 @@ def keep_gangs_whole(state: State, pod: Pod, proposals: Mapping[str, list[str]])
     victim_set = VictimSet(state, victim_policy.for_any(Cause.PRIORITY))
     gangs: dict[str, dict[GangVictim, Pod]] = {}
     for node, uids in proposals.items():
-        staying = (each for uid in uids if (each := state.books.pods.get(uid)) and not each.leaving)
-        gangs[node] = {whole: victim for victim in staying if (whole := victim_set.gang_of(victim))}
+        victims = (victim for uid in uids if (victim := state.books.pods.get(uid)))
+        gangs[node] = {whole: victim for victim in victims if (whole := _broken_by(victim_set, victim))}
     if not all(gangs.values()) or not gangs:
         return {node: uids for node, uids in proposals.items() if not gangs[node]}
     nodes = sorted(gangs, key=lambda node: sum(whole.weight for whole in gangs[node]))
@@ -77,14 +77,20 @@ def keep_gangs_whole(state: State, pod: Pod, proposals: Mapping[str, list[str]])
         Cause.PRIORITY, name, f"evicted to make room for {name}, which has the higher priority {priority}"
     )
     for whole in gangs[chosen]:
-        if not whole.gang.is_being_evicted:
-            gang_evictions.follow_scheduler(state, whole.gang, eviction)
+        gang_evictions.follow_scheduler(state, whole.gang, eviction)
     return {chosen: proposals[chosen]}
+
+
+def _broken_by(victim_set: VictimSet, victim: Pod) -> GangVictim | None:
+    """A gang that a plan means to evict counts too, as that plan may yet be dropped."""
+    whole = victim_set.gang_of(victim) if victim.facts.deleted_at is None else None
+    is_planned_alone = whole and victim.leaving and whole.pods  # so it is elastic
+    return None if whole is None or is_planned_alone or whole.gang.is_being_evicted else whole
 
 
 def _may_all_go(victim_set: VictimSet, members: Iterable[Pod]) -> bool:
     taken, allowed = [], True
-    for member in members:
+    for member in (member for member in members if not member.leaving):
         if allowed := allowed and victim_set.is_candidate(member) and victim_set.allows(member, ()):
             victim_set.take(member)
             taken.append(member)

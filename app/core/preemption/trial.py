@@ -101,7 +101,7 @@ class Trial:
                 victim_set.rank(victim),
             ),
         )
-        # Gangs go in the order in which they were taken: each was allowed by what the last left of a guarantee.
+        # Gangs go in the order of taking: each was allowed by what the last left of a guarantee.
         order = [victim for victim in victims if not victim_set.weight(victim)] + list(
             victim_set.whole.values()
         )

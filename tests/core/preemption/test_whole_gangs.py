@@ -186,6 +186,17 @@ def test_a_pod_in_no_queue_is_steered_away_from_gangs():
     assert world.run(60).evicted == []
 
 
+def test_the_rest_follows_though_another_plan_for_the_gang_is_dropped():
+    world = cluster()
+    running_job(world, "job", "nnmm")
+    world.intercept = lambda instruction: isinstance(instruction, do.CatchUp)
+    assert claimed(world).record("job0").leaving
+    world.pod("dns", 2, priority=10)
+    assert propose(world, "dns", n=["job0", "job1"]) == {"n": ["job0", "job1"]}
+    world.delete("owner", "job0", "job1")
+    assert world.run(1).bound("job") == {}
+
+
 @pytest.mark.parametrize(
     ("allowed", "priority", "answered", "left"), [(4, 10, 1, 0), (0, 10, 0, 4), (0, SYSTEM_CRITICAL, 1, 2)]
 )
