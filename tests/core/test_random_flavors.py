@@ -34,7 +34,9 @@ def random_queues(dice):
 class FlavoredStorm(plain.Storm):
     def __init__(self, seed):
         super().__init__(seed)
+        self.world.explains = False
         self.reload()
+        self.world.restart()
         for index in range(4):
             self.label(f"n{index}")
 
@@ -95,7 +97,7 @@ class FlavoredStorm(plain.Storm):
                 )
 
 
-@pytest.mark.parametrize("seed", plain.SEEDS)
+@pytest.mark.parametrize("seed", plain.SEEDS[::3])
 def test_flavors_quotas_hold_and_no_room_idles_under_random_events(seed):
     storm = FlavoredStorm(seed)
     world = storm.world

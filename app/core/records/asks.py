@@ -137,6 +137,7 @@ class Lane:
     # Written by `run`.
     rests_until: float = 0.0
     flavor_turn: int = 0  # with `failed_searches`, in which of its flavors victims are sought next
+    flavor_charges: Sequence[tuple[str, Resources]] = ()  # of each of its asks, as of the last try
     just_counted: bool = False  # its first ask's neighbours
 
     # Written by `preemption`.

@@ -61,6 +61,7 @@ def try_lane(state: State, lane: Lane) -> int:
     over_quota = flavors.over_quota[flavors.chosen] if flavors else quota_reservations.check(state, ask)
     outcome = flavors.outcome if flavors else over_quota or find_seats(state, ask)
     elsewhere = flavors.triggers if flavors else ()
+    lane.flavor_charges = flavors.choices.named_charges() if flavors else ()
     if isinstance(outcome, dict):
         evictions.name_victims(state, ask)
         grants.grant(state, ask, outcome)

@@ -5,7 +5,7 @@ seating, reserving and preemption need know nothing of flavors: they are simply 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice, product
 from typing import NamedTuple
 
@@ -61,13 +61,11 @@ class FlavorChoices:
     def members(self, choice: Choice) -> dict[Pod, Flavoring]:
         return {pod: each for group, each in zip(self._groups, choice, strict=True) for pod in group.pods}
 
+    def named_charges(self) -> list[tuple[str, Resources]]:
+        return [(name_of(choice), self.charge(choice)) for choice in self.all]
+
     def check_quota(self, choice: Choice) -> QuotaRefusal | QuotaKept | None:
-        ask, charge = self._ask, self.charge(choice)
-        refusal = quota_reservations.check(self._state, ask, charge)
-        if refusal is None and ask.plan and ask.reservation and ask.app:  # its promise covers no other flavor
-            more = {n: amount for n, amount in charge.items() if amount > ask.reservation.charge.get(n, 0)}
-            return check_usage(ask.app.accounts, more, promised=False)
-        return refusal
+        return check_charge(self._state, self._ask, self.charge(choice))
 
     def _reserved(self) -> Choice | None:
         """The one that its reservation was made for, if that is still possible."""
@@ -116,10 +114,29 @@ def choices_of(state: State, ask: Ask) -> FlavorChoices | None:
     return FlavorChoices(state, ask) if flavors.all and flavors.asked_in(ask.charge) else None
 
 
+def name_of(choice: Choice) -> str:
+    return " and ".join(dict.fromkeys(flavoring.name for flavoring in choice))
+
+
 def charges_of(state: State, ask: Ask) -> list[Resources]:
     """What the ask would be charged, for each of its choices."""
+    return [charge for _, charge in named_charges_of(state, ask)]
+
+
+def named_charges_of(state: State, ask: Ask) -> Sequence[tuple[str, Resources]]:
+    """A parked lane remembers them, as each of its pods may ask why it waits."""
+    if ask.lane and ask.lane.triggers and ask.lane.flavor_charges:
+        return ask.lane.flavor_charges
     choices = choices_of(state, ask)
-    return [choices.charge(choice) for choice in choices.all] if choices else [ask.charge]
+    return choices.named_charges() if choices else [("", ask.charge)]
+
+
+def check_charge(state: State, ask: Ask, charge: Resources) -> QuotaRefusal | QuotaKept | None:
+    refusal = quota_reservations.check(state, ask, charge)
+    if refusal is None and ask.plan and ask.reservation and ask.app:  # its promise covers no other flavor
+        more = {n: amount for n, amount in charge.items() if amount > ask.reservation.charge.get(n, 0)}
+        return check_usage(ask.app.accounts, more, promised=False)
+    return refusal
 
 
 def each_allowed(state: State, ask: Ask) -> Iterator[None]:

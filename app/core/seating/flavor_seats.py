@@ -1,14 +1,21 @@
 """Trying an ask in each of its flavors, and saying why none will do."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from app.core.books.state import State
 from app.core.records.accounts import QuotaRefusal
 from app.core.records.asks import Ask
 from app.core.records.triggers import Change, QuotaFreed, Trigger
-from app.core.seating import quota_reservations, reservations
-from app.core.seating.flavor_choices import Choice, FlavorChoices, choices_of
+from app.core.seating import reservations
+from app.core.seating.flavor_choices import (
+    Choice,
+    FlavorChoices,
+    check_charge,
+    choices_of,
+    name_of,
+    named_charges_of,
+)
 from app.core.seating.free_room import find_seats
 from app.core.seating.trial_seats import Seats
 from app.model.refusals import NoRoom, OverQuota, QuotaKept, Refusal, TooLargeForQuota
@@ -35,7 +42,9 @@ class FlavorTry:
         self.chosen = (
             choices.reserved if ask.plan and choices.reserved else _closest(refusals, choices.reserved)
         )
-        self.outcome = _with_alternatives(refusals, self.chosen)
+        self.outcome = _with_alternatives(
+            refusals[self.chosen], zip(map(name_of, refusals), refusals.values(), strict=True)
+        )
         choices.take(self.chosen)
         if self.chosen != choices.reserved and not (ask.plan or ask.required_node):
             reservations.cancel(state, ask)
@@ -58,15 +67,12 @@ def try_flavors(state: State, ask: Ask) -> FlavorTry | None:
 
 def check_quota(state: State, ask: Ask) -> Refusal | None:
     """Why the ask may have its quota in no flavor now. It changes nothing."""
-    choices = choices_of(state, ask)
-    if choices is None:
-        return quota_reservations.check(state, ask)
-    refusals: dict[Choice, Refusal] = {}
-    for choice in choices.all:
-        if (refusal := choices.check_quota(choice)) is None:
+    refusals: list[tuple[str, Refusal]] = []
+    for name, charge in named_charges_of(state, ask):
+        if (refusal := check_charge(state, ask, charge)) is None:
             return None
-        refusals[choice] = refusal
-    return _with_alternatives(refusals, _closest(refusals, choices.reserved))
+        refusals.append((name, refusal))
+    return _with_alternatives(min((refusal for _, refusal in refusals), key=_distance), refusals)
 
 
 def _closest(refusals: Mapping[Choice, Refusal], reserved: Choice | None) -> Choice:
@@ -83,13 +89,8 @@ def _distance(refusal: Refusal) -> int:
     return 2 if isinstance(refusal, OverQuota) else 4 if isinstance(refusal, TooLargeForQuota) else 3
 
 
-def _with_alternatives(refusals: Mapping[Choice, Refusal], chosen: Choice) -> Refusal:
-    refusal = refusals[chosen]
-    if not isinstance(refusal, NoRoom | OverQuota | TooLargeForQuota):
-        return refusal
-    others = [
-        (" and ".join(dict.fromkeys(flavoring.name for flavoring in choice)), other)
-        for choice, other in refusals.items()
-        if other != refusal
-    ]
-    return replace(refusal, alternatives=tuple(others[:MAX_ALTERNATIVES])) if others else refusal
+def _with_alternatives(refusal: Refusal, every: Iterable[tuple[str, Refusal]]) -> Refusal:
+    others = tuple((name, other) for name, other in every if other != refusal)
+    if others and isinstance(refusal, NoRoom | OverQuota | TooLargeForQuota):
+        return replace(refusal, alternatives=others[:MAX_ALTERNATIVES])
+    return refusal

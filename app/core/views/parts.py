@@ -29,7 +29,7 @@ class PodTotals:
     def count(self, pod: PodView) -> None:
         """A stand-in is no pod yet, but asks for room like one."""
         if not pod.queue:
-            (self.used if pod.node else self.pending).add(pod.facts.request)
+            (self.used if pod.node else self.pending).add(pod.charge)
         if not pod.stand_in:
             self.running += pod.stage is Stage.BOUND
             self.waiting += pod.stage is Stage.WAITING
