@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from app.model.constraints import UNCONSTRAINED, Constraints
+from app.model.devices import PodClaim
 from app.model.resources import Resources
 
 MAX_MEMBERS = 10_000
@@ -32,6 +33,7 @@ class TaskGroup:
     # What a placeholder copies as written: annotations, minResource, nodeSelector, tolerations and so on.
     template: Mapping[str, Any] = field(default_factory=dict)
     has_placeholders: bool = True  # else the gang waits for its pods, and only they have its shape
+    device_claims: tuple[PodClaim, ...] = ()  # of an owner's template; not yet counted in `request`
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,7 @@ from app.model import owners
 from app.model.cluster import UnreadableKind
 from app.model.gang import ANY_ROLE, MAX_MEMBERS, GangRef, GangSpec, TaskGroup
 from app.model.owners import OwnerFacts, OwnerRole
+from app.model.pod import PodFacts
 from app.model.refusals import AwaitingGangSource, GangMisdeclared, GangMistake
 from app.model.resources import PODS
 
@@ -109,10 +110,18 @@ def _made_later(state: State, gang: Gang, owner: OwnerFacts, size: int) -> list[
     for role in roles:
         if role.later and (members := min(role.pods, lacking)) > 0:
             lacking -= members
-            groups.append(replace(role.later, min_member=members))
+            groups.append(replace(_with_devices(state, owner, role.later), min_member=members))
     if groups and groups[0].name == ANY_ROLE:  # a real pod has what admission added to the template
         return [replace(groups[0], min_member=size, request=next(iter(gang.pods)).facts.request)]
     return groups
+
+
+def _with_devices(state: State, owner: OwnerFacts, group: TaskGroup) -> TaskGroup:
+    """Its placeholders keep the devices that its pods will claim."""
+    if not group.device_claims:
+        return group
+    member = PodFacts("", owner.namespace, "", 0.0, group.request, device_claims=group.device_claims)
+    return replace(group, request=state.nodes.devices.pod_with_devices(member).request, device_claims=())
 
 
 def _roles_now(state: State, owner: OwnerFacts) -> list[OwnerRole]:

@@ -128,6 +128,9 @@ class NodeTable:
     def cordons(self) -> Column:
         return self._column("unschedulable")
 
+    def added_devices(self) -> Column:
+        return self._column("devices")
+
     def audit(self, name: str) -> Iterator[str]:
         row, node = self.row_of[name], self.nodes[name]
         if self.rows[row] is not node or not self.live[row] or self.name_at(row) != name:

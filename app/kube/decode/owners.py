@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from app.kube.decode.annotations import decode_submission
 from app.kube.decode.constraints import template_constraints
+from app.kube.decode.devices import decode_pod_claims
 from app.kube.decode.fields import (
     Json,
     annotations_of,
@@ -20,6 +21,7 @@ from app.kube.decode.requests import decode_request
 from app.model import names, owners
 from app.model.gang import ANY_ROLE, MAX_GROUPS, TaskGroup
 from app.model.owners import OwnerFacts, OwnerRole
+from app.model.pod_limits import DEVICE_CLAIMS
 
 _JOB_ENDS = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
 _MPI_LAUNCHER = "launcher"
@@ -181,7 +183,10 @@ def _shape(name: str, template: Json, namespace: str) -> TaskGroup:
     )
     request = decode_request(spec, {}, containers, init_containers, False)
     constraints, past_limit = template_constraints(rules, namespace, {})
-    return TaskGroup(name, 1, request, constraints, template={} if past_limit else rules)
+    claims = decode_pod_claims(spec, {})[: DEVICE_CLAIMS.most]
+    return TaskGroup(
+        name, 1, request, constraints, template={} if past_limit else rules, device_claims=claims
+    )
 
 
 def _with_defaults(container: Json) -> Json:

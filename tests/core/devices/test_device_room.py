@@ -3,13 +3,15 @@
 import pytest
 
 from app.core.nodes.devices import filters
+from app.kube.decode.owners import decode_leader_worker_set
 from app.model import instructions as do
+from app.model.gang import GangRef
 from app.model.refusals import NoRoom
 from app.model.topology import TopologyRequest
 from app.model.wording import describe
 from tests.core.devices.device_world import DeviceWorld, manifests
 from tests.core.world import gang_of, queue
-from tests.e2e.harness.devices import GPU, GPUS, model_is, option
+from tests.e2e.harness.devices import GPU, GPUS, from_template, model_is, option
 
 SOON = {"preemption.delay": "1s"}
 SAME_NUMA = {"constraints": [{"matchAttribute": f"{GPU}/numa"}]}
@@ -284,3 +286,29 @@ def test_a_gang_takes_devices_back_for_all_its_members_or_for_none():
     world.delete(*too_many)
     members = gang(world, "y", 2, template="large")
     assert (list(world.run(30).bound("y")), len(world.evicted)) == (members, 2)
+
+
+def test_placeholders_keep_the_devices_of_members_that_an_owner_makes_later():
+    world = two_queues()
+    world.gpu_node("n", ["t4"] * 2)
+    pod = {"spec": {"containers": [{}], "resourceClaims": from_template("one")}}
+    templates = {"size": 3, "workerTemplate": pod}
+    metadata = {"uid": "set", "namespace": "default", "name": "set"}
+    spec = {"startupPolicy": "LeaderReady", "leaderWorkerTemplate": templates}
+    owner = world.put(decode_leader_worker_set({"metadata": metadata, "spec": spec}))
+    world.pod("leader", 1, "a", ref=GangRef(owner.kind, "set", "0/", size=3, asked=True), owner=owner.uid)
+    world.run(5).claiming("other", "b")
+    assert (list(world.run(5).bound()), world.devices_used("a")) == (["leader"], 2)
+
+
+def test_an_extended_resource_is_had_from_a_plugin_when_claims_have_all_devices():
+    world = two_queues()
+    world.apply(manifests.device_class(extendedResourceName="example.com/gpu"))
+    for index in range(4):
+        world.gpu_node(f"n{index}", ["t4"])
+    world.node("both", 2, resources={"example.com/gpu": 1}).apply(manifests.slice("both", ["t4"]))
+    fill(world, 5)
+    world.scheduler_runs = False
+    pods = world.pods_of("p", 2, 1, "a", resources={"example.com/gpu": 1})
+    assert [world.settle().record(pod).node for pod in pods] == ["both", ""]
+    assert "4 the devices that suit it are in use" in describe(world.why("p1"))

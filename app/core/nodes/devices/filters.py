@@ -166,10 +166,20 @@ class DeviceFilters:
                 masks.append((ELSEWHERE, self._reaching(allocation.reach)))
             elif use and not allocation and self._offers.is_local(need.spec):
                 masks.append((ELSEWHERE, self._table.names().among([use.node])))
-            elif is_judged and not (allocation or use or need.extended):
+            elif is_judged and need.extended and not allocation:
+                masks += self._extended_masks(need.spec, ever)
+            elif is_judged and not (allocation or use):
                 masks += self._offers.rough_masks(need.spec, ever=ever)
         # A selector may have proved too costly just now.
         return [each for each in masks if each[0] is ELSEWHERE] if is_judged and self.doubt(pod) else masks
+
+    def _extended_masks(self, spec: d.DeviceClaimSpec, ever: bool) -> Iterator[FilterMask]:
+        """They rule out only nodes that have the resource from their slices."""
+        added = self._table.added_devices()
+        for request in spec.requests:
+            backed = added.among(names for names in added.code_of if names and request.name in names)
+            masks = self._offers.rough_masks(d.DeviceClaimSpec((request,)), ever=ever) if backed.any() else ()
+            yield from ((failure, passing | ~backed) for failure, passing in masks)
 
     def _reaching(self, reach: tuple[NodeTerm, ...]) -> Mask:
         """Perhaps some more. The scheduler names one node for local devices."""
