@@ -17,6 +17,7 @@ PlanAmong = Callable[[Sequence[str], VictimSearch], Draft | None]
 PLANS_COMPARED = 100
 EFFORT_PER_SLICE = 3_000  # in pods looked at
 EFFORT_PER_MEMBER = 8
+ITEMS_PER_MEMBER = 60  # of the step's effort, so that a large plan ends its step
 
 
 def plan(
@@ -52,6 +53,7 @@ def plan(
         effort += EFFORT_PER_MEMBER * len(ask.pods) + sum(
             1 + len(state.books.on_node.get(n, ())) for n in among
         )
+        state.effort.spend(ITEMS_PER_MEMBER * len(ask.pods))
         closest = state.nodes.closest(room.kinds[0][0].facts, among)
         return plan_among(list(dict.fromkeys([*closest, *among])), inner)
 
@@ -69,7 +71,8 @@ def plan(
             if not draft.victims:
                 progress.unplanned.clear()
     is_done = not progress.unplanned or len(progress.plans) >= PLANS_COMPARED
-    if is_done or nodes is not None or policy.cause is Cause.PRIORITY:
+    cannot_wait = nodes is not None or policy.cause is Cause.PRIORITY
+    if cannot_wait or (is_done and effort < EFFORT_PER_SLICE):
         progress.plans.sort(key=lambda each: each[0])
         while progress.plans:
             _, domain, inner = progress.plans[0]

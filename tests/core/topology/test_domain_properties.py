@@ -51,6 +51,26 @@ def test_a_preference_comes_within_a_twentieth_of_the_fewest_racks():
     assert sum(used for used, _ in cases) <= 1.05 * sum(fewest for _, fewest in cases)
 
 
+def assert_nobody_sleeps(world):
+    state = world.engine.state
+    for lane in state.waitlist.lanes.values():
+        if isinstance(lane.refusal, NoRoom):
+            assert isinstance(find_seats(state, lane.asks.first()), NoRoom)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_gang_starts_as_soon_as_a_domain_has_room(seed):
+    dice = random.Random(seed)
+    world = random_racks(dice)
+    busy(world, *world.nodes, cpu=8)
+    for index in range(3):
+        job(world, dice.randint(2, 3), dice.choice([IN_RACK, IN_BLOCK]), f"j{index}-", dice.choice([4, 8]))
+    world.run(dice.choice([0, 5]))  # the first in line then has a reservation
+    for node in dice.sample(sorted(world.nodes), len(world.nodes)):
+        world.delete(node)
+        assert_nobody_sleeps(world.settle())
+
+
 class Storm:
     """Gangs come, lose members, preempt and end, while nodes come and go and Usher restarts."""
 
@@ -94,13 +114,7 @@ class Storm:
             world.restart()
         world.run(dice.choice([0, 1, 3, 7]))
         self.check()
-        self.check_nobody_sleeps()
-
-    def check_nobody_sleeps(self):
-        state = self.world.engine.state
-        for lane in state.waitlist.lanes.values():
-            if isinstance(lane.refusal, NoRoom) and lane.refusal.domain:
-                assert isinstance(find_seats(state, lane.asks.first()), NoRoom)
+        assert_nobody_sleeps(world)
 
     def check(self):
         world, domains = self.world, defaultdict(set)
