@@ -88,3 +88,4 @@ def _place(line: Any, queue: str) -> Iterator[str]:
     yield f"{line['position']} of {line['length']} in {queue}{behind}{more}"
     if line["queuesAhead"]:
         yield f"Fair order puts these queues first: {list_names(line['queuesAhead'])}"
+    yield from line.get("reasons", ())

@@ -12,6 +12,7 @@ from app.cli.schema import schema
 from app.cli.serve import serve
 from app.cli.simulate import simulate
 from app.cli.ungate import ungate
+from app.cli.usage import usage
 from app.cli.validate import validate
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -21,6 +22,7 @@ cli.command()(explain)
 cli.command()(queues)
 cli.command()(apps)
 cli.command()(nodes)
+cli.command()(usage)
 cli.command()(scheduler_config)
 cli.command()(schema)
 cli.command()(validate)

@@ -53,6 +53,17 @@ def _outside(overview: Any) -> Iterator[Sequence[object]]:
             yield from _rows({**blank, **part, "name": _OUTSIDE[part["name"]]}, overview["capacity"], "", "")
 
 
+def _marks(queue: Any) -> Iterator[str]:
+    if queue["draining"]:
+        yield "draining"
+    if queue.get("state", "open") != "open":
+        yield queue["state"]
+    if queue.get("weight", 1) != 1:
+        yield f"weight {queue['weight']:g}"
+    if queue.get("decayedShare") is not None:
+        yield f"recent share {queue['decayedShare']:.0%}"
+
+
 def _rows(queue: Any, above: Mapping[str, int], branch: str, indent: str) -> Iterator[Sequence[object]]:
     from app.cli.display import amount, bar, resource_names
 
@@ -65,7 +76,7 @@ def _rows(queue: Any, above: Mapping[str, int], branch: str, indent: str) -> Ite
         return ", ".join(_TROUBLES[each["kind"]] for each in troubles if each["resource"] == name)
 
     names = resource_names(chosen, (used.keys() | queue["pending"].keys()) - {PODS}) or [CPU]
-    title = f"{branch}{queue['name']}{' (draining)' if queue['draining'] else ''}"
+    title = f"{branch}{queue['name']}" + (f" ({marks})" if (marks := ", ".join(_marks(queue))) else "")
     lead = (title, queue["waiting"] or "-")
     for name in names:
         figures = (amount(name, queue[field], "-", used) for field in ("guaranteed", "max", "pending"))

@@ -72,6 +72,7 @@ def simulate(
     from app.simulator.inputs.loading import load_scenario, read_queues
     from app.simulator.reports.jobs import job_writer
     from app.simulator.reports.progress import ProgressLine
+    from app.simulator.reports.removals import removal_warnings
     from app.simulator.simulation import QueueChange, Simulation, compare
 
     try:
@@ -95,6 +96,8 @@ def simulate(
             duration=None if duration is None else _seconds("--duration", duration),
         )
         change = QueueChange(at, read_queues(change_to, scenario.warnings).partition) if change_to else None
+        if change and change.partition:
+            scenario.warnings += removal_warnings(scenario.configuration.partition, change.partition)
         for warning in scenario.warnings:
             typer.echo(f"warning: {warning}", err=True)
         progress = ProgressLine(sys.stderr, scenario.pods)

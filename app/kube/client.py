@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 Json = dict[str, Any]
 
+APPLY = "application/apply-patch+yaml"
 MERGE = "application/merge-patch+json"  # custom resources take no strategic merge
 STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 CONNECT_SECONDS = 3.0

@@ -265,8 +265,8 @@ def end_in_time(seconds: float) -> str:
     return f"If it ends within {longest}, say so in {names.RUN_TIME}: it may then use reserved room."
 
 
-def go_ahead(queue: str, priority: int) -> str:
-    return f"To be tried first in {queue}, set its annotation {names.PRIORITY} to {priority}."
+def go_ahead(queue: str, own: int, highest: int) -> str:
+    return f"Its annotation {names.PRIORITY} counts as {own}. Above {highest}, it would be first in {queue}."
 
 
 def within_guarantee(queue: str, seconds: float) -> str:

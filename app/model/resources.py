@@ -54,6 +54,10 @@ def tightest(limits: Iterable[Resources]) -> dict[str, int]:
     return result
 
 
+def is_bytes(name: str) -> bool:
+    return name == MEMORY or name.endswith("storage") or name.startswith("hugepages-")
+
+
 def format_amount(name: str, amount: int, *others: int) -> str:
     """An amount as people write it: `1.5` cores, `2Gi` of memory.
 
@@ -61,7 +65,7 @@ def format_amount(name: str, amount: int, *others: int) -> str:
     """
     if name == CPU:
         return f"{amount / 1000:.3f}".rstrip("0").rstrip(".")
-    if name == MEMORY or name.endswith("storage") or name.startswith("hugepages-"):
+    if is_bytes(name):
         return _format_bytes(
             amount, min((abs(amount - each) for each in others if each != amount), default=math.inf)
         )

@@ -13,6 +13,7 @@ import orjson
 
 from app.model import cluster, devices, owners, storage
 from app.model.gang import GangSpec
+from app.model.memory import Closing, RecentUse
 from app.model.pod import PodFacts
 
 VERSION = 1
@@ -41,7 +42,7 @@ class End:
     pods: int
 
 
-Record = Header | cluster.ClusterFacts | PodFacts | Bound | End
+Record = Header | cluster.ClusterFacts | PodFacts | Bound | RecentUse | Closing | End
 
 KINDS: Mapping[str, type[Record]] = {
     "snapshot": Header,
@@ -66,6 +67,8 @@ KINDS: Mapping[str, type[Record]] = {
     "unreadable": cluster.UnreadableKind,
     "pod": PodFacts,
     "bound": Bound,
+    "recent_use": RecentUse,
+    "closing": Closing,
     "end": End,
 }
 _KIND_OF = {kind: name for name, kind in KINDS.items()}

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import assert_never
+from typing import NamedTuple, assert_never
 
 from app.model import refusals as r
 from app.model.gang import MAX_MEMBERS
@@ -156,6 +156,21 @@ def describe_override(override: r.QueueOverridden) -> str:
         f"its queue label {override.named} is overridden: it shares the id of application "
         f"{override.application}, which runs in queue {override.queue} as user {override.user}"
     )
+
+
+class RecentShare(NamedTuple):
+    whose: str
+    share: float
+    weight: float = 1.0
+
+
+def describe_fair_order(first: RecentShare, second: RecentShare, halflife: float) -> str:
+    figures = [
+        f"{each.share * 100:.3g}%" + (f" at weight {each.weight:g}" if first.weight != second.weight else "")
+        for each in (first, second)
+    ]
+    kind = f"recent share (half-life {format_duration(halflife)})" if halflife else "share"
+    return f"Fair order puts {first.whose} before {second.whose}: its {kind} is {' against '.join(figures)}."
 
 
 def describe_removal(queue: str, successor: str) -> str:

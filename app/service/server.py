@@ -14,7 +14,7 @@ from app.config.loading import Configuration
 from app.core.engine import Engine
 from app.kube.access import TokenAuthorizer
 from app.kube.catching_up import WatchBarrier
-from app.kube.client import Client
+from app.kube.client import APPLY, Client
 from app.kube.credentials import load_credentials
 from app.kube.decode import decode_node
 from app.kube.events import ObjectReference
@@ -22,8 +22,10 @@ from app.kube.leader_pod import LeaderPod
 from app.kube.lease import LeaseFollower
 from app.kube.mirrors import FactsMirror, PodMirror, cluster_watches
 from app.kube.optional import OPTIONAL_KINDS, OptionalWatch
+from app.kube.usage_map import UsageMap
 from app.kube.writer import Writer
 from app.service.admission import AdmissionService
+from app.service.bookkeeping import Bookkeeper
 from app.service.driver import Driver
 from app.service.garbage import collect_garbage
 from app.service.leadership import Leadership, after_taking_over
@@ -71,6 +73,7 @@ class Service:
         self._tasks = Supervisor()
         self._client: Client | None = None
         self._relay: Relay | None = None
+        self._bookkeeper: Bookkeeper | None = None
 
     async def run(self) -> None:
         options = self._options
@@ -93,6 +96,8 @@ class Service:
         await self._operate(client, source, configuration)
 
     async def close(self) -> None:
+        if self._bookkeeper:
+            await self._bookkeeper.close()
         await self._tasks.stop()
         if self._relay:
             await self._relay.close()
@@ -164,6 +169,14 @@ class Service:
         start("self-repair", Repairer(status, driver, pods.pods, nodes.facts).run())
         start("the renewal of credentials", client.keep_credentials_fresh())
         start("garbage collection", collect_garbage())
+        bookkeeper = self._bookkeeper = Bookkeeper(
+            status,
+            driver,
+            UsageMap(client.pool(1, patch_type=APPLY), options.namespace),
+            leadership.leads,
+            writer.recorder.record,
+        )
+        start("the usage history", bookkeeper.run())
         start("history", sample_history(status))
         if self._admission:
             for name, job in self._admission.jobs(client, status, source).items():
@@ -177,6 +190,7 @@ class Service:
             start(f"the watch on {each.health.name}", each.run())
         log.info("listening", extra={"extender": str(self._extender.address), "api": str(self._api.address)})
 
+        await bookkeeper.load()
         for watch in watches:
             await watch.listed.wait()
         for each in optional:

@@ -100,9 +100,19 @@ class Result:
 
 
 @dataclass(frozen=True, slots=True)
+class Moved:
+    """Pods that wait in a queue when the change removes it."""
+
+    queue: str
+    to: str
+    pods: int
+
+
+@dataclass(frozen=True, slots=True)
 class Comparison:
     change_at: float
     before: Result
     after: Result
     would_evict: list[Victim]  # running at the change, and evicted only if it is made
     would_spare: list[Victim]  # running at the change, and evicted only if it is not
+    would_move: list[Moved]

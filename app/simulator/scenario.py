@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from app.config.loading import Configuration
 from app.model.cluster import BudgetFacts, ClusterFacts
+from app.model.memory import Closing, RecentUse
 from app.model.names import DEFAULT_SCHEDULER_NAMES
 from app.model.owners import OwnerFacts
 from app.model.pod import PodFacts
@@ -53,6 +54,8 @@ class Scenario:
     budgets: list[BudgetSpec] = field(default_factory=list)
     present: list[Job] = field(default_factory=list)  # each one's template is a pod that exists at the start
     bound_at: dict[str, float] = field(default_factory=dict)  # by UID, where it is known
+    recent_uses: list[RecentUse] = field(default_factory=list)
+    closings: list[Closing] = field(default_factory=list)
     arrivals: list[Iterable[Job]] = field(default_factory=list)  # each in order of arrival
     pods: int = 0  # how many there will be, replacements aside
     warnings: list[str] = field(default_factory=list)

@@ -6,19 +6,21 @@ left to arrive or to finish, and every delay and time-out in force has passed wi
 
 import heapq
 import math
+from collections import Counter
 from collections.abc import Callable
 from itertools import chain
 from typing import NamedTuple
 
 from app.config.partition import Partition
 from app.core.engine import Engine
+from app.model.memory import Memory
 from app.model.pod import PodFacts
 from app.model.wording import describe
 from app.simulator.claims import unallocated
 from app.simulator.cluster import Cluster, LivePod
 from app.simulator.measures import interval
 from app.simulator.recorder import in_units, rounded
-from app.simulator.result import Comparison, Ended, JobTimes, Result, Unstarted, Victim
+from app.simulator.result import Comparison, Ended, JobTimes, Moved, Result, Unstarted, Victim
 from app.simulator.scenario import Scenario
 from app.simulator.scheduler import Scheduler
 
@@ -54,11 +56,15 @@ class Simulation:
         self.cluster = Cluster(self.engine, scenario, active.setdefault)
         self._scheduler = Scheduler(self.cluster, active)
         self._change = change
+        self.moved: Counter[tuple[str, str]] = Counter()  # waiting pods, from a removed queue to another
         self._arrivals = heapq.merge(*scenario.arrivals, key=lambda job: job.arrival)
         self._next_job = next(self._arrivals, None)
         self._horizon = 0.0
         for facts in scenario.objects:
             self.engine.seen(unallocated(facts), now)
+        # A queue that the snapshot has open, and the given queues close, is closed as of the snapshot.
+        known_at = now if scenario.present else 0.0
+        self.engine.recall(Memory(known_at, tuple(scenario.recent_uses), tuple(scenario.closings)), now)
         self.cluster.load(scenario.present, scenario.bound_at)
         self.engine.set_leading(True, now)
 
@@ -129,10 +135,14 @@ class Simulation:
             pod.ran_at_change = pod.started is not None
         if partition:
             self.engine.configure(partition, cluster.now)
+            removed = {path for path, queue in self.engine.view.queues.items() if queue.draining}
             self._settle()
             for pod in cluster.live.values():
+                before = pod.queue
                 cluster.refile(pod)
                 cluster.recount(pod)
+                if pod.queue != before and pod.controller and before in removed:
+                    self.moved[before, pod.queue] += 1
         cluster.recorder.reconfigured(cluster.elapsed)
 
     def _is_quiet_until(self, when: float) -> bool:
@@ -196,16 +206,21 @@ def compare(
     `on_job` hears only of the run with the change.
     """
 
-    def run(variant: QueueChange) -> tuple[Result, dict[str, Victim]]:
+    def run(variant: QueueChange) -> tuple[Result, dict[str, Victim], Counter[tuple[str, str]]]:
         simulation = Simulation(scenario, variant)
         result = simulation.run(until, on_progress, on_job if variant is change else None)
-        return result, {victim.uid: victim for victim in simulation.cluster.victims_of_change}
+        return (
+            result,
+            {victim.uid: victim for victim in simulation.cluster.victims_of_change},
+            simulation.moved,
+        )
 
-    (before, anyway), (after, victims) = run(change._replace(partition=None)), run(change)
+    (before, anyway, _), (after, victims, moved) = run(change._replace(partition=None)), run(change)
     return Comparison(
         change.at,
         before,
         after,
         would_evict=[victim for uid, victim in victims.items() if uid not in anyway],
         would_spare=[victim for uid, victim in anyway.items() if uid not in victims],
+        would_move=[Moved(*queues, pods) for queues, pods in sorted(moved.items())],
     )

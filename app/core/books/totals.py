@@ -34,6 +34,8 @@ def strike(state: State, pod: Pod) -> None:
         for account in pod.app.accounts if pod.app else ():
             account.endless_left_at = state.now
     _book(state, pod, -1)
+    for meter in pod.app.meters if pod.app and pod.stage is Stage.BOUND else ():
+        meter.note_end(state.now - pod.started)
     if pod.facts.device_claims:
         share_claims(state, pod, False)
     _recount(state, pod.app)

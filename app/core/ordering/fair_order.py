@@ -34,12 +34,24 @@ def leads(ask: Ask, other: Ask) -> bool | None:
             return None
         if leaf.allowance.properties.sorts_by_priority and ask.priority != other.priority:
             return None
-        own, rival = ((-each.leaf_priority, leaf.past_share(each.user_meter)) for each in (ask, other))
+        own, rival = ((-each.leaf_priority, leaf.lasting_share(each.user_meter)) for each in (ask, other))
     else:
         mine, theirs = branches(leaf, other_leaf)
         if not (mine and theirs and mine[-1].meter):
             return None
         if mine[-1].rank.leading_priority != theirs[-1].rank.leading_priority:
             return None
-        own, rival = ((each.past_share(each.meter) / each.weight,) for each in (mine[-1], theirs[-1]))
+        own, rival = ((each.lasting_share(each.meter) / each.weight,) for each in (mine[-1], theirs[-1]))
     return None if own == rival else own < rival
+
+
+def is_owed_turn(ask: Ask) -> bool:
+    """Whether weights are set, and its queue has had less for its weight than every sibling with work."""
+    for queue in ask.queue.lineage if ask.queue else ():
+        if queue.meter and queue.parent and queue.parent.weighs_children:
+            own = queue.lasting_share(queue.meter) / queue.weight
+            others = (each for each in queue.parent.children.values() if each is not queue)
+            rivals = [each for each in others if each.used or each.pending]
+            if rivals and all(own < each.lasting_share(each.meter) / each.weight for each in rivals):
+                return True
+    return False

@@ -1,7 +1,9 @@
 """Usage that fades with a half-life. A meter is worked out when it is read, so time alone costs nothing."""
 
 import heapq
+import math
 from collections.abc import Callable, Collection
+from copy import copy
 
 from app.model.memory import RecentUse
 from app.model.resources import Resources, Tally
@@ -16,21 +18,23 @@ _FADED = 1e-6  # of a unit
 class Meter:
     """One queue's, or one user's in a leaf. Steady usage draws the mean towards that usage."""
 
-    __slots__ = ("_at", "_clock", "_mean", "halflife", "queue", "used", "user")
+    __slots__ = ("_at", "_clock", "_mean", "_peak", "_turn", "_turn_at", "halflife", "queue", "used", "user")
 
     def __init__(self, queue: str, user: str, halflife: float, clock: Callable[[], float]) -> None:
         self.queue, self.user, self.halflife = queue, user, halflife
         self.used = Tally()
         self._clock = clock
         self._mean: dict[str, float] = {}
-        self._at = clock()
+        self._at = self._turn_at = clock()
+        self._peak: dict[str, int] = {}  # since it last used nothing
+        self._turn: dict[str, float] = {}
 
     @property
     def now(self) -> float:
         return self._clock()
 
     def mean(self) -> dict[str, float]:
-        kept = 0.5 ** (max(self._clock() - self._at, 0) / self.halflife)
+        kept = self._kept(self._clock() - self._at)
         mean = {name: faded for name, amount in self._mean.items() if (faded := amount * kept) > _FADED}
         for name, amount in self.used.items() if kept < 1 else ():
             mean[name] = mean.get(name, 0) + amount * (1 - kept)
@@ -39,6 +43,29 @@ class Meter:
     def count(self, charge: Resources, sign: int) -> None:
         self._settle()
         self.used.add(charge, sign)
+        for name in charge if sign > 0 else ():
+            self._peak[name] = max(self._peak.get(name, 0), self.used.get(name, 0))
+
+    def note_end(self, seconds: float) -> None:
+        """A pod has ended after so long. If it was the last, a turn is over."""
+        if not self.used:
+            self._turn = {name: amount * (1 - self._kept(seconds)) for name, amount in self._peak.items()}
+            self._peak, self._turn_at = {}, self._clock()
+
+    def mean_in_mid_turn(self) -> dict[str, float]:
+        """The mean halfway through another turn like its last.
+
+        Queues that take turns are compared just before a turn, when their means are lowest. Divided by
+        unequal weights, that would favour the lighter queue.
+        """
+        mean, part = self.mean(), self._kept(self._clock() - self._turn_at) / 2
+        return {name: amount + self._turn.get(name, 0) * part for name, amount in mean.items()}
+
+    def fork(self, clock: Callable[[], float]) -> "Meter":
+        """A copy that can be played forward."""
+        fork = copy(self)
+        fork.used, fork._peak, fork._clock = Tally(self.used), dict(self._peak), clock
+        return fork
 
     def set_halflife(self, halflife: float) -> None:
         self._settle()
@@ -50,6 +77,9 @@ class Meter:
     def recall(self, use: RecentUse) -> None:
         """Take another process's mean. What is used now is taken to have been used since."""
         self._mean, self._at = dict(use.mean), min(use.at, self._clock())
+
+    def _kept(self, seconds: float) -> float:
+        return math.pow(0.5, max(seconds, 0) / self.halflife)
 
     def _settle(self) -> None:
         if (now := self._clock()) > self._at:

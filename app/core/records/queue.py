@@ -51,6 +51,7 @@ class Queue(Account):
         self.dynamic = False
         self.draining = False
         self.meter: Meter | None = None  # set if its parent has a half-life
+        self.weighs_children = False  # one of them has a weight
 
         self.limit_accounts: WeakValueDictionary[LimitOwner, Account] = WeakValueDictionary()
 
@@ -121,15 +122,19 @@ class Queue(Account):
     def share(self, usage: Resources) -> float:
         return max(self.ratios(usage)) if usage else 0.0
 
-    def past_share(self, meter: Meter | None) -> float:
-        """The share of a meter's mean, which is this queue's or that of one of its users."""
-        mean = meter.mean() if meter else {}
+    def lasting_share(self, meter: Meter | None) -> float:
+        """The part of fair order that changes slowly. The meter is this queue's, or one of its users'."""
+        if meter and not meter.user and self.parent and self.parent.weighs_children:
+            return self.mean_share(meter.mean_in_mid_turn())
+        return self.mean_share(meter.mean()) if meter else 0.0
+
+    def mean_share(self, mean: Mapping[str, float]) -> float:
         # Where the guarantee is zero, any trace of usage would otherwise count in full.
         scales = (self._scale(name) or self._capacity.get(name) or math.inf for name in mean)
         return max(map(truediv, mean.values(), scales), default=0.0)
 
     def blended_share(self, meter: Meter, usage: Resources) -> float:
-        return (1 - PRESENT_PART) * self.past_share(meter) + PRESENT_PART * self.share(usage)
+        return (1 - PRESENT_PART) * self.lasting_share(meter) + PRESENT_PART * self.share(usage)
 
     @property
     def rank(self) -> QueueRank:
@@ -139,12 +144,12 @@ class Queue(Account):
             self._rank = self.rank_with(self.used)
         return self._rank
 
-    def rank_with(self, usage: Resources) -> QueueRank:
+    def rank_with(self, usage: Resources, meter: Meter | None = None) -> QueueRank:
         urgency = -(LOWEST_PRIORITY if self.priority is None else self.priority)
         by_priority = self.parent is None or self.parent.allowance.properties.sorts_by_priority
         pending, leading = self.pending.get, urgency if by_priority else 0
         cpu, memory, pods = -pending(CPU, 0), -pending(MEMORY, 0), -pending(PODS, 0)
-        share = self.blended_share(self.meter, usage) if self.meter else self.share(usage)
+        share = self.blended_share(meter or self.meter, usage) if self.meter else self.share(usage)
         return QueueRank(leading, share / self.weight, urgency, cpu, memory, pods, self.path)
 
     def with_limits(self, limits: Mapping[Account, Resources]) -> Queue:

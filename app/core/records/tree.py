@@ -93,6 +93,8 @@ class QueueTree:
             after = _under_parent(queue, after)
         halflife = queue.parent.allowance.properties.halflife if queue.parent else 0
         queue.meter = self.meters.of(queue.path, "", halflife) if halflife else None
+        if queue.parent and after.properties.weight != 1:
+            queue.parent.weighs_children = True
         if after == before:
             return False
         queue.allow(after)
@@ -125,7 +127,7 @@ class QueueTree:
     def _apply(self, queue: Queue, config: QueueConfig, listed: set[Queue]) -> None:
         listed.add(queue)
         queue.config = config
-        queue.dynamic = queue.draining = False
+        queue.dynamic = queue.draining = queue.weighs_children = False
         self.refresh(queue)
         for owner, account in queue.limit_accounts.items():
             _set_limit(account, limit_of(queue, owner.kind, owner.name))

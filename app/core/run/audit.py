@@ -36,6 +36,7 @@ def audit(state: State, *, repair: bool) -> Findings:
         (_audit_node(state, node, repair) for node in nodes),
         (_audit_app(state, app, repair) for app in state.books.all_apps()),
         (_audit_queue(queue, repair) for queue in reversed(list(state.tree.queues.values()))),
+        (_audit_meters(state, queue, repair) for queue in list(state.tree.queues.values())),
         iter([_audit_priorities_on_nodes(state, repair)]),
     ]
     for group in pieces:
@@ -182,6 +183,17 @@ def _audit_queue(queue: Queue, repair: bool) -> Iterator[str]:
                 charged[account].append(app)
     for account, apps in charged.items():
         yield from _audit_account(account, apps, repair)
+
+
+def _audit_meters(state: State, queue: Queue, repair: bool) -> Iterator[str]:
+    if state.jobs.block_grants or state.tree.queues.get(queue.path) is not queue:
+        return  # its applications may be about to follow a reload
+    parts = {queue.meter: [queue.used]} if queue.meter else {}
+    for app in queue.apps if queue.allowance.properties.halflife else ():
+        if app.user_meter:
+            parts.setdefault(app.user_meter, []).append(app.used)
+    for meter, used in parts.items():
+        yield from _compare(f"the meter of {meter.queue} {meter.user}".strip(), meter.used, used, repair)
 
 
 def _audit_priorities(queue: Queue, repair: bool) -> Iterator[str]:

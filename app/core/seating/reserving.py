@@ -5,7 +5,7 @@ from functools import partial
 from itertools import islice
 
 from app.core.books.state import State
-from app.core.ordering.fair_order import is_ahead
+from app.core.ordering.fair_order import is_ahead, is_owed_turn
 from app.core.records.asks import Ask, Lane, Reservation
 from app.core.records.pod import Pod
 from app.core.records.run_time import GRACE
@@ -58,7 +58,7 @@ def reserve_ordinary(state: State, lane: Lane, ask: Ask) -> list[Trigger]:
         state.waitlist.wake_at(lane, ask.since + RESERVE_AFTER)
         return []
     timed = _soonest(state, ask)
-    if timed is None and rationing.await_budget(state, rationing.FIRST_IN_LINE):
+    if timed is None and rationing.await_budget(state, rationing.FIRST_IN_LINE) and not is_owed_turn(ask):
         return [line]
     if ask.first_reserved is None:  # it ages even while the bound keeps it out, or it could starve there
         ask.first_reserved = state.now

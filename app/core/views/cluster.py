@@ -89,7 +89,7 @@ class ClusterView:
     def past_share(self, queue: QueueView) -> float | None:
         """Its usage as a mean in which the past fades, before its weight. None without a half-life."""
         record = cast(Queue, queue)
-        return record.past_share(record.meter) if record.meter else None
+        return record.mean_share(record.meter.mean()) if record.meter else None
 
     def max_of(self, queue: QueueView) -> Resources:
         """Its own max, which for root is the cluster's capacity."""

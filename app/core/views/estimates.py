@@ -21,6 +21,7 @@ from app.core.base.jobs import Sliced
 from app.core.books.state import State
 from app.core.records.accounts import Account
 from app.core.records.asks import Ask, order
+from app.core.records.meters import Meter
 from app.core.records.pod import Pod
 from app.core.records.queue import Queue
 from app.core.records.ranks import AskRank
@@ -128,6 +129,7 @@ class _Play:
         self._lanes: list[deque[_Waiter]] = []
         self._running: list[tuple[float, int, Use]] = []
         self._promises: dict[LineKey, _Promise] = {}
+        self._meters: dict[Queue, Meter] = {}
         self._tickets = count()
 
     def run(self) -> Iterator[tuple[Ask, float] | None]:
@@ -140,6 +142,9 @@ class _Play:
             elif not self._running:
                 return
             else:
+                for queue, meter in self._meters.items():
+                    meter.count(Tally(meter.used), -1)
+                    meter.count(self._future.charged.get(queue, queue.used), 1)
                 self._now = self._running[0][0]
                 while self._running and self._running[0][0] == self._now:
                     self._future.book(heapq.heappop(self._running)[2], -1)
@@ -260,7 +265,13 @@ class _Play:
 
     def _shares(self, leaf: Queue) -> list[tuple[int, float, int]]:
         used: dict[Account, Tally] = self._future.charged
-        return [queue.rank_with(used.get(queue, queue.used)).without_ties for queue in leaf.lineage[-2::-1]]
+        for queue in leaf.lineage:
+            if queue.meter and queue not in self._meters:
+                self._meters[queue] = queue.meter.fork(lambda: self._now)
+        return [
+            queue.rank_with(used.get(queue, queue.used), self._meters.get(queue)).without_ties
+            for queue in leaf.lineage[-2::-1]
+        ]
 
     def _run_until(self, end: float, use: Use) -> None:
         if end < math.inf:

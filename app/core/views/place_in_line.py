@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from app.core.base.jobs import Sliced
 from app.core.records.asks import Ask, order
+from app.core.records.controls import paused
 from app.core.records.pod import Pod
 from app.core.records.ranks import AskRank, QueueRank
 from app.core.views.explain import ask_of
+from app.core.views.order_reasons import among_queues, in_leaf
 
 NAMED = 5
 
@@ -18,6 +20,7 @@ class Line:
     length: int
     ahead: list[str]  # the first few pods
     queues_ahead: list[str]  # the first few queues with waiting pods that fair order tries before its own
+    reasons: list[str]  # where past usage, weights or the priority annotation decide that
 
 
 def place_in_line(pod: Pod) -> Sliced[Line | None]:
@@ -28,25 +31,30 @@ def place_in_line(pod: Pod) -> Sliced[Line | None]:
     own = rank_in_leaf(ask)
     ahead, length = 0, len(ask.pods)
     first: list[tuple[tuple[bool, AskRank], str]] = []
+    head = ask
     for app in list(leaf.apps):
         for other in list(app.asks):
             if other is not ask and other.lane:
                 length += len(other.pods)
                 if (rank := rank_in_leaf(other)) < own:
                     ahead += len(other.pods)
+                    head = other if not first or rank < first[0][0] else head
                     if len(first) < NAMED or rank < first[-1][0]:
                         first = sorted([*first, (rank, _name(other))])[:NAMED]
             yield
         yield
     queues: list[tuple[tuple[int, QueueRank], str]] = []
+    reasons = [*in_leaf(leaf, ask, head)]
     for height, queue in enumerate(reversed(leaf.lineage)):
+        leader = queue
         for sibling in list(queue.parent.children.values()) if queue.parent else ():
-            if sibling.pending and sibling.rank < queue.rank:
+            if sibling.pending and sibling.rank < queue.rank and not (sibling.is_leaf and paused(sibling)):
                 queues.append(((height, sibling.rank), sibling.path))
+                leader = min(leader, sibling, key=lambda each: each.rank)
             yield
-    return Line(
-        ahead + 1, length, [name for _, name in first], [path for _, path in heapq.nsmallest(NAMED, queues)]
-    )
+        reasons += among_queues(queue, leader)
+    queues_ahead = [path for _, path in heapq.nsmallest(NAMED, queues)]
+    return Line(ahead + 1, length, [name for _, name in first], queues_ahead, reasons)
 
 
 def rank_in_leaf(ask: Ask) -> tuple[bool, AskRank]:

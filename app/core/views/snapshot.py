@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from app.core.books.state import State
 from app.core.records.pod import Stage
 from app.model.cluster import BudgetFacts
+from app.model.memory import Closing
 from app.model.snapshot import VERSION, Bound, End, Header, Record
 
 
@@ -44,4 +45,6 @@ def snapshot(state: State, configuration: str, now: float) -> Iterator[Record]:
             yield Bound(seen.uid, pod.since)
         budgets.update((budget.facts, None) for budget in state.cluster.budgets.covering(seen))
     yield from {(budget.namespace, budget.name): budget for budget in budgets}.values()
+    yield from (Closing(*closing) for closing in state.books.closed_at.items())
+    yield from (meter.record() for meter in list(state.tree.meters.all.values()))
     yield End(len(pods))

@@ -134,7 +134,9 @@ def decode_pod(pod: object) -> PodFacts:
 def _ended(status: Json) -> float | None:
     containers = (*children(status, "initContainerStatuses"), *children(status, "containerStatuses"))
     ends = (timestamp(child(child(each, "state"), "terminated"), "finishedAt") for each in containers)
-    return max(filter(None, ends), default=None)
+    unready = (each for each in children(status, "conditions") if each.get("type") == "Ready")
+    last_change = next((timestamp(each, "lastTransitionTime") for each in unready), None)
+    return max(filter(None, ends), default=last_change)
 
 
 def _labels(metadata: Json) -> tuple[Mapping[str, str], PastLimit | None]:

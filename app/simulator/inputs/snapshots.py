@@ -13,6 +13,7 @@ from app.config.problems import shown
 from app.model.cluster import BudgetFacts, NodeFacts
 from app.model.devices import DeviceClaimFacts, DeviceTemplateFacts
 from app.model.gang import MAX_MEMBERS, GangSpec
+from app.model.memory import Closing, RecentUse
 from app.model.owners import OwnerFacts, PodGroupFacts
 from app.model.pod import PodFacts
 from app.model.quantity import MAX_AMOUNT
@@ -48,6 +49,10 @@ def read_snapshot(path: str, duration: float | None) -> Scenario:
             present[record.uid] = _job(record, duration, header.scheduler_names)
         elif isinstance(record, Bound):
             scenario.bound_at[record.uid] = record.at
+        elif isinstance(record, RecentUse):
+            scenario.recent_uses.append(record)
+        elif isinstance(record, Closing):
+            scenario.closings.append(record)
         elif isinstance(record, BudgetFacts):
             scenario.budgets.append(BudgetSpec(record))
         elif not isinstance(record, Header | End):
@@ -105,6 +110,9 @@ def _is_plausible(record: Record) -> bool:
     """What the decoders of Kubernetes objects ensure, and the core relies on."""
     if isinstance(record, Header):
         return values.is_date(record.taken)
+    if isinstance(record, RecentUse):
+        figures = (record.at, record.halflife, *record.mean.values())
+        return record.halflife > 0 and all(0 <= figure < 1e60 for figure in figures)
     if isinstance(record, NodeFacts):
         return _are_amounts(record.capacity)
     if isinstance(record, OwnerFacts):

@@ -4,10 +4,9 @@ import csv
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from app.model.spreadsheets import no_formula
 from app.simulator.inputs.files import InputError
 from app.simulator.result import JobTimes
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 @contextmanager
@@ -16,7 +15,7 @@ def job_writer(path: str) -> Iterator[Callable[[JobTimes], None]]:
 
     def write(job: JobTimes) -> None:
         writer.writerow(
-            [_text(job.name), _text(job.queue), *map(_seconds, (job.arrival, job.start, job.end))]
+            [no_formula(job.name), no_formula(job.queue), *map(_seconds, (job.arrival, job.start, job.end))]
         )
 
     try:
@@ -26,11 +25,6 @@ def job_writer(path: str) -> Iterator[Callable[[JobTimes], None]]:
             yield write
     except OSError as error:
         raise InputError(f"{path}: cannot write it: {error.strerror}") from None
-
-
-def _text(cell: str) -> str:
-    """An apostrophe keeps a spreadsheet from running the cell as a formula."""
-    return f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell
 
 
 def _seconds(moment: float | None) -> str:

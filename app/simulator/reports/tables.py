@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from app.model.resources import PODS
-from app.simulator.result import Comparison, Ended, QueueResult, Result, Victim
+from app.simulator.result import Comparison, Ended, Moved, QueueResult, Result, Victim
 
 NONE = "-"
 
@@ -50,6 +50,7 @@ def tables(outcome: Result | Comparison) -> list[Table]:
     if isinstance(outcome, Comparison):
         found.append(_victims("Running pods that the change would evict", outcome.would_evict))
         found.append(_victims("Running pods that the change would spare", outcome.would_spare))
+        found.append(_moved(outcome.would_move))
         found.append(_unstarted("Still waiting at the end, with the change", outcome.after))
     else:
         shown, evicted = outcome.evictions[:10], outcome.queues[0].evicted
@@ -134,6 +135,11 @@ def _victims(title: str, victims: Sequence[Victim]) -> Table:
 def _unstarted(title: str, result: Result) -> Table:
     rows = [[group.queue, f"{group.pods:,}", group.example, group.reason] for group in result.unstarted]
     return Table(title, ["queue", "pods", "such as", "why"], rows)
+
+
+def _moved(moves: Sequence[Moved]) -> Table:
+    title = "Waiting pods whose queue the change removes (queue.state: closed would keep them there)"
+    return Table(title, ["queue", "pods", "fall to"], [[m.queue, f"{m.pods:,}", m.to] for m in moves])
 
 
 def _aligned(table: Table) -> str:

@@ -78,6 +78,9 @@ def _findings(status: Status, summary: Summary) -> Iterator[_Finding]:
         "the latest configuration was refused, and the last good queues stay in force" if problems else ""
     )
     yield _Finding("Configuration", "The latest configuration was accepted", refused, problems)
+    saving = status.usage.saving
+    unreadable = saving.message if saving.problem in ("damaged", "later_version") else ""
+    yield _Finding("Usage history", "The stored usage history can be read", unreadable)
     pods = "1 pod" if summary.neglected == 1 else f"{summary.neglected} pods"
     silent = (
         f"nothing is being bound: kube-scheduler has not come for {pods}, "
@@ -101,6 +104,10 @@ def _warnings(status: Status) -> Iterator[Notice]:
         for each in status.optional_watches
         if each.off and each.off.cause == "forbidden"
     ]
+    if status.usage.saving.problem == "forbidden":
+        denied.append("saving usage history: it may not get, create and patch its ConfigMap")
+    elif status.usage.saving.problem == "failing":
+        yield _notice("warning", "Usage history", status.usage.saving.message)
     if denied:
         yield _notice("warning", "Rights", "features are off, as Usher lacks their rights", denied)
 

@@ -13,6 +13,7 @@ from app.web.api import dashboard, snapshot
 from app.web.api.health import dead_tasks
 from app.web.api.metrics import routes as metrics
 from app.web.api.own import routes as own
+from app.web.api.own import usage
 from app.web.api.status import Status
 from app.web.api.yunikorn import cluster_routes, event_routes, partition_routes
 from app.web.http.replies import error_reply
@@ -64,6 +65,7 @@ def create_api(status: Status) -> FastAPI:
         return _probe(status.why_unready())
 
     api.include_router(own.create_router(status), prefix="/usher/v1")
+    api.include_router(usage.create_router(status), prefix="/usher/v1")
     api.include_router(snapshot.create_router(status))
     api.include_router(cluster_routes.create_router(status))
     api.include_router(partition_routes.create_router(status), prefix=_PARTITION)

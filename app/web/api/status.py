@@ -1,7 +1,9 @@
 """What the API listener can see of the running service. The service writes it; routes only read."""
 
+import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -14,6 +16,7 @@ from app.web.observers.consumption import Consumption
 from app.web.observers.counters import Counters
 from app.web.observers.events import EventRing
 from app.web.observers.history import History
+from app.web.observers.usage_history import LAG, UsageHistory
 
 _CALLING_SECONDS = 6  # between two refusals of a scheduler that keeps trying: our wait, and its backoff
 
@@ -72,6 +75,8 @@ class Status:
     history: History = field(default_factory=History)
     streams: dict[object, tuple[str, float]] = field(default_factory=dict)  # each one's host and start
     consumption: Consumption = field(init=False)
+    usage: UsageHistory = field(init=False)
+    usage_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     events: EventRing = field(init=False)
     summary: Recent[Summary] = field(init=False)
 
@@ -79,6 +84,7 @@ class Status:
         view = self.engine.view
         self.summary = Recent(self.pacer, lambda: view.summarise(self.clock()))
         self.consumption = Consumption(view)
+        self.usage = UsageHistory(view, self.consumption)
         self.events = EventRing(lambda: self.configuration.settings)
         for queue in view.queues.values():  # the engine made these before anyone could listen
             self.events.note(Entry(view.now, Kind.QUEUE_ADDED, queue.path, detail=queue.dynamic))
@@ -88,6 +94,14 @@ class Status:
     @property
     def stale(self) -> bool:
         return any(watch.stale for watch in self.watches)
+
+    @asynccontextmanager
+    async def current_usage(self, lag: float = LAG) -> AsyncIterator[UsageHistory]:
+        """The history, for one reader at a time. While the view is stale it stands still."""
+        async with self.usage_lock:
+            if not self.why_unready():
+                await self.pacer.run(self.usage.advance(self.clock() - lag))
+            yield self.usage
 
     def why_unready(self) -> str:
         """Empty when ready. A standby is ready too."""

@@ -93,6 +93,11 @@ rules:
     resources: [configmaps]
     resourceNames: [yunikorn-defaults, yunikorn-configs]
     verbs: [list, watch]
+  # Optional: without it, usage history and decayed usage end with the process.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [usher-usage]
+    verbs: [get, create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

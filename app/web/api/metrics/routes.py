@@ -10,7 +10,7 @@ from prometheus_client import PROCESS_COLLECTOR, generate_latest
 
 from app.core.views import GANG_KINDS, GANG_PHASES, Cause, QueueView, Summary
 from app.model.refusals import Lapse, Refusal
-from app.web.api.metrics import totals, yunikorn
+from app.web.api.metrics import fairness, totals, yunikorn
 from app.web.api.metrics.exposition import MetricFamily, by, counter, expose, gauge, histogram
 from app.web.api.status import Status
 from app.web.http.replies import paced_reply
@@ -29,10 +29,14 @@ def create_router(status: Status) -> APIRouter:
     async def metrics() -> Response:
         view, summary = status.engine.view, await status.summary.get()
         queues = sorted(view.queues.values(), key=lambda queue: queue.dynamic)[:MAX_QUEUES]
+        async with status.current_usage() as usage:
+            usage_families = fairness.usage_families(usage)
         families = chain(
             _service(status),
             _scheduling(status, queues, summary),
             totals.families(view, queues, summary),
+            fairness.fairness_families(view, queues),
+            usage_families,
             yunikorn.scheduler_families(view, summary, status.counters),
             yunikorn.queue_families(view, queues, summary, status.counters),
         )

@@ -94,7 +94,11 @@ def recall(status: Status, namespace: str, name: str) -> Job[shapes.Explanation 
 
 def _line(line: Line) -> shapes.PlaceInLine:
     return shapes.PlaceInLine(
-        position=line.position, length=line.length, ahead=line.ahead, queuesAhead=line.queues_ahead
+        position=line.position,
+        length=line.length,
+        ahead=line.ahead,
+        queuesAhead=line.queues_ahead,
+        reasons=line.reasons,
     )
 
 

@@ -1,5 +1,7 @@
 """The totals of the whole cluster, and whether they can be trusted."""
 
+from collections.abc import Iterator
+
 from app.core.views import Summary
 from app.model.cluster import NodeState
 from app.web.api.health import health_report, notices
@@ -20,11 +22,7 @@ def overview(status: Status, summary: Summary) -> shapes.Overview:
         staleSince=now - max(silences) if silences else None,
         problems=[f"{each['Name']}: {each['DiagnosisMessage']}" for each in checks if not each["Succeeded"]],
         notices=notices(status, summary),
-        featuresOff=[
-            shapes.FeatureOff(feature=each.feature, kind=each.off.name, cause=each.off.cause)
-            for each in status.optional_watches
-            if each.off
-        ],
+        featuresOff=list(_features_off(status)),
         capacity=capped(view.capacity),
         usable=capped(summary.usable),
         used=capped(summary.used),
@@ -53,3 +51,11 @@ def overview(status: Status, summary: Summary) -> shapes.Overview:
         preemptions=status.counters.evictions.total(),
         waitingByReason=dict(summary.reasons.most_common()),
     )
+
+
+def _features_off(status: Status) -> Iterator[shapes.FeatureOff]:
+    for each in status.optional_watches:
+        if each.off:
+            yield shapes.FeatureOff(feature=each.feature, kind=each.off.name, cause=each.off.cause)
+    if status.usage.saving.problem == "forbidden":
+        yield shapes.FeatureOff(feature="saving usage history", kind="configmaps", cause="forbidden")

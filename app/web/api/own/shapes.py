@@ -237,6 +237,7 @@ class PlaceInLine(TypedDict):
     length: int
     ahead: list[str]
     queuesAhead: list[str]
+    reasons: list[str]
 
 
 class Happening(TypedDict):
@@ -274,3 +275,25 @@ class Explanation(PodRow):
     story: list[Happening]
     terminating: bool
     eviction: EvictionFigures | None
+
+
+class UsageRow(TypedDict):
+    queue: str  # these three are empty unless `by` names them
+    user: str
+    day: str
+    hours: dict[str, float]
+    estimated: bool  # it has an equal part of days that were merged
+
+
+class Usage(TypedDict):
+    by: list[str]
+    firstDay: str
+    lastDay: str
+    since: float  # nothing is known of the time before
+    asOf: float
+    savedAt: float | None
+    problem: str  # why it is not saved
+    merged: list[str]
+    units: dict[str, str]
+    total: dict[str, float]
+    rows: Iterable[UsageRow]

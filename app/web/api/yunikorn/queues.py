@@ -21,6 +21,8 @@ from app.web.observers.units import (
     sparse,
 )
 
+_STATUSES = {"open": "Active", "paused": "Stopped", "closed": "Draining"}
+
 
 class TemplateInfo(TypedDict, total=False):
     maxApplications: int
@@ -106,7 +108,7 @@ def show_queue(view: ClusterView, queue: QueueView, *, subtree: bool) -> QueueIn
     children = queue.children.values()
     info = QueueInfo(
         queuename=queue.path,
-        status="Draining" if queue.draining else "Active",
+        status="Draining" if queue.draining else _STATUSES[queue.allowance.properties.state],
         partition=PARTITION,
         pendingResource=amounts(queue.pending),
         maxResource=amounts(limit),
