@@ -20,7 +20,7 @@ def stop_clock(state: State, gang: Gang) -> None:
     if gang.deadline is not None:
         pod = placeholders.originator(state, gang)
         gang.stored.discard((pod.facts.uid, names.GANG_DEADLINE))
-        state.emit(Annotate(pod.facts, {names.GANG_DEADLINE: ""}))
+        state.emit(Annotate(pod.facts, {names.GANG_DEADLINE: None}))
     gang.deadline, gang.reached_head = None, False
 
 
