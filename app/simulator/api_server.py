@@ -146,8 +146,9 @@ class ApiServer(ABC):
 
 
 def _annotated(marks: GangMarks, annotations: Mapping[str, str | None]) -> GangMarks:
-    if deadline := annotations.get(names.GANG_DEADLINE):
-        marks = marks._replace(deadline=float(deadline))
+    if names.GANG_DEADLINE in annotations:
+        deadline = annotations[names.GANG_DEADLINE]
+        marks = marks._replace(deadline=float(deadline) if deadline else None)
     if names.GANG_OUTCOME in annotations:
         outcome = annotations[names.GANG_OUTCOME]
         marks = marks._replace(outcome=GangOutcome(outcome) if outcome else None)

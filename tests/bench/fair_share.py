@@ -17,7 +17,9 @@ SCALES = {"cpu": 8000, "memory": 2**35, "nvidia.com/gpu": 4, "pods": 3}
 
 
 def weights():
-    print(f"| Jobs of the light and the heavy queue | {' | '.join(HALFLIVES)} |\n|---|{'---|' * len(HALFLIVES)}")
+    print(
+        f"| Jobs of the light and the heavy queue | {' | '.join(HALFLIVES)} |\n|---|{'---|' * len(HALFLIVES)}"
+    )
     for name, contest in CONTESTS.items():
         ratios = (f"{ratio(contest, 480, halflife):.2f}" for halflife in HALFLIVES)
         print(f"| {name} | {' | '.join(ratios)} |", flush=True)

@@ -47,7 +47,10 @@ def own_core_seconds(pod):
 
 def assert_totals(cluster, usher, pods):
     def agree():
-        found = {row["queue"]: row["hours"]["cpu"] * 3600 for row in usher.get("/usher/v1/usage", by="queue")["rows"]}
+        found = {
+            row["queue"]: row["hours"]["cpu"] * 3600
+            for row in usher.get("/usher/v1/usage", by="queue")["rows"]
+        }
         assert found == pytest.approx(expected, rel=0.01)
         return True
 
@@ -82,7 +85,9 @@ def test_usage_and_fair_order_survive_a_crash_and_a_shutdown(cluster):
     assert_totals(cluster, usher, {"a": "a", "b": "next-b", "c": "c", "gate": "gate"})
 
     def command(*arguments):
-        return subprocess.run([USHER, "usage", "--url", usher.api_url, *arguments], capture_output=True, check=True).stdout
+        return subprocess.run(
+            [USHER, "usage", "--url", usher.api_url, *arguments], capture_output=True, check=True
+        ).stdout
 
     table = list(csv.DictReader(command("-o", "csv", "--by", "queue").decode("utf-8-sig").splitlines()))
     assert [row["queue"] for row in table] == ["root.a", "root.b", "root.c", "root.gate"]
@@ -122,7 +127,10 @@ def test_the_standby_carries_the_history_on(cluster):
 
 @pytest.mark.parametrize(("version", "words"), [("1", "it is damaged"), ("2", "it has version 2")])
 def test_a_history_that_cannot_be_read_is_kept_and_stops_nothing(cluster, version, words):
-    content = {"data": {"version": version}, "binaryData": {"history.jsonl.gz": base64.b64encode(b"?").decode()}}
+    content = {
+        "data": {"version": version},
+        "binaryData": {"history.jsonl.gz": base64.b64encode(b"?").decode()},
+    }
     before = cluster.create(build.manifest(*STORE, **content))
     cluster.add_node("n")
     usher = cluster.start_usher(queues_file(queue("a")))

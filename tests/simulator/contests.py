@@ -57,8 +57,12 @@ def ratio(contest, hours, halflife="24h"):
     with tempfile.TemporaryDirectory() as directory:
         files = [Path(directory, name) for name in ("queues.yaml", "trace.csv")]
         files[0].write_text(json.dumps(document))
-        files[1].write_text("\n".join(["arrival,duration,queue,pods,gpu,gang,run_time", *(row for _, row in sorted(rows))]))
-        scenario = load_scenario(queues=str(files[0]), nodes=[f"{contest.nodes}:cpu=64,gpu=4"], traces=[str(files[1])])
+        files[1].write_text(
+            "\n".join(["arrival,duration,queue,pods,gpu,gang,run_time", *(row for _, row in sorted(rows))])
+        )
+        scenario = load_scenario(
+            queues=str(files[0]), nodes=[f"{contest.nodes}:cpu=64,gpu=4"], traces=[str(files[1])]
+        )
         found = {each.queue: each for each in Simulation(scenario).run(hours * HOUR).queues}
     light, heavy = (found[f"root.{name}"].usage["nvidia.com/gpu"] for name in ("light", "heavy"))
     assert found["root.light"].waiting

@@ -41,12 +41,17 @@ def test_a_snapshot_carries_decayed_usage_and_when_a_queue_closed(simulate):
     result = simulate(nodes=None, snapshot=snapshot, duration="100")
     waits = {name[-3:]: each["wait"]["max"] for name, each in result["queues"].items() if each["wait"]}
     assert waits["p.b"] < waits["p.a"]
-    assert [(each["example"], "closed" in each["reason"]) for each in result["unstarted"]] == [("default/late", True)]
+    assert [(each["example"], "closed" in each["reason"]) for each in result["unstarted"]] == [
+        ("default/late", True)
+    ]
 
 
 def test_a_change_that_removes_a_queue_says_where_its_pods_fall_and_points_to_closed(usher, save):
     def report(after):
-        before, jobs = queues(queue("a", max=1), queue("default")), trace("0,100,root.a,1,1", "0,100,root.a,2,1")
+        before, jobs = (
+            queues(queue("a", max=1), queue("default")),
+            trace("0,100,root.a,1,1", "0,100,root.a,2,1"),
+        )
         files = ("--queues", save(before), "--trace", save(jobs), "--change-to", save(after))
         return usher("--nodes", "1:cpu=4", *files, "--change-at", "10")
 

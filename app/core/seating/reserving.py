@@ -40,6 +40,7 @@ def reserve_required_node(state: State, ask: Ask) -> None:
 def reserve_ordinary(state: State, lane: Lane, ask: Ask) -> list[Trigger]:
     """Reserve nodes and quota for a lane's first ask, in its turn. Returns what could change that."""
     if (own := ask.reservation) and own.seats:
+        _trade_seniority(state, ask)
         if topology.keeps_to_domain(state, ask, own.seats.values()):
             return _review(state, lane, ask, own)
         reservations.cancel(state, ask)
@@ -62,6 +63,7 @@ def reserve_ordinary(state: State, lane: Lane, ask: Ask) -> list[Trigger]:
         return [line]
     if ask.first_reserved is None:  # it ages even while the bound keeps it out, or it could starve there
         ask.first_reserved = state.now
+    _trade_seniority(state, ask)
     if state.now < (senior_at := ask.first_reserved + reservations.SENIOR_AFTER):
         state.waitlist.wake_at(lane, senior_at)
     displaced = _make_way(state, ask)
@@ -72,6 +74,16 @@ def reserve_ordinary(state: State, lane: Lane, ask: Ask) -> list[Trigger]:
     for other in displaced:
         reservations.displace(state, other)
     return [Change.NEIGHBOURS]
+
+
+def _trade_seniority(state: State, ask: Ask) -> None:
+    """An ask that is annotated to go ahead swaps ages with those it passes, so its leaf gains nothing."""
+    if ask.queue is None or not ask.queue.allowance.properties.annotated_priorities:
+        return
+    for other in [each.ask for each in state.reservations.ordinary]:
+        passes = other.queue is ask.queue and ask.leaf_priority > other.leaf_priority and is_ahead(ask, other)
+        if passes and (other.first_reserved or 0) < (ask.first_reserved or 0):
+            ask.first_reserved, other.first_reserved = other.first_reserved, ask.first_reserved
 
 
 def _review(state: State, lane: Lane, ask: Ask, own: Reservation) -> list[Trigger]:

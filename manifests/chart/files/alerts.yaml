@@ -64,7 +64,7 @@ groups:
           summary: Room that Usher grants keeps going unused ({{ $labels.cause }}).
       - alert: UsherPodsCannotStart
         expr: >-
-          max by (job, reason) (usher_waiting_pods{reason=~"Unplaced|TooLargeForQuota|GangRefused|GangMisdeclared|MissingClaim|UnusableClaim|UnusableDeviceClaim"}) > 0
+          max by (job, reason) (usher_waiting_pods{reason=~"Unplaced|QueueClosed|TooLargeForQuota|GangRefused|GangMisdeclared|MissingClaim|UnusableClaim|UnusableDeviceClaim"}) > 0
         for: 30m
         labels: {severity: info}
         annotations:
@@ -80,3 +80,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Pods wait in {{ $labels.queue }}, although its guarantee of {{ $labels.resource }} covers them.
+      - alert: UsherQueuePaused
+        expr: max by (job) (usher_waiting_pods{reason="QueuePaused"}) > 0
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: Pods have been waiting in a paused queue for half an hour.
+      - alert: UsherUsageHistoryUnsaved
+        expr: max by (job, cause) (usher_usage_history_unsaved{cause!="forbidden"}) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The usage history is not being saved ({{ $labels.cause }}), so a restart would lose it.

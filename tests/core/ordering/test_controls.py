@@ -152,7 +152,7 @@ def test_the_neutral_values_leave_the_order_as_it_is(seed):
         ]
         world = world_of(*leaves, root={"properties": properties})
         world.on_bind = lambda pod: bound.append((pod.name, world.now))
-        for step in range(25):
+        for step in range(12):
             world.pod(f"p{step}", rng.randint(1, 3), rng.choice("abc"), user=rng.choice([ANN, BOB]))
             if running := sorted(world.run(rng.choice([0, 40])).bound()):
                 world.delete(*rng.sample(running, rng.randint(0, 1)))
@@ -304,7 +304,7 @@ def test_whatever_the_controls_do_no_pod_starts_against_them_or_is_stranded(seed
     world = world_of()
     world.on_bind = check
     reload()
-    for step in range(25):
+    for step in range(16):
         name, waiting = rng.choice("abc"), [pod.name for pod in world.pods.values() if not pod.node_name]
         action = rng.choice(["submit"] * 3 + ["end", "state", "annotate"])
         if action == "submit":

@@ -39,6 +39,11 @@ TROUBLE = {
     ),
     "UsherHoldsLapsing": ({'usher_lapsed_holds_total{cause="refused"}': "0+60x60"}, {"cause": "refused"}),
     "UsherPodsCannotStart": ({'usher_waiting_pods{reason="Unplaced"}': "1x60"}, {"reason": "Unplaced"}),
+    "UsherQueuePaused": ({'usher_waiting_pods{reason="QueuePaused"}': "1x60"}, {}),
+    "UsherUsageHistoryUnsaved": (
+        {'usher_usage_history_unsaved{cause="damaged"}': "1x60"},
+        {"cause": "damaged"},
+    ),
     "UsherQueueStarved": (
         {
             f'yunikorn_queue_resource{{queue="q",resource="vcore",state="{state}"}}': f"{amount}x60"

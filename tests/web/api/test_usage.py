@@ -5,10 +5,14 @@ import gzip
 import os
 import random
 from collections import Counter
+from functools import cached_property
 
 import pytest
 
+from app.config.loading import default_configuration
+from app.core.engine import Engine
 from app.model.memory import Closing, Memory, RecentUse
+from app.model.names import DEFAULT_SCHEDULER_NAMES
 from app.model.pod import User
 from app.web.api.routes import create_api
 from app.web.api.status import Status
@@ -16,18 +20,18 @@ from app.web.observers.ledger import DAY, KEPT_DAYS, OTHERS, Ledger, Payer, date
 from app.web.observers.ledger_format import pack, unpack
 from app.web.observers.usage_history import LAG
 from tests.core.scenes import finish
-from tests.core.world import START, queue
+from tests.core.world import START, World, queue
 from tests.web.api.served import Served
 
 SEEDS = range(int(os.environ.get("USHER_SEEDS", "15")))
 HOUR, GPU = 3600, "nvidia.com/gpu"
+CONFIGURATION = default_configuration()
 NOW = 20_000 * DAY + 40_000.0
 
 
 class Metered(Served):
     def __init__(self, *queues, **fields):
-        super().__init__(*queues, explains=False, **fields)
-        self.status.clock = lambda: self.now + LAG
+        World.__init__(self, *queues, **fields)  # the API is slow to make, so it is made when needed
         self.node("n", cpu=64, resources={GPU: 8, "memory": 2**40}, labels={"model": "h100"})
 
     def start(self, name, cpu, leaf, user="ann", **fields):
@@ -43,12 +47,8 @@ class Metered(Served):
 
     def _boot(self):
         """The observers listen from the first listing on, as they do in the service."""
-        if not hasattr(self, "status"):
-            super()._boot()
-            return
-        engine = self.engine = type(self.engine)(self.partition, self.engine.view.scheduler_names, self.now)
-        self.status = Status(engine, self.status.configuration, clock=lambda: self.now + LAG)
-        self.api = create_api(self.status)
+        engine = self.engine = Engine(self.partition, DEFAULT_SCHEDULER_NAMES, self.now, explains=False)
+        self.status = Status(engine, CONFIGURATION, clock=lambda: self.now + LAG)
         engine.set_leading(True, self.now)
         for facts in (*self.objects.values(), *self.nodes.values()):
             engine.seen(facts, self.now)
@@ -56,6 +56,10 @@ class Metered(Served):
             engine.pod_seen(pod, self.now)
         engine.synced(self.now)
         self.settle()
+
+    @cached_property
+    def api(self):
+        return create_api(self.status)
 
     def hours(self, resource="cpu", **query):
         report = self.own("usage", **query)
