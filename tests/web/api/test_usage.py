@@ -61,6 +61,10 @@ class Metered(Served):
     def api(self):
         return create_api(self.status)
 
+    def core_hours(self):
+        payers = self.status.usage.ledger.payers.items()
+        return {payer: sum(each["cpu"] for each in spans.values()) / 1000 / HOUR for payer, spans in payers}
+
     def hours(self, resource="cpu", **query):
         report = self.own("usage", **query)
         return {tuple(row[key] for key in report["by"]): row["hours"][resource] for row in report["rows"]}
@@ -148,10 +152,7 @@ def test_totals_are_the_pods_own_times_across_restarts(seed):
             world.restart()
             world.status.usage.adopt(finish(unpack(saved))[0])
     finish(world.status.usage.advance(world.now))
-    found = Counter()
-    for payer, spans in world.status.usage.ledger.payers.items():
-        found[payer] += sum(seconds["cpu"] for seconds in spans.values()) / 1000 / HOUR
-    assert found == pytest.approx(expected, rel=0.001)
+    assert world.core_hours() == pytest.approx(expected, rel=0.001)
 
 
 def test_counters_do_not_count_again_what_an_older_ledger_makes_the_history_count_again():
@@ -162,7 +163,7 @@ def test_counters_do_not_count_again_what_an_older_ledger_makes_the_history_coun
     world.status.usage.adopt(finish(unpack(older))[0])
     world.run(100).save()
     assert world.status.usage.by_queue["root.a"]["cpu"] == 300_000
-    assert world.hours(by="") == {(): pytest.approx(300 / HOUR)}
+    assert world.core_hours() == {("root.a", "ann"): pytest.approx(300 / HOUR)}
 
 
 def test_a_cancelled_request_loses_nothing():
@@ -173,7 +174,8 @@ def test_a_cancelled_request_loses_nothing():
         job = world.run(HOUR).status.usage.advance(world.now)
         for _ in range(steps):
             next(job, None)
-        assert world.hours(by="user") == {("ann",): 1, ("bob",): 2}
+        world.save()
+        assert world.core_hours() == {("root.a", "ann"): 1, ("root.a", "bob"): 2}
 
 
 def busy_ledger(queues, users, days=KEPT_DAYS, seed=0):
