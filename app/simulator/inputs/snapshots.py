@@ -126,8 +126,10 @@ def _is_plausible(record: Record) -> bool:
     if not isinstance(record, PodFacts):
         return True
     groups = record.gang.spec.groups if isinstance(record.gang.spec, GangSpec) else ()
+    soft = record.constraints.preferences
     return (
         _are_amounts(record.request)
+        and all(abs(weight) <= 100 for weight, _ in (*soft.nodes, *soft.pods))
         and all(_are_amounts(group.request) and 0 < group.min_member <= MAX_MEMBERS for group in groups)
         and all(0 <= time < 2**63 for time in (record.created, record.deleted_at or 0))
         and not (record.gang.ref and record.gang.ref.size < 0)

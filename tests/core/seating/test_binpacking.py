@@ -8,7 +8,10 @@ import pytest
 from app.kube.decode import decode_pod
 from app.model import instructions as do
 from app.model.constraints import Taint
+from app.model.snapshot import encode
 from app.sandbox import build
+from app.simulator.inputs.snapshots import read_snapshot
+from tests.core.devices.device_world import DeviceWorld
 from tests.core.world import World, gang_of, queue
 
 GPU = "nvidia.com/gpu"
@@ -201,3 +204,22 @@ def test_columns_and_single_nodes_give_one_order(seed):
         expected = sorted(passing, key=nodes.order_for(pod).rank)
         assert list(nodes.fitting(pod)) == expected
         assert world.settle().bound().get(pod.name) == next(iter(expected), None)
+
+
+def test_claimed_devices_are_packed_and_kept_clear_too():
+    world = DeviceWorld(queue("a"), nodesortpolicy={"type": "binpacking"})
+    world.gpu_node("four", ["a100"] * 4)
+    world.gpu_node("one", ["a100"])
+    world.node("plain", 64).pod("busy", 8, node_name="four")
+    world.claiming("claiming")
+    assert (world.run(1).bound()["claiming"], place(world)) == ("one", "plain")
+
+
+@pytest.mark.parametrize("own", [preferring(b=1), minding("podAntiAffinity", "zone"), SPREAD])
+def test_a_snapshot_keeps_preferences(own, tmp_path):
+    world = zones()
+    place(world, constraints=own)
+    path = tmp_path / "snapshot"
+    records = world.engine.view.snapshot("partitions: [{queues: [{name: root}]}]", 1.8e9)
+    path.write_bytes(b"".join(map(encode, records)))
+    assert read_snapshot(str(path), None).present[-1].template.constraints.preferences == own.preferences
