@@ -33,7 +33,7 @@ def follow_up(state: State, ask: Ask) -> list[Pod]:
         state.waitlist.wake_at(ask.lane, plan.not_before)
         return awaited
     is_behind = plan.unproven or (plan.unsent and any(map(evictions.is_unseen, awaited)))
-    if plan.awaits_answers or ((state.status.stale or is_behind) and awaited):
+    if plan.in_flight or ((plan.going or state.status.stale or is_behind) and awaited):
         return [*plan.in_flight, *awaited]
     usable = all(state.nodes.check_fixed(pod.facts, node) is None for pod, node in reservation.seats.items())
     usable = usable and topology.keeps_to_domain(state, ask, reservation.seats.values())

@@ -162,3 +162,7 @@ def test_no_gang_is_started_in_part_or_left_broken():
             failures[seed] = str(error).partition("\n")[0]
     assert failures == {}
     assert evicted > len(SEEDS) / 2
+
+
+def test_a_plan_does_not_spin_once_its_victim_gang_is_gone():
+    assert Gangs(93).play()
