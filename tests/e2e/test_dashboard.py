@@ -12,6 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from app.model.constraints import Taint
 from app.model.pod import User
+from tests.core.gangs.gang_world import three_jobs
 from tests.core.world import World, gang_of, queue
 from tests.e2e.harness import usher as real
 from tests.e2e.harness.site import Site
@@ -132,6 +133,12 @@ def test_gangs_holds_reservations_and_preemptions_are_shown(page, site):
     expect(row(page, "default/train").first).to_contain_text("2 reserved")
     open_view(page, "Preemptions")
     expect(row(page, "default/sweep3")).to_contain_text(re.compile("Guarantee.*default/shop"))
+
+
+def test_a_gang_is_named_by_what_declared_it(page, site):
+    site.change(lambda world: three_jobs(world, "batch.ml"))
+    page.goto(f"{site.url}#applications")
+    expect(row(page, "shared")).to_contain_text(re.compile("0 of 2 have room.*Job second, 1 of 2 gangs"))
 
 
 def test_history_is_plotted_to_scale(page, site):

@@ -131,3 +131,15 @@ def test_a_snapshot_keeps_an_owners_gang(simulate):
     pods_of(world.settle(), owner(world, "job", 3), 3, leaf="b")
     found = simulate(None, snapshot=take(world.settle()).content, duration="100")["queues"]["root.b"]
     assert (found["completed"], found["wait"]["mean"]) == (3, pytest.approx(found["wait"]["max"], abs=1))
+
+
+def test_a_job_that_is_evicted_whole_starts_whole_again(simulate):
+    rows = trace("0,500,root.batch,4,1,job", "10,100,root.a,1,1,", extra="gang")
+    found = simulate(queues=queues(queue("a", guaranteed=1), queue("batch")), trace=rows)["queues"][
+        "root.batch"
+    ]
+    assert (found["pods"], found["completed"]) == (8, 4)
+    assert (
+        found["wait"]["mean"] == pytest.approx(found["wait"]["max"] / 2, abs=1)
+        and found["wait"]["max"] >= 100
+    )

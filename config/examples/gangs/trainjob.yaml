@@ -18,6 +18,8 @@ spec:
             spec:
               template:
                 metadata:
+                  labels:
+                    yunikorn.apache.org/queue: root.batch
                   annotations:
                     scheduling.kube-usher/gang: "true"
                 spec:
@@ -35,8 +37,6 @@ metadata:
   name: train
 spec:
   runtimeRef: {kind: TrainingRuntime, name: torch-gang}
-  labels:  # of the JobSet
-    yunikorn.apache.org/queue: root.batch
   trainer:
     numNodes: 3
     command: [torchrun, train.py]

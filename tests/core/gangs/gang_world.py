@@ -58,3 +58,12 @@ def pods_of(world, facts, number, prefix=None, *, cpu=1, leaf="a", app="shared",
     """Pods of this owner, in one application with those of all others. By default they ask for its gang."""
     fields = {"ref": ref_of(facts), "owner": facts.uid, "owner_kind": facts.kind, **fields}
     return world.pods_of(prefix or facts.name, number, cpu, leaf, app, **fields)
+
+
+def three_jobs(world, leaf="a"):
+    """In one application: a gang that runs with an elastic pod, one that waits, and a single pod."""
+    first = owner(world, "first", 3)
+    pods_of(world.node("n", cpu=4), first, 3, leaf=leaf, ref=ref_of(first, size=2))
+    pods_of(world.settle(), owner(world, "single", 1), 1, leaf=leaf)
+    pods_of(world.settle(), owner(world, "second", 2), 2, leaf=leaf)
+    return world.run(3)

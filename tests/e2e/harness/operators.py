@@ -110,7 +110,7 @@ def job_set_of(train_job, runtime):
         ("parallelism", "completions"), nodes["numNodes"]
     )
     job_set = resource("jobset.x-k8s.io/v1alpha2", "JobSet", train_job["metadata"]["name"], **spec)
-    job_set["metadata"] |= {"labels": train_job["spec"]["labels"], **owned_by(train_job)}
+    job_set["metadata"] |= owned_by(train_job)
     return job_set
 
 
