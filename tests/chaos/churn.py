@@ -76,6 +76,12 @@ class Churn:
         pod["metadata"]["ownerReferences"] = owners
         return self._client.create(pod)
 
+    def add_whole_gang(self, path, size):
+        """Of each kind in turn."""
+        kind = next(self._gang_kinds)
+        self.counts[f"gangs of {kind}"] += 1
+        self.whole_gangs.add(kind, f"gang-{next(self._serial)}", path, size)
+
     def delete(self, pod):
         with suppress(SandboxError):
             ended = {"metadata": {"annotations": {ENDED_BY_OWNER: "true"}}}
@@ -144,15 +150,14 @@ class Churn:
                 self.submit(path, name=pod.name, app=f"again-{next(self._serial)}")
 
     def _gang(self):
-        """Each other kind in turn, or task groups: all at once, or a driver whose executors come later."""
+        """A gang that goes whole, or task groups: all at once, or a driver whose executors come later."""
         if len({pod.app for pod in self.pods(lambda pod: pod.waiting and pod.gang_cpu)}) >= 3:
             return
         path, size = self._random.choice([*GUARANTEED, BATCH]), self._random.randint(2, 4)
-        app = f"gang-{next(self._serial)}"
         if self._random.random() < 0.6:
-            self.counts[f"gangs of {(kind := next(self._gang_kinds))}"] += 1
-            self.whole_gangs.add(kind, app, path, size)
+            self.add_whole_gang(path, size)
             return
+        app = f"gang-{next(self._serial)}"
         annotations = {
             TASK_GROUPS: json.dumps([{"name": "all", "minMember": size, "minResource": {"cpu": "1"}}]),
             "yunikorn.apache.org/task-group-name": "all",

@@ -7,9 +7,18 @@ from typing import NamedTuple
 
 from app.sandbox import build
 from app.sandbox.client import path_of
-from tests.chaos.churn import BATCH, NODE_CPU, NODES
+from tests.chaos.churn import BATCH, GUARANTEED, NODE_CPU, NODES
 from tests.e2e.harness.pair import lease_holder
-from tests.e2e.harness.proxy import BINDINGS, EVERYTHING, LEASES, POD_WATCH, WATCHES, WRITES, Trouble
+from tests.e2e.harness.proxy import (
+    BINDINGS,
+    EVERYTHING,
+    EVICTIONS,
+    LEASES,
+    POD_WATCH,
+    WATCHES,
+    WRITES,
+    Trouble,
+)
 from tests.e2e.harness.waiting import eventually
 
 
@@ -146,6 +155,33 @@ def delete_namespace(run):
     return run.client.request("PUT", path_of("Namespace", f"{name}/finalize"), finalized)
 
 
+def disturb_a_gangs_eviction(run):
+    """In the churn single pods are always the cheaper victims, so here only gangs have the room."""
+    churn = run.churn
+
+    def emptied():
+        for pod in churn.pods():
+            churn.finish(pod)
+        return not run.observer.world.pods
+
+    def bound():
+        return len(churn.pods(lambda pod: pod.node))
+
+    with churn.paused():
+        eventually(emptied, what="the cluster to empty")
+        for _ in range(4):
+            churn.add_whole_gang(BATCH, 4)
+        eventually(lambda: bound() == 16, what="the gangs to start")
+        trouble = run.random.choice([Trouble.REFUSE, Trouble.APPLY_THEN_FAIL, Trouble.HOLD])
+        with run.leader().proxy.fault(trouble, EVICTIONS) as fault:
+            for path in [GUARANTEED[0]] * 6 + [GUARANTEED[1]] * 4:  # two cores more than are free
+                churn.submit(path)
+            _await_strike(fault)
+            run.pause()
+        eventually(lambda: bound() == 12 + 10, timeout=90, what="just one gang to make way")
+    return fault.struck
+
+
 _CORDON = [{"spec": {"unschedulable": value}} for value in (True, None)]
 _SHRINK = [{"status": {"allocatable": {"cpu": str(cpu)}}} for cpu in (2, NODE_CPU)]
 
@@ -166,6 +202,7 @@ KINDS = {
     "node cordoned": Kind(partial(change_node, "", *_CORDON), 5),
     "node shrunk": Kind(partial(change_node, "/status", *_SHRINK), 5),
     "namespace deleted": Kind(delete_namespace, 4),
+    "trouble while a gang is evicted": Kind(disturb_a_gangs_eviction, 4),
     "Usher killed with Bindings in flight": Kind(kill_usher_with_bindings_in_flight, 5),
     "Usher killed": Kind(kill_usher, 3, slow=True),
     "Lease out of sight": Kind(lose_sight_of_lease, 3, slow=True),
