@@ -70,7 +70,7 @@ def _rows(queue: Any, above: Mapping[str, int], branch: str, indent: str) -> Ite
     used, limit, children = queue["used"], tightest([above, queue["max"]]), queue["children"]
     chosen = [*queue["guaranteed"], *(queue["max"] if branch else ())]  # root's max is all that nodes have
     troubles = queue.get("troubles", ())
-    chosen += [each["resource"] for each in troubles if each["resource"] != "applications"]
+    chosen += [each["resource"] for each in troubles if each["resource"] not in ("", "applications")]
 
     def notes(name: str) -> str:
         return ", ".join(_TROUBLES[each["kind"]] for each in troubles if each["resource"] == name)

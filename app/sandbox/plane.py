@@ -78,7 +78,7 @@ class ControlPlane:
         scheduler.wait_until(lambda: "Starting Kubernetes Scheduler" in scheduler.log())
         return scheduler
 
-    def start_controllers(self, *names: str) -> Process:
+    def start_controllers(self, *names: str, args: Sequence[str] = ()) -> Process:
         """Run kube-controller-manager with just these controllers, such as `job` and `disruption`."""
         manager = self.run(
             [
@@ -89,6 +89,7 @@ class ControlPlane:
                 "--secure-port=0",
                 "--kube-api-qps=1000",
                 "--kube-api-burst=2000",
+                *args,
                 *self._gates,
             ]
         )

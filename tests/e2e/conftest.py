@@ -10,6 +10,7 @@ import pytest
 
 from app.sandbox.plane import ControlPlane
 from app.sandbox.programs import DEFAULT_VERSION
+from tests.e2e.harness.browser import browser, page  # noqa: F401
 from tests.e2e.harness.cluster import Cluster, SharedScheduler
 from tests.e2e.harness.operators import CustomResources
 from tests.e2e.harness.sweeper import Sweeper

@@ -1,46 +1,19 @@
-"""The dashboard in headless Chromium. Each test also fails on a script error or a foreign request."""
+"""The dashboard in headless Chromium."""
 
-import os
 import re
-import shutil
 import time
-from urllib.parse import urlsplit
 
 import httpx
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from app.model.constraints import Taint
 from app.model.pod import User
 from tests.core.gangs.gang_world import three_jobs
 from tests.core.world import World, gang_of, queue
 from tests.e2e.harness import usher as real
+from tests.e2e.harness.browser import open_view, row
 from tests.e2e.harness.site import Site
-from tests.e2e.harness.waiting import TIMEOUT
-
-expect.set_options(timeout=TIMEOUT * 1000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if not program:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("no Chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def page(browser):
-    page = browser.new_page()
-    faults, hosts = [], set()
-    page.on("pageerror", lambda error: faults.append(error.stack))
-    page.on("console", lambda line: "Failed to load resource" in line.text or faults.append(line.text))
-    page.on("request", lambda request: hosts.add(urlsplit(request.url).netloc))
-    yield page
-    page.close()
-    assert faults == []
-    assert len(hosts) == 1
 
 
 @pytest.fixture
@@ -57,14 +30,6 @@ def site():
 
 def fill_a_quota(world):
     world.node("a", cpu=4).pods_of("report", 4, queue="batch.etl", app="report")
-
-
-def open_view(page, name):
-    page.get_by_role("navigation").get_by_role("link", name=name).click()
-
-
-def row(page, text):
-    return page.get_by_role("row").filter(has_text=text)
 
 
 def test_a_waiting_pod_on_a_real_cluster_is_explained_until_it_starts(page, cluster):
@@ -90,6 +55,9 @@ def test_an_empty_cluster_says_so(page, site):
         ("Waiting", "No pod is waiting."),
         ("Applications", "No applications."),
         ("Nodes", "No nodes."),
+        ("Timeline", "Nothing runs or waits"),
+        ("Topology", "lists no topology levels"),
+        ("Usage", "Nothing was used in this period."),
         ("Preemptions", "Nothing has been evicted."),
     ]:
         open_view(page, view)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from app.core.base.jobs import Sliced
 from app.core.books.state import State
-from app.model.cluster import NodeFacts
+from app.model.cluster import NodeFacts, NodeState
 from app.model.resources import Tally
 from app.model.topology import DomainId, levels_of
 
@@ -23,7 +23,7 @@ class DomainUsage:
     level: str
     path: list[str]  # its name at each level from the widest to its own; empty where its nodes have none
     nodes: int = 0
-    schedulable: int = 0
+    schedulable: int = 0  # ready, and not cordoned
     idle: int = 0  # schedulable nodes with nothing on them but DaemonSet and static pods
     capacity: Tally = field(default_factory=Tally)
     used: Tally = field(default_factory=Tally)  # by bound and held pods
@@ -31,7 +31,7 @@ class DomainUsage:
 
     def count(self, state: State, node: NodeFacts) -> None:
         self.nodes += 1
-        if not node.unschedulable:
+        if node.state is NodeState.READY:
             self.schedulable += 1
             self.idle += all(pod.permanent for pod in state.books.on_node.get(node.name, ()))
         self.capacity.add(node.capacity)

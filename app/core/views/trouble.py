@@ -18,11 +18,12 @@ class TroubleKind(StrEnum):
     MAX = "max"  # its own max holds pods back
     LIMIT = "limit"  # the limit that it sets for a user or a group does
     GUARANTEE = "guarantee"  # it has less than its guarantee, and pods that want more
+    PAUSED = "paused"  # and pods wait for it to open
 
 
 class Trouble(NamedTuple):
     kind: TroubleKind
-    resource: str
+    resource: str  # empty for a pause
 
 
 class TroubleFinder:
@@ -44,6 +45,9 @@ class TroubleFinder:
                 names = list(limit)
             case r.TooManyApplications(owner):
                 names = [APPLICATIONS]
+            case r.QueuePaused(queue):
+                self._found[queue].add(Trouble(TroubleKind.PAUSED, ""))
+                return
             case _:
                 return
         kind = TroubleKind.MAX if owner.kind == "queue" else TroubleKind.LIMIT

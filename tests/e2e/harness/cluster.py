@@ -66,8 +66,8 @@ class Cluster:
         self.processes.append(self.plane.start_scheduler(config, kubeconfig))
         return self.processes[-1]
 
-    def start_controllers(self, *names):
-        self.processes.append(self.plane.start_controllers(*names))
+    def start_controllers(self, *names, **options):
+        self.processes.append(self.plane.start_controllers(*names, **options))
         return self.processes[-1]
 
     # Objects

@@ -11,9 +11,9 @@ from app.web.http.listener import Address, Listener
 
 
 class Site:
-    def __init__(self, world):
+    def __init__(self, world, **fields):
         self.world = world
-        self.status = Status(world.engine, default_configuration())
+        self.status = Status(world.engine, default_configuration(), **fields)
         self._address = Address(LOOPBACK, free_port())
         self.url = f"http://{self._address}/"
         self._api = create_api(self.status)

@@ -30,7 +30,18 @@ def node_words(view: ClusterView, node: NodeFacts) -> str:
     held = (f"{pod.facts.full_name} {rows.stage_word(pod)}" for pod in view.pods_on(node.name))
     reserved = (f"{seat.pod.facts.full_name} reserved" for seat in view.reserved_on(node.name))
     cordoned = "cordoned" if node.unschedulable else ""
-    return " ".join([node.name, node.state, cordoned, *rows.taints_of(node), *labels, *held, *reserved])
+    return " ".join(
+        [
+            node.name,
+            node.state,
+            cordoned,
+            *rows.taints_of(node),
+            *labels,
+            *view.flavors_of(node.name),
+            *held,
+            *reserved,
+        ]
+    )
 
 
 def span_words(span: Span) -> str:

@@ -43,6 +43,7 @@ def overview(status: Status, summary: Summary) -> shapes.Overview:
         nodesByState={state.value: summary.node_states[state] for state in NodeState},
         queues=len(view.queues),
         queuesInTrouble=len(summary.troubles),
+        flavors=[shapes.FlavorRow(name=each.name, resource=each.resource) for each in view.partition.flavors],
         applications=summary.app_states.total(),
         running=summary.running,
         waiting=len(summary.waiting),

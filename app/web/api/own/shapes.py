@@ -27,6 +27,11 @@ class FeatureOff(TypedDict):
     cause: UnreadableCause
 
 
+class FlavorRow(TypedDict):
+    name: str  # by which it stands among resources
+    resource: str
+
+
 class PartRow(TypedDict):
     """Every pod that has not finished is in one of three parts."""
 
@@ -64,10 +69,11 @@ class Overview(TypedDict):
     usable: Amounts
     nodesByState: dict[str, int]
     queuesInTrouble: int
+    flavors: list[FlavorRow]
 
 
 class TroubleRow(TypedDict):
-    kind: str  # max, limit or guarantee
+    kind: str  # max, limit, guarantee or paused
     resource: str
 
 

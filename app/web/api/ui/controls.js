@@ -43,14 +43,15 @@ export async function loadInQueue(get, path, options) {
   const empty = (error) => (error.status === 404 ? { total: 0, offset: 0, items: [] } : Promise.reject(error));
   const [page] = await Promise.all([
     get(path, { ...pageOptions(), queue: currentRoute().queue, ...options }).catch(empty),
-    Date.now() > queueList.at + QUEUES_KEPT_MS && get("queues").then(listQueues),
+    refreshQueues(get),
   ]);
   return page;
 }
 
-function listQueues(root) {
+export async function refreshQueues(get) {
+  if (Date.now() < queueList.at + QUEUES_KEPT_MS) return;
   const below = ({ children }) => children.flatMap((queue) => [queue, ...below(queue)]);
-  const all = below(root);
+  const all = below(await get("queues"));
   const offered = all.length > QUEUES_OFFERED ? all.filter((queue) => queue.applications > 0) : all;
   queueList = { paths: offered.slice(0, QUEUES_OFFERED).map((queue) => queue.path), at: Date.now() };
 }
@@ -69,10 +70,11 @@ export function pager({ total, offset, items }) {
 }
 
 /** Cpu, memory, the fullest devices that pods use or wait for, and the one that was picked in this browser. */
-export function shownResources({ capacity, used, allocated, pending }) {
+export function shownResources({ capacity, used, pending, flavors }) {
   const others = Object.keys(capacity).filter((name) => name !== "cpu" && name !== "memory" && capacity[name] > 0).sort();
-  const demand = (name) => ((used[name] ?? allocated[name] ?? 0) + (pending[name] ?? 0)) / capacity[name];
-  const busy = others.filter((name) => name.includes("/") && demand(name) > 0).sort((a, b) => demand(b) - demand(a));
+  const demand = (name) => ((used[name] ?? 0) + (pending[name] ?? 0)) / capacity[name];
+  const isDevice = (name) => name.includes("/") && !flavors.some((flavor) => flavor.name === name);
+  const busy = others.filter((name) => isDevice(name) && demand(name) > 0).sort((a, b) => demand(b) - demand(a));
   const chosen = others.find((name) => name === (currentRoute().resource ?? chosenResource));
   function choose(name) {
     chosenResource = name;

@@ -4,6 +4,7 @@ const BINARY_UNITS = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 const TIME_UNITS = [["d", 86400], ["h", 3600], ["min", 60]];
 const fine = new Intl.NumberFormat("en", { maximumFractionDigits: 3 });
 const decimals = [1, 2, 3, 4].map((most) => new Intl.NumberFormat("en", { maximumFractionDigits: most }));
+const significant = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 const minute = new Intl.DateTimeFormat("en", { timeStyle: "short", hourCycle: "h23" });
 const dayOfMonth = new Intl.DateTimeFormat("en", { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
 const timeOfDay = new Intl.DateTimeFormat("en", { timeStyle: "medium", hourCycle: "h23" });
@@ -14,6 +15,8 @@ export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "
 export const clock = (time) => timeOfDay.format(time * 1000);
 export const dayAndTime = (time) => dayAndMinute.format(time * 1000);
 export const moment = (time, now) => (Math.abs(time - now) < 43_200 ? minute : dayOfMonth).format(time * 1000);
+export const hours = (value) => (value >= 10 ? decimals[0] : significant).format(value);
+export const shortName = (label) => label.split("/").at(-1);
 export const sentence = (text) => `${text.charAt(0).toUpperCase()}${text.slice(1)}.`;
 export const percent = (part, whole) => `${whole > 0 ? Math.min(100, (100 * part) / whole) : 0}%`;
 

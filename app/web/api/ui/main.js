@@ -11,8 +11,10 @@ import { queues } from "./queues.js";
 import { address, closePanel, currentRoute, withPanel } from "./route.js";
 import { standing } from "./standing.js";
 import { timeline } from "./timeline.js";
+import { topology } from "./topology.js";
+import { usage } from "./usage.js";
 
-const VIEWS = new Map(Object.entries({ overview, queues, waiting, applications, timeline, nodes, preemptions }));
+const VIEWS = new Map(Object.entries({ overview, queues, waiting, applications, timeline, nodes, topology, usage, preemptions }));
 const PANELS = new Map(Object.entries({ pod: explanation, node: nodePanel }));
 const REFRESH_MS = 2000;
 const SLOW_MS = 3000;

@@ -2,7 +2,7 @@
 
 import { pageOptions, pager, searchBox, shownResources } from "./controls.js";
 import { h } from "./dom.js";
-import { amount, amounts, number, share } from "./format.js";
+import { amount, amounts, number, share, shortName } from "./format.js";
 import * as parts from "./parts.js";
 
 const { badge, explainLink, fullName, nodeLink, note, section } = parts;
@@ -15,7 +15,7 @@ export const nodes = {
   draw(page, summary) {
     const { names, control } = shownResources(summary);
     const columns = [
-      { title: "Node", style: "name", cell: (node) => [nodeLink(node.name), " ", faults(node)] },
+      { title: "Node", style: "name", cell: (node) => [nodeLink(node.name), " ", marks(node)] },
       ...names.map((name) => ({ title: name, style: "gauge", cell: (node) => room(node, name) })),
       { title: "Pods", style: "figure", cell: (node) => number(node.pods) },
       { title: "Holds and reservations", style: "claims", cell: firstClaims },
@@ -36,8 +36,10 @@ function usable({ usable, capacity }, names) {
   return names.filter((name) => capacity[name]).map((name) => `${name} ${share(name, usable[name], capacity[name])}`).join(", ");
 }
 
-function faults({ state, schedulable, taints }) {
-  return [state === "not_ready" && [badge("not ready", "bad"), " "], !schedulable && badge("cordoned", "bad"), note(taints.join(", "))];
+function marks({ state, schedulable, flavors, taints }) {
+  const faults = [state === "not_ready" && "not ready", !schedulable && "cordoned"].filter(Boolean);
+  const badges = [...faults.map((fault) => badge(fault, "bad")), ...flavors.map((flavor) => badge(shortName(flavor)))];
+  return [badges.map((each) => [each, " "]), note(taints.join(", "))];
 }
 
 function room(node, name) {
@@ -84,7 +86,7 @@ export const nodePanel = {
       note(parts.queueLink(each.queue) || "in no queue", ` · ${amounts(each.request) || "no requests"}`),
     );
     return [
-      h("div", node.state === "ready" && badge("ready", "good"), faults(node)),
+      h("div", node.state === "ready" && [badge("ready", "good"), " "], marks(node)),
       section("Room", Object.keys(node.capacity).sort().map(gauge)),
       section("Holds and reservations", claims.length > 0 && claims.map(claim)),
       section(`Pods (${number(node.bound.length)})`, node.bound.length ? node.bound.map(pod) : note("None.")),

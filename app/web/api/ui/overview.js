@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { amount, count, number, words } from "./format.js";
 import { preemptionTable, waitingTable } from "./lists.js";
 import { nodeStates } from "./nodes.js";
-import { card, note, PARTS } from "./parts.js";
+import { card, meter, note, PARTS, table } from "./parts.js";
 import { plot } from "./plot.js";
 import { isInTrouble, queueLegend, queueRows, queueTable } from "./queues.js";
 import { address } from "./route.js";
@@ -35,6 +35,7 @@ export const overview = {
     return [
       h("div.columns", { "--least": "10rem" }, tiles(summary)),
       h("div.columns", { "--least": "22rem" }, plots([...samples, present(summary, names)], names)),
+      summary.flavors.length > 0 && card("Flavors", [], flavorTable(summary)),
       card("Queues", [queueLegend(), control, more("queues", summary.queues, QUEUES_SHOWN)], queueTable(firstQueues(root, summary), names, summary, true)),
       card("Waiting longest", more("waiting", waiting.total, ROWS_SHOWN), waitingTable(waiting.items, summary.now)),
       card("Recent preemptions", more("preemptions", preemptions.total, ROWS_SHOWN), preemptionTable(preemptions.items, summary.now)),
@@ -69,12 +70,24 @@ function tiles(summary) {
   ];
 }
 
+function flavorTable({ flavors, capacity, usable, used, pending }) {
+  function inUse({ name }) {
+    const [all, fit, taken] = [capacity, usable, used].map((amounts) => amounts[name] ?? 0);
+    return [meter(all, [["accent", taken]]), note(h("strong", number(taken)), ` of ${number(all)}`, fit < all && ` · ${number(fit)}\u00a0usable`)];
+  }
+  const columns = [
+    { title: "Flavor", style: "name", cell: ({ name, resource }) => [h("a", { href: address({ view: "nodes", search: name }) }, name), note(resource)] },
+    { title: "Used", style: "prose", cell: inUse },
+    { title: "Pending", style: "figure", cell: ({ name }) => number(pending[name] ?? 0) },
+  ];
+  return table(columns, flavors, (flavor) => flavor.name);
+}
+
 /** The overview in the shape of a sample. */
-function present({ now, used, allocated, usable, parts }, names) {
+function present({ now, used, usable, parts }, names) {
   return {
     at: now,
     used,
-    allocated,
     usable,
     pendingInAll: Object.fromEntries(names.map((name) => [name, sum(parts, (part) => part.pending[name])])),
     runningInAll: sum(parts, (part) => part.running),
@@ -89,7 +102,7 @@ function plots(samples, names) {
   ];
   function usage(name) {
     const series = [
-      { name: "used", tone: "accent", read: (sample) => sample.used[name] ?? sample.allocated[name] ?? 0 },
+      { name: "used", tone: "accent", read: (sample) => sample.used[name] ?? 0 },
       { name: "pending", tone: "wait", read: (sample) => sample.pendingInAll[name] ?? 0 },
       { name: "usable", tone: "limit", read: (sample) => sample.usable[name] ?? 0 },
     ];

@@ -2,7 +2,7 @@
 
 import { pageOptions, pager, picker, searchBox, shownResources } from "./controls.js";
 import { h } from "./dom.js";
-import { amount, number } from "./format.js";
+import { amount, duration, number, shortName } from "./format.js";
 import * as parts from "./parts.js";
 import { address, adjust, currentRoute } from "./route.js";
 
@@ -66,9 +66,16 @@ export function queueTable(rows, resources, summary, withOutside) {
   return parts.table(columns, [...rows, ...outside], (row) => row.path, "No queues.");
 }
 
-function marks({ dynamic, draining, troubles }) {
-  const plain = [dynamic && ["dynamic"], draining && ["draining", "wait"]];
-  return [...plain, ...troubles.map(({ kind, resource }) => [TROUBLES[kind](resource), "wait"])].filter(Boolean);
+function marks({ state, dynamic, draining, weight, halfLife, decayedShare, children, troubles }) {
+  return [
+    state !== "open" && [state, "bad"],
+    dynamic && ["dynamic"],
+    draining && ["draining", "wait"],
+    weight !== 1 && [`weight ${number(weight)}`],
+    halfLife && children.length > 0 && [`half-life ${duration(halfLife)}`],
+    decayedShare !== null && [`past share ${Math.round(100 * decayedShare)}%`],
+    ...troubles.map(({ kind, resource }) => kind in TROUBLES && [TROUBLES[kind](resource), "wait"]),
+  ].filter(Boolean);
 }
 
 const wordsOf = (queue) => [queue.path, ...marks(queue).map(([text]) => text)].join(" ").toLowerCase();
@@ -91,7 +98,7 @@ function branch(queue) {
 }
 
 // A bar is as long as the most that the queue could have: the tightest max at or above it.
-function usage(queue, name, { usable }) {
+function usage(queue, name, { usable, flavors }) {
   const [used, guaranteed, max] = [queue.used[name] ?? 0, queue.guaranteed[name], queue.max[name]];
   const isRoot = queue.path === "root";
   const shown = (value) => amount(name, value, used, guaranteed, max);
@@ -103,7 +110,13 @@ function usage(queue, name, { usable }) {
       isRoot && (usable[name] ?? 0) < max && ` · ${shown(usable[name])}\u00a0usable`,
       guaranteed > 0 && ` · ${shown(guaranteed)}\u00a0guaranteed`,
     ),
+    !isRoot && parts.note(flavors.filter(({ resource }) => resource === name).flatMap((flavor) => flavorUse(queue, flavor.name)).join(", ")),
   ];
+}
+
+function flavorUse({ used, max }, name) {
+  const limit = name in max ? `\u00a0of\u00a0${number(max[name])}` : "";
+  return used[name] || limit ? [`${shortName(name)}\u00a0${number(used[name] ?? 0)}${limit}`] : [];
 }
 
 function applications({ applications, runningApplications, maxApplications }) {
