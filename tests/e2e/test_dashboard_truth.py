@@ -63,7 +63,7 @@ def test_every_total_on_the_page_agrees_with_the_api_server(page, cluster):
         cluster.add_node(name, cpu=8, memory="16Gi", resources={GPU: 2})
     configure(cluster, json.dumps(queues_file(queue("ml", max=4), queue("web"))))
     usher = cluster.start_usher(args=FROM_CONFIG_MAP)
-    # No kubelet sends heartbeats here, so the grace period outlasts the test, and two nodes report ill health.
+    # No kubelet sends heartbeats, so the grace period outlasts the test, and two nodes report ill health.
     cluster.start_controllers("daemonset", "nodelifecycle", args=["--node-monitor-grace-period=1h"])
     cluster.create(build.daemon_set("agent", cpu=0.25, memory="256Mi"))
     cluster.wait_bound_count(5, "agent", settle=0)

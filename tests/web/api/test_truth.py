@@ -15,6 +15,11 @@ from tests.web.api.served import Served, busy_cluster
 GPU = "nvidia.com/gpu"
 
 
+@pytest.fixture(scope="module")
+def busy():
+    return busy_cluster()
+
+
 def failing(world):
     return [notice["name"] for notice in world.own("overview")["notices"]]
 
@@ -192,8 +197,8 @@ def test_queues_are_marked_with_the_resource_that_holds_them_back():
         ("applications", "default \N{MIDDLE DOT} ann", ["train"]),
     ],
 )
-def test_the_words_on_screen_are_found(route, search, expected):
-    items = busy_cluster().own(route, search=search)["items"]
+def test_the_words_on_screen_are_found(busy, route, search, expected):
+    items = busy.own(route, search=search)["items"]
     assert [item.get("name") or item["id"] for item in items] == expected
 
 
