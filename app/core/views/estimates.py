@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from app.core.base.jobs import Sliced
 from app.core.books.state import State
 from app.core.records.accounts import Account
-from app.core.records.asks import Ask, order
+from app.core.records.asks import Ask, Reservation, order
 from app.core.records.meters import Meter
 from app.core.records.pod import Pod
 from app.core.records.queue import Queue
@@ -36,7 +36,7 @@ from app.core.views.future import Amounts, Future, Members, Use, amounts_of, sea
 from app.model import refusals as r
 from app.model.estimates import NoEstimate, StartEstimate
 from app.model.flavors import Flavoring
-from app.model.resources import Tally
+from app.model.resources import Tally, fits_within, total
 from app.model.topology import Level
 
 MAX_STEPS = 100_000
@@ -61,7 +61,7 @@ def without_play(state: State, pod: Pod) -> StartEstimate | None:
         return StartEstimate(None, NoEstimate.NEVER_FITS if too_large else NoEstimate.NOT_IN_LINE)
     if ask.plan:
         return StartEstimate(max([state.now, *(each.facts.deleted_at or 0 for each in ask.plan.awaited)]))
-    if (own := ask.reservation) and own.seats and own.due is not None:
+    if (own := ask.reservation) and own.seats and own.due is not None and not _is_overbooked(state, own):
         return StartEstimate(max(own.due, state.now))
     constraints = pod.facts.constraints
     if constraints.affinity or constraints.anti_affinity or constraints.spread:
@@ -72,6 +72,15 @@ def without_play(state: State, pod: Pod) -> StartEstimate | None:
     ):
         return StartEstimate(None, NoEstimate.NEVER_FITS)
     return None
+
+
+def _is_overbooked(state: State, reservation: Reservation) -> bool:
+    """Reservations that yield to each other may be due on the same room, which only one of them will get."""
+    return not all(
+        fits_within(total(pod.facts.request for pod in state.reservations.by_node[node]), facts.capacity)
+        for node in set(reservation.seats.values())
+        if (facts := state.nodes.by_name.get(node))
+    )
 
 
 class Forecast(NamedTuple):

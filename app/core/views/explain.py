@@ -72,7 +72,7 @@ def ask_of(pod: Pod) -> Ask | None:
 
 def brought_up_to_date(state: State, ask: Ask | None, refusal: Refusal | None) -> Refusal | None:
     """With today's figures. Room that is taken wakes no lane, so a lane's own may be old."""
-    if ask and ask.pods and isinstance(refusal, NoRoom) and (found := recount(state, ask)):
+    if ask and ask.lane and isinstance(refusal, NoRoom) and (found := recount(state, ask.lane.asks.first())):
         return replace(found, alternatives=refusal.alternatives)
     return refusal
 

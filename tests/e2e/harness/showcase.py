@@ -70,7 +70,7 @@ def _add_trouble(world):
 def _submit(world, rng, name, seconds):
     team, size, gpus = rng.choice(list(TEAMS)), rng.choice([1, 1, 2, 4]), rng.choice([1, 2, 4])
     resources = {GPU: gpus, "memory": gpus * 48 * 2**30}
-    pods = world.pods_of(
+    world.pods_of(
         f"{name}-",
         size,
         6 * gpus,
@@ -83,4 +83,3 @@ def _submit(world, rng, name, seconds):
     world.on_bind = lambda pod: (
         pod.run_time and world.after(pod.run_time, lambda: pod.name in world.pods and world.delete(pod.name))
     )
-    return pods

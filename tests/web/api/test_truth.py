@@ -253,3 +253,15 @@ def test_the_timeline_has_the_starts_that_explanations_give_and_that_then_happen
         )
     world.run(590).delete("old0", "old1")
     assert list(world.settle().bound()) == ["big"]
+
+
+def test_pods_that_reserve_the_same_room_are_not_all_expected_at_once():
+    world = Served(queue("a"), queue("b"), queue("c")).node("n", 4).node("busy", 4)
+    world.pod("short", 4, "a", run_time=600.0, node_name="n")
+    world.pod("long", 4, "a", run_time=9000.0, node_name="busy")
+    began = world.settle().now
+    for leaf in "abc":
+        world.pod(leaf, 4, leaf, run_time=100.0)
+        world.run(5)
+    starts = [each["start"] - began for each in world.own("timeline")["items"] if each["state"] != "running"]
+    assert sorted(starts) == [600, 700, 800]

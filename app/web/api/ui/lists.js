@@ -40,6 +40,7 @@ export const applications = {
   load: (get, { show = "all" }) => loadInQueue(get, "applications", { show }),
   draw(page, { now }) {
     const owner = (app) => note(`${app.namespace} · ${app.user}`);
+    const gang = { title: "Gang", style: "gauge", cell: (app) => app.gang && parts.gangProgress(app.gang, now) };
     const columns = [
       { title: "Application", style: "name", cell: (app) => [h("strong", app.id), owner(app)] },
       { title: "Queue", style: "name", cell: (app) => queueLink(app.queue) },

@@ -78,7 +78,7 @@ function flavorTable({ flavors, capacity, usable, used, pending }) {
   const columns = [
     { title: "Flavor", style: "name", cell: ({ name, resource }) => [h("a", { href: address({ view: "nodes", search: name }) }, name), note(resource)] },
     { title: "Used", style: "prose", cell: inUse },
-    { title: "Pending", style: "figure", cell: ({ name }) => number(pending[name] ?? 0) },
+    { title: "Pending on it alone", style: "figure", cell: ({ name }) => number(pending[name] ?? 0) },
   ];
   return table(columns, flavors, (flavor) => flavor.name);
 }

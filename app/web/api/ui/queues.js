@@ -57,10 +57,12 @@ export function queueTable(rows, resources, summary, withOutside) {
   const outside = summary.parts
     .filter((part) => withOutside && part.name in OUTSIDE && part.running + part.starting + part.waiting > 0)
     .map((part) => ({ ...part, path: part.name, guaranteed: {}, max: {}, ceiling: summary.capacity }));
+  const unplaced = outside.find((part) => part.name === "rejected");
+  if (unplaced) unplaced.applications = summary.applications - rows[0].applications;
   const columns = [
     { title: "Queue", style: "tree", cell: (row) => (row.children ? branch(row) : h("div.branch", h("span.fold"), OUTSIDE[row.name])) },
     ...resources.map((name) => ({ title: name, style: "gauge", cell: (row) => usage(row, name, summary) })),
-    { title: "Applications", style: "figure", cell: (row) => row.children && applications(row) },
+    { title: "Applications", style: "figure", cell: applications },
     { title: "Waiting", style: "figure", cell: waiting },
   ];
   return parts.table(columns, [...rows, ...outside], (row) => row.path, "No queues.");
@@ -121,7 +123,7 @@ function flavorUse({ used, max }, name) {
 
 function applications({ applications, runningApplications, maxApplications }) {
   const limit = maxApplications > 0 && parts.note(`${number(runningApplications)} of ${number(maxApplications)} run`);
-  return [number(applications), limit];
+  return applications !== undefined && [number(applications), limit];
 }
 
 function waiting({ path, name, children, waiting }) {

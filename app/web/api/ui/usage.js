@@ -46,7 +46,8 @@ async function loadReport(get, by, length, queue, measure) {
   const question = { from: days[0], ...(queue && { queue }) };
   const totals = await get("usage", { ...question, by });
   const names = Object.keys(totals.units);
-  const resource = [measure, names.find((name) => name.includes("/")), names[0]].find((name) => names.includes(name));
+  const [device] = names.filter((name) => name.includes("/")).sort((a, b) => totals.total[b] - totals.total[a] || b.localeCompare(a));
+  const resource = [measure, device, names[0]].find((name) => names.includes(name));
   totals.rows.sort((a, b) => (b.hours[resource] ?? 0) - (a.hours[resource] ?? 0));
   async function daily(filter) {
     const { rows } = await get("usage", { ...question, ...filter, by: "day" });
