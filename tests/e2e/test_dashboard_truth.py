@@ -16,7 +16,6 @@ from tests.e2e.harness.waiting import eventually
 
 GPU = "nvidia.com/gpu"
 RESOURCES = ("cpu", "memory", GPU)
-FROM_CONFIG_MAP = ["--namespace", "default"]
 
 
 def configure(cluster, text):
@@ -62,7 +61,7 @@ def test_every_total_on_the_page_agrees_with_the_api_server(page, cluster):
     for name in ("a", "b", "down-0", "down-1", "cordoned"):
         cluster.add_node(name, cpu=8, memory="16Gi", resources={GPU: 2})
     configure(cluster, json.dumps(queues_file(queue("ml", max=4), queue("web"))))
-    usher = cluster.start_usher(args=FROM_CONFIG_MAP)
+    usher = cluster.start_usher()
     # No kubelet sends heartbeats, so the grace period outlasts the test, and two nodes report ill health.
     cluster.start_controllers("daemonset", "nodelifecycle", args=["--node-monitor-grace-period=1h"])
     cluster.create(build.daemon_set("agent", cpu=0.25, memory="256Mi"))
@@ -177,7 +176,7 @@ def test_real_trouble_gets_a_banner_and_the_banner_goes_with_it(page, cluster):
     cluster.add_node("a", cpu=8)
     sound = json.dumps(queues_file(queue("ml", max=16)))
     configure(cluster, sound)
-    usher = cluster.start_usher(args=FROM_CONFIG_MAP)
+    usher = cluster.start_usher()
     cluster.wait_bound(cluster.add_pod("first", queue="root.ml"))
     page.set_viewport_size({"width": 390, "height": 800})
     page.goto(usher.api_url)

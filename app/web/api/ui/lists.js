@@ -40,13 +40,13 @@ export const applications = {
   load: (get, { show = "all" }) => loadInQueue(get, "applications", { show }),
   draw(page, { now }) {
     const owner = (app) => note(`${app.namespace} · ${app.user}`);
-    const gang = { title: "Gang", style: "gauge", cell: (app) => app.gang && parts.gangProgress(app.gang, now) };
+    const gang = { title: "Gang", style: "gauge", cell: (app) => app.gang && parts.gangProgress(app.gang, now, app.gangCount) };
     const columns = [
       { title: "Application", style: "name", cell: (app) => [h("strong", app.id), owner(app)] },
       { title: "Queue", style: "name", cell: (app) => queueLink(app.queue) },
       { title: "State", cell: (app) => badge(app.state, STATE_TONES[app.state]) },
       { title: "Pods", style: "terse", cell: pods },
-      { title: "Gang", style: "gauge", cell: (app) => app.gang && parts.gangProgress(app.gang, now, app.gangCount) },
+      ...(page.items.some((app) => app.gang) ? [gang] : []),
       { title: "Why", style: "prose", cell: firstWaiting },
       { title: "Age", style: "figure", cell: (app) => age(app, now) },
     ];
