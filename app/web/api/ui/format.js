@@ -27,7 +27,7 @@ export function amount(name, value = 0, ...others) {
   const power = Math.floor(Math.log2(Math.max(value, 1)) / 10);
   const [unit, suffix] = isBytes ? [1024 ** power, BINARY_UNITS[power]] : [1000, ""];
   const rivals = others.filter((other) => other !== undefined && other !== value);
-  const formats = isBytes || value >= 100_000 ? decimals : [fine];
+  const formats = isBytes || value >= 100_000 ? decimals.slice(1) : [fine];
   const enough = formats.find(({ format }) => rivals.every((other) => format(other / unit) !== format(value / unit)));
   const isWhole = value % unit === 0;
   return enough || isWhole ? (enough ?? fine).format(value / unit) + suffix : `${number(value)}\u00a0B`;
