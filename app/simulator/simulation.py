@@ -136,13 +136,12 @@ class Simulation:
         if partition:
             self.engine.configure(partition, cluster.now)
             removed = {path for path, queue in self.engine.view.queues.items() if queue.draining}
+            waiting = [(pod, pod.queue) for pod in self._waiting_pods() if pod.queue in removed]
             self._settle()
             for pod in cluster.live.values():
-                before = pod.queue
                 cluster.refile(pod)
                 cluster.recount(pod)
-                if pod.queue != before and pod.controller and before in removed:
-                    self.moved[before, pod.queue] += 1
+            self.moved.update((before, pod.queue) for pod, before in waiting if pod.queue != before)
         cluster.recorder.reconfigured(cluster.elapsed)
 
     def _is_quiet_until(self, when: float) -> bool:

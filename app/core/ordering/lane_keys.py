@@ -6,7 +6,7 @@ from typing import NamedTuple
 from app.core.records.accounts import Account
 from app.core.records.application import Application
 from app.core.records.asks import Ask
-from app.core.records.meters import Meter
+from app.core.records.meters import UsageMeter
 from app.core.records.queue import Queue
 from app.core.records.run_time import RunTime
 from app.core.records.shapes import AskShape
@@ -17,7 +17,7 @@ class LaneKey(NamedTuple):
 
     accounts: tuple[Account, ...]
     owner: Application | None
-    user: Meter | None
+    user: UsageMeter | None
     starts_application: bool
     shape: AskShape
     charge: frozenset[tuple[str, int]] | None  # where it is more than the request

@@ -2,7 +2,7 @@
 
 from app.core.base.ranking import Ranking
 from app.core.records.asks import Ask, Lane, order
-from app.core.records.meters import Meter
+from app.core.records.meters import UsageMeter
 from app.core.records.queue import Queue
 from app.core.records.ranks import AskRank, UrgentRank
 
@@ -14,8 +14,8 @@ class ReadyLanes:
         self._replacing: Ranking[Lane, UrgentRank] = Ranking()  # these are in their leaves too
         self._touched: dict[Queue, None] = {}
         # Where users are ordered, only each one's first lane is in the leaf, so a grant ranks one lane anew.
-        self._of_user: dict[Meter, Ranking[Lane, AskRank]] = {}
-        self._first_of_user: dict[Meter, Lane] = {}
+        self._of_user: dict[UsageMeter, Ranking[Lane, AskRank]] = {}
+        self._first_of_user: dict[UsageMeter, Lane] = {}
 
     def first(self) -> Lane | None:
         if self._urgent:
@@ -59,14 +59,14 @@ class ReadyLanes:
                 self._set_ready_for_user(lane, lane.user, ready)
                 self.rerank_user(lane.queue, lane.user)
 
-    def rerank_user(self, leaf: Queue, user: Meter) -> None:
+    def rerank_user(self, leaf: Queue, user: UsageMeter) -> None:
         if before := self._first_of_user.pop(user, None):
             leaf.ready_lanes.discard(before)
         if user in self._of_user:
             first = self._first_of_user[user] = self._of_user[user].first()
             leaf.ready_lanes.put(first, order(first.asks.first(), with_usage=True))
 
-    def _set_ready_for_user(self, lane: Lane, user: Meter, ready: bool) -> None:
+    def _set_ready_for_user(self, lane: Lane, user: UsageMeter, ready: bool) -> None:
         if ready:
             rank = order(lane.asks.first(), with_usage=True)._replace(user_share=0)
             self._of_user.setdefault(user, Ranking()).put(lane, rank)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from app.core.records.accounts import Account
 from app.core.records.gang import Gang
-from app.core.records.meters import Meter
+from app.core.records.meters import UsageMeter
 from app.core.records.queue import Queue
 from app.model.counts import Counts
 from app.model.pod import PodFacts, Receipt, Submission
@@ -69,8 +69,8 @@ class Application:
     # Written by `books`.
     queue: Queue | None = None
     accounts: tuple[Account, ...] = ()
-    meters: tuple[Meter, ...] = ()
-    user_meter: Meter | None = None  # the one of those that orders users in its leaf
+    meters: tuple[UsageMeter, ...] = ()
+    user_meter: UsageMeter | None = None  # the one of those that orders users in its leaf
     pods: dict[Pod, None] = field(default_factory=dict)  # the real ones
     placeholders: dict[Pod, None] = field(default_factory=dict)
     gangs: dict[Gang, None] = field(default_factory=dict)

@@ -12,7 +12,7 @@ from app.core.records.accounts import Account
 from app.core.records.application import Application
 from app.core.records.contention import Competitor
 from app.core.records.gang import Gang
-from app.core.records.meters import Meter
+from app.core.records.meters import UsageMeter
 from app.core.records.pod import Pod
 from app.core.records.queue import Queue
 from app.core.records.ranks import AskRank
@@ -109,7 +109,7 @@ class Ask:
         return self.app.queue if self.app else None
 
     @property
-    def user_meter(self) -> Meter | None:
+    def user_meter(self) -> UsageMeter | None:
         return self.app.user_meter if self.app else None
 
     @property
@@ -129,7 +129,7 @@ class Lane:
     queue: Queue | None  # None for an urgent lane, which is tried before the tree
     owner: Application | None  # set if its rank depends on that application's usage
     gated: bool
-    user: Meter | None = None  # set if its rank depends on that user's usage
+    user: UsageMeter | None = None  # set if its rank depends on that user's usage
     asks: Ranking[Ask, AskRank] = field(default_factory=Ranking)
     refusal: Refusal | None = None
     triggers: tuple[Trigger, ...] = ()  # what it is parked on

@@ -3,7 +3,6 @@
 import heapq
 import math
 from collections.abc import Callable, Collection
-from copy import copy
 
 from app.model.memory import RecentUse
 from app.model.resources import Resources, Tally
@@ -15,7 +14,7 @@ MAX_IDLE_METERS = 20_000
 _FADED = 1e-6  # of a unit
 
 
-class Meter:
+class UsageMeter:
     """One queue's, or one user's in a leaf. Steady usage draws the mean towards that usage."""
 
     __slots__ = ("_at", "_clock", "_mean", "_peak", "_turn", "_turn_at", "halflife", "queue", "used", "user")
@@ -61,10 +60,11 @@ class Meter:
         mean, part = self.mean(), self._kept(self._clock() - self._turn_at) / 2
         return {name: amount + self._turn.get(name, 0) * part for name, amount in mean.items()}
 
-    def fork(self, clock: Callable[[], float]) -> "Meter":
+    def fork(self, clock: Callable[[], float]) -> "UsageMeter":
         """A copy that can be played forward."""
-        fork = copy(self)
-        fork.used, fork._peak, fork._clock = Tally(self.used), dict(self._peak), clock
+        fork = UsageMeter(self.queue, self.user, self.halflife, clock)
+        fork.count(self.used, 1)
+        fork._mean, fork._at, fork._turn, fork._turn_at = self._mean, self._at, self._turn, self._turn_at
         return fork
 
     def set_halflife(self, halflife: float) -> None:
@@ -86,20 +86,20 @@ class Meter:
             self._mean, self._at = self.mean(), now
 
 
-class Meters:
+class UsageMeters:
     """By queue and user. They outlive dynamic queues, which go whenever they are empty."""
 
-    def __init__(self, clock: Callable[[], float], in_use: Callable[[], Collection[Meter]]) -> None:
-        self.all: dict[tuple[str, str], Meter] = {}
+    def __init__(self, clock: Callable[[], float], in_use: Callable[[], Collection[UsageMeter]]) -> None:
+        self.all: dict[tuple[str, str], UsageMeter] = {}
         self._clock, self._in_use = clock, in_use
         self._prune_at = 1000
 
-    def of(self, queue: str, user: str, halflife: float) -> Meter:
+    def of(self, queue: str, user: str, halflife: float) -> UsageMeter:
         meter = self.all.get((queue, user))
         if meter is None:
             if len(self.all) >= self._prune_at:
                 self._prune()
-            meter = self.all[queue, user] = Meter(queue, user, halflife, self._clock)
+            meter = self.all[queue, user] = UsageMeter(queue, user, halflife, self._clock)
         elif meter.halflife != halflife:
             meter.set_halflife(halflife)
         return meter

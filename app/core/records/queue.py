@@ -15,7 +15,7 @@ from app.config.partition import Allowance, QueueConfig
 from app.core.base.ranking import Ranking
 from app.core.records.accounts import Account
 from app.core.records.contention import Contention
-from app.core.records.meters import PRESENT_PART, Meter
+from app.core.records.meters import PRESENT_PART, UsageMeter
 from app.core.records.ranks import AskRank, QueueRank
 from app.model.counts import Counts
 from app.model.pod import User
@@ -50,7 +50,7 @@ class Queue(Account):
         self.allowance = Allowance()  # in force: the configuration, a template or namespace annotations
         self.dynamic = False
         self.draining = False
-        self.meter: Meter | None = None  # set if its parent has a half-life
+        self.meter: UsageMeter | None = None  # set if its parent has a half-life
         self.weighs_children = False  # one of them has a weight
 
         self.limit_accounts: WeakValueDictionary[LimitOwner, Account] = WeakValueDictionary()
@@ -122,7 +122,7 @@ class Queue(Account):
     def share(self, usage: Resources) -> float:
         return max(self.ratios(usage)) if usage else 0.0
 
-    def lasting_share(self, meter: Meter | None) -> float:
+    def lasting_share(self, meter: UsageMeter | None) -> float:
         """The part of fair order that changes slowly. The meter is this queue's, or one of its users'."""
         if meter and not meter.user and self.parent and self.parent.weighs_children:
             return self.mean_share(meter.mean_in_mid_turn())
@@ -133,7 +133,7 @@ class Queue(Account):
         scales = (self._scale(name) or self._capacity.get(name) or math.inf for name in mean)
         return max(map(truediv, mean.values(), scales), default=0.0)
 
-    def blended_share(self, meter: Meter, usage: Resources) -> float:
+    def blended_share(self, meter: UsageMeter, usage: Resources) -> float:
         return (1 - PRESENT_PART) * self.lasting_share(meter) + PRESENT_PART * self.share(usage)
 
     @property
@@ -144,7 +144,7 @@ class Queue(Account):
             self._rank = self.rank_with(self.used)
         return self._rank
 
-    def rank_with(self, usage: Resources, meter: Meter | None = None) -> QueueRank:
+    def rank_with(self, usage: Resources, meter: UsageMeter | None = None) -> QueueRank:
         urgency = -(LOWEST_PRIORITY if self.priority is None else self.priority)
         by_priority = self.parent is None or self.parent.allowance.properties.sorts_by_priority
         pending, leading = self.pending.get, urgency if by_priority else 0

@@ -8,7 +8,7 @@ from app.config.partition import RECOVERY_QUEUE, WILDCARD, Allowance, Limit, Que
 from app.config.properties import under
 from app.core.base.journal import Kind
 from app.core.records.accounts import Account
-from app.core.records.meters import Meter, Meters
+from app.core.records.meters import UsageMeter, UsageMeters
 from app.core.records.queue import Queue
 from app.model.cluster import NamespaceFacts
 from app.model.pod import User
@@ -29,7 +29,7 @@ class QueueTree:
         self.root = Queue("root", None, QueueConfig("root", is_parent=True), capacity)
         self.queues = {"root": self.root}  # a parent always comes before its children
         self.dynamic_count = 0
-        self.meters = Meters(clock, self._meters_in_use)
+        self.meters = UsageMeters(clock, self._meters_in_use)
         self._capacity = capacity
         self._namespaces = namespaces
         self._note = note
@@ -112,14 +112,14 @@ class QueueTree:
                 accounts.append(_limit_account(queue, "group", group))
         return (*accounts, *leaf.lineage)
 
-    def meters_for(self, leaf: Queue, user: User) -> tuple[Meter, ...]:
+    def meters_for(self, leaf: Queue, user: User) -> tuple[UsageMeter, ...]:
         """The user's, in a fair leaf with a half-life, and then those of the queues that have one."""
         properties, meters = leaf.allowance.properties, [queue.meter for queue in leaf.lineage if queue.meter]
         if properties.halflife and properties.fair_applications:
             meters.insert(0, self.meters.of(leaf.path, user.name, properties.halflife))
         return tuple(meters)
 
-    def _meters_in_use(self) -> set[Meter]:
+    def _meters_in_use(self) -> set[UsageMeter]:
         queues = self.queues.values()
         of_apps = {meter for queue in queues for app in queue.apps for meter in app.meters}
         return of_apps | {queue.meter for queue in queues if queue.meter}

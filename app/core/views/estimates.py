@@ -21,7 +21,7 @@ from app.core.base.jobs import Sliced
 from app.core.books.state import State
 from app.core.records.accounts import Account
 from app.core.records.asks import Ask, Reservation, order
-from app.core.records.meters import Meter
+from app.core.records.meters import UsageMeter
 from app.core.records.pod import Pod
 from app.core.records.queue import Queue
 from app.core.records.ranks import AskRank
@@ -138,7 +138,7 @@ class _Play:
         self._lanes: list[deque[_Waiter]] = []
         self._running: list[tuple[float, int, Use]] = []
         self._promises: dict[LineKey, _Promise] = {}
-        self._meters: dict[Queue, Meter] = {}
+        self._meters: dict[Queue, UsageMeter] = {}
         self._tickets = count()
 
     def run(self) -> Iterator[tuple[Ask, float] | None]:

@@ -20,7 +20,7 @@ class Payer(NamedTuple):
     user: str
 
 
-class Span(NamedTuple):
+class Days(NamedTuple):
     """Days since the Unix epoch. It is one day unless days were merged."""
 
     first: int
@@ -44,7 +44,7 @@ def add_to(total: Seconds, amounts: Mapping[str, float], times: float = 1) -> No
 class Ledger:
     since: float  # when counting began
     as_of: float  # all use before then is in it, and none after
-    payers: dict[Payer, dict[Span, Seconds]] = field(default_factory=dict)
+    payers: dict[Payer, dict[Days, Seconds]] = field(default_factory=dict)
 
     @property
     def first_day(self) -> int:
@@ -54,7 +54,7 @@ class Ledger:
         spans = self.payers.setdefault(payer, {})
         for day in range(max(int(start // DAY), self.first_day), int(end // DAY) + 1):
             if (seconds := min(end, (day + 1) * DAY) - max(start, day * DAY)) > 0:
-                add_to(spans.setdefault(Span(day, day), {}), charge, seconds)
+                add_to(spans.setdefault(Days(day, day), {}), charge, seconds)
 
     def expire(self) -> Job[int]:
         """Drop the days that are too old. Returns the size of what is left."""
@@ -119,11 +119,11 @@ class Ledger:
 
     def _merge_days(self, payer: Payer, period_of: Callable[[int], object]) -> int:
         """Returns the size that is saved."""
-        before, periods = self._size_of(payer), dict[object, tuple[Span, Seconds]]()
+        before, periods = self._size_of(payer), dict[object, tuple[Days, Seconds]]()
         for span, seconds in sorted(self.payers[payer].items()):
             whole, total = periods.get(period := period_of(span.first), (span, {}))
             add_to(total, seconds)
-            periods[period] = (Span(whole.first, max(whole.last, span.last)), total)
+            periods[period] = (Days(whole.first, max(whole.last, span.last)), total)
         self.payers[payer] = dict(periods.values())
         return before - self._size_of(payer)
 

@@ -15,7 +15,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from app.model.memory import Closing, Memory, RecentUse
 from app.web.http.pacing import Job, in_order
-from app.web.observers.ledger import DAY, KEPT_DAYS, Ledger, Payer, Span
+from app.web.observers.ledger import DAY, KEPT_DAYS, Days, Ledger, Payer
 
 VERSION = 1
 MAX_BYTES = 1_000_000  # a ConfigMap holds 1 MiB
@@ -71,12 +71,12 @@ def unpack(packed: bytes) -> Job[tuple[Ledger, Memory]]:
     return ledger, Memory(at, tuple(uses), tuple(map(Closing, closed, closed.values())))
 
 
-def _span(row: list[float], names: list[str], as_of: float) -> tuple[Span, dict[str, float]]:
+def _span(row: list[float], names: list[str], as_of: float) -> tuple[Days, dict[str, float]]:
     if len(row) != 2 + len(names) or row[1] > KEPT_DAYS or row[0] + row[1] > as_of // DAY:
         raise ValueError("a row has the wrong length, or impossible days")
     first, further, *figures = row
     seconds = {name: figure for name, figure in zip(names, figures, strict=True) if figure}
-    return Span(int(first), int(first + further)), seconds
+    return Days(int(first), int(first + further)), seconds
 
 
 def _ledger_lines(ledger: Ledger, memory: Memory) -> Iterator[object]:

@@ -75,7 +75,7 @@ def test_a_dynamic_queue_is_remembered_after_it_has_gone():
 def test_meters_that_nothing_uses_are_bounded(monkeypatch):
     monkeypatch.setattr(meters, "MAX_IDLE_METERS", 10)
     now = [0.0]
-    kept = meters.Meters(lambda: now[0], lambda: {first})
+    kept = meters.UsageMeters(lambda: now[0], lambda: {first})
     first = kept.of("root.first", "", HOUR)
     for number in range(3000):
         kept.of("root.a", f"user-{number}", HOUR).count({"cpu": 1}, 1)

@@ -14,7 +14,7 @@ from app.web.api.own import shapes
 from app.web.api.status import Status
 from app.web.http.pacing import Job, in_order
 from app.web.http.replies import errors, json_reply, paced_reply
-from app.web.observers.ledger import DAY, OTHERS, Ledger, Payer, Seconds, Span, add_to, date_of, day_of
+from app.web.observers.ledger import DAY, OTHERS, Days, Ledger, Payer, Seconds, add_to, date_of, day_of
 
 KEYS = ("queue", "user", "day")
 _SHOWN_OTHERS = "(others)"
@@ -35,14 +35,16 @@ class _Question:
 
 @dataclass(slots=True)
 class _Sums:
-    groups: list[tuple[Payer, dict[Span, Seconds]]]  # in order; a name that is not asked for is empty
+    groups: list[tuple[Payer, dict[Days, Seconds]]]  # in order; a name that is not asked for is empty
     total: Seconds
 
 
 def create_router(status: Status) -> APIRouter:
     router = APIRouter()
 
-    @router.get("/usage", response_model=shapes.Usage, responses=errors(400))
+    @router.get(
+        "/usage", response_model=shapes.Usage, responses={200: {"content": {"text/csv": {}}}, **errors(400)}
+    )
     async def usage(
         by: Annotated[str, Query(description="Any of queue, user and day, with commas")] = ",".join(KEYS),
         first: Annotated[date | None, Query(alias="from", description="The first day, in UTC")] = None,
@@ -98,7 +100,7 @@ def _full_path(queue: str) -> str:
 
 
 def _add_up(ledger: Ledger, question: _Question) -> Job[_Sums]:
-    groups: defaultdict[Payer, dict[Span, Seconds]] = defaultdict(dict)
+    groups: defaultdict[Payer, dict[Days, Seconds]] = defaultdict(dict)
     total: Seconds = {}
     for payer, spans in list(ledger.payers.items()):
         queue, user = (name or _SHOWN_OTHERS for name in payer)
@@ -130,11 +132,11 @@ def _rows(sums: _Sums, question: _Question) -> Iterator[shapes.UsageRow]:
             )
 
 
-def _days(span: Span, question: _Question) -> range:
+def _days(span: Days, question: _Question) -> range:
     return range(max(span.first, question.first), min(span.last, question.last) + 1)
 
 
-def _length(span: Span) -> int:
+def _length(span: Days) -> int:
     return span.last - span.first + 1
 
 
