@@ -5,7 +5,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from app.config.scheduler import DEFAULT_LEASE, ExtenderTls, Lease, scheduler_configuration
+from app.config.scheduler import DEFAULT_LEASE, SAMPLE_PERCENT, ExtenderTls, Lease, scheduler_configuration
 from app.model.names import DEFAULT_SCHEDULER_NAMES
 
 _URL = re.compile(r"https?://([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?(/[^\s?#]*)?")
@@ -32,6 +32,9 @@ def scheduler_config(
     extender_ca: Annotated[str, typer.Option(metavar="FILE", help="Who signed Usher's certificate.")] = "",
     extender_cert: Annotated[str, typer.Option(metavar="FILE", help="The scheduler's certificate.")] = "",
     extender_key: Annotated[str, typer.Option(metavar="FILE", help="That certificate's key.")] = "",
+    sample_percent: Annotated[
+        int, typer.Option(min=1, max=100, help="Of the nodes, to offer Usher. Use 100 with binpacking.")
+    ] = SAMPLE_PERCENT,
 ) -> None:
     """Print a KubeSchedulerConfiguration that calls Usher."""
     import yaml
@@ -56,6 +59,7 @@ def scheduler_config(
         kubeconfig=kubeconfig,
         lease=Lease(lease_namespace, lease_name) if leader_elect else None,
         tls=tls if any(tls) else None,
+        sample_percent=sample_percent,
     )
     typer.echo(yaml.safe_dump(configuration, sort_keys=False), nl=False)
 

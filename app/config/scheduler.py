@@ -34,6 +34,7 @@ def scheduler_configuration(
     kubeconfig: str = "",
     lease: Lease | None = DEFAULT_LEASE,
     tls: ExtenderTls | None = None,
+    sample_percent: int = SAMPLE_PERCENT,
 ) -> dict[str, Any]:
     """With no `lease`, the scheduler holds no election and always acts."""
     extender: dict[str, Any] = {
@@ -63,7 +64,7 @@ def scheduler_configuration(
         # Some releases make a woken pod sit out its backoff first.
         "podInitialBackoffSeconds": 1,
         "podMaxBackoffSeconds": 1,
-        "percentageOfNodesToScore": SAMPLE_PERCENT,
+        "percentageOfNodesToScore": sample_percent,
         "profiles": [{"schedulerName": name} for name in dict.fromkeys(scheduler_names)],
         "extenders": [extender],
     }

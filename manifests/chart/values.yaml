@@ -13,6 +13,8 @@ scheduler:
   resources:
     requests: {cpu: 250m, memory: 256Mi}
     limits: {memory: 4Gi}
+  # Of the nodes, to offer Usher for each pod. With binpacking, 100 starts pods sooner.
+  samplePercent: 2
 
 # The values of a pod's schedulerName that Usher serves.
 schedulerNames: [yunikorn]

@@ -62,3 +62,8 @@ def test_a_bad_option_is_named_and_nothing_is_printed(args, culprit):
     result = run(*args)
     assert (result.exit_code, result.stdout) == (2, "")
     assert culprit in result.stderr
+
+
+def test_the_sample_can_be_the_whole_cluster():
+    assert yaml.safe_load(run(*URL, "--sample-percent", "100").stdout)["percentageOfNodesToScore"] == 100
+    assert run(*URL, "--sample-percent", "101").exit_code == 2

@@ -45,10 +45,10 @@ def _wanted(state: State, pod: Pod, nomination: Nomination) -> str:
     if pod.has_hold:
         return pod.node if pod.node in (present, nomination.sent, pod.progress.nominated) else ""
     if ask and ask.reservation and ask.plan and ask.plan.cause:
-        nomination.planned = True
+        nomination.had_plan = True
         return ask.reservation.seats.get(pod, "")
     # One that this process did not make is from before a restart, and its victims may still be stopping.
-    inherited = not (nomination.planned or nomination.sent_at or pod.progress.vetoed)
+    inherited = not (nomination.had_plan or nomination.sent_at or pod.progress.vetoed)
     if inherited and any(
         other.facts.deleted_at and other.leaving for other in state.books.on_node.get(present, ())
     ):

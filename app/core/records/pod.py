@@ -46,7 +46,7 @@ class Nomination:
     sent: str | None = None
     sent_at: float = 0.0
     next_check: float = 0.0
-    planned: bool = False  # this process has had a plan for the pod
+    had_plan: bool = False  # in this process
 
 
 @dataclass(slots=True)

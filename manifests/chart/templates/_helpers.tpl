@@ -82,7 +82,7 @@ leaderElection:
   resourceName: {{ first .Values.schedulerNames | quote }}
 podInitialBackoffSeconds: 1
 podMaxBackoffSeconds: 1
-percentageOfNodesToScore: 2
+percentageOfNodesToScore: {{ int .Values.scheduler.samplePercent }}
 profiles:
 {{- range .Values.schedulerNames }}
 - schedulerName: {{ quote . }}

@@ -63,10 +63,13 @@ def replaced(value, path, new):
 @pytest.mark.parametrize("decoder", DECODERS)
 def test_an_odd_value_in_each_field(decoder):
     declared, refused = field_types(decoder)["return"], 0
-    for path in paths(EVERYTHING):
+    sample = EVERYTHING
+    if decoder is decode.decode_service:  # its selector alone is a plain map
+        sample = replaced(sample, ("spec", "selector"), {"tier": "web"})
+    for path in paths(sample):
         for odd in ODD_VALUES:
             try:
-                assert conforms(decoder(replaced(EVERYTHING, path, odd)), declared), (path, odd)
+                assert conforms(decoder(replaced(sample, path, odd)), declared), (path, odd)
             except decode.DecodeError:
                 assert path[:2] != ("metadata", "annotations")
                 refused += 1
