@@ -16,6 +16,7 @@ VIEWS = {
     "nodes": "Nodes",
     "waiting": "Waiting pods",
     "applications": "Applications",
+    "timeline": "Timeline",
     "applications?pod=default/waiting-9000": "Place in line",
 }
 

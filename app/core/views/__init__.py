@@ -17,7 +17,7 @@ from app.core.views.parts import Part, part_of
 from app.core.views.place_in_line import Line
 from app.core.views.records import ApplicationView, GangView, PodView, QueueView
 from app.core.views.summary import BUCKETS, Summary
-from app.core.views.timeline import Span
+from app.core.views.timeline import JobSpan
 from app.core.views.trouble import SILENCE_LIMIT
 from app.core.views.usage import OwnerUsage
 
@@ -39,6 +39,7 @@ __all__ = [
     "Eviction",
     "GangStanding",
     "GangView",
+    "JobSpan",
     "Kind",
     "Line",
     "OwnerUsage",
@@ -46,7 +47,6 @@ __all__ = [
     "PodView",
     "QueueView",
     "ReservedSeat",
-    "Span",
     "Stage",
     "Summary",
     "part_of",

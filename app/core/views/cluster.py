@@ -20,7 +20,7 @@ from app.core.views.records import ApplicationView, GangView, PodView, QueueView
 from app.core.views.remedies import remedies
 from app.core.views.snapshot import snapshot
 from app.core.views.summary import Summary, summarise
-from app.core.views.timeline import Span, timeline
+from app.core.views.timeline import JobSpan, timeline
 from app.core.views.usage import OwnerUsage, usage_by
 from app.model.cluster import NamespaceFacts, NodeFacts
 from app.model.estimates import StartEstimate
@@ -111,7 +111,7 @@ class ClusterView:
         """Those that have not finished."""
         return [*self._state.books.all_apps()]
 
-    def timeline(self) -> Sliced[list[Span]]:
+    def timeline(self) -> Sliced[list[JobSpan]]:
         return timeline(self._state)
 
     def finished_applications(self) -> list[ApplicationView]:

@@ -1,14 +1,16 @@
 """How far each limit in a pod's way would have to give, for it and for those that go first."""
 
+from itertools import chain
+
 from app.core.base.jobs import Sliced
 from app.core.books.state import State
 from app.core.records.accounts import Account
 from app.core.records.asks import Lane
-from app.core.views.rivals import Claim, Limits, rivals_of, waiting_claims
+from app.core.views.rivals import Claim, Limits, add_up, rivals_of, waiting_claims
 from app.model import advice
 from app.model import refusals as r
 from app.model.advice import Ahead, Shortfall
-from app.model.resources import tightest, total
+from app.model.resources import tightest
 
 _ROUNDS = 6
 _FOR_QUOTA = (r.OverQuota, r.TooLargeForQuota, r.TooManyApplications, r.QuotaKept)
@@ -29,14 +31,14 @@ def quota_remedies(state: State, own: Claim) -> Sliced[list[str]]:
     others = yield from waiting_claims(state, own, competes)
     # Shares are measured by a max, so to raise it may let others go first, who need it raised further.
     first, contested = list[Claim](), False
-    raised = _raised(limited, own, first, {})
+    raised = yield from _raised(limited, own, first, {})
     for _ in range(_ROUNDS):
         first, contested = yield from rivals_of(own, others, raised)
-        before, raised = raised, _raised(limited, own, first, raised)
+        before, raised = raised, (yield from _raised(limited, own, first, raised))
         if raised == before:
             break
     else:
-        first, raised = others, _raised(limited, own, others, raised)
+        first, raised = others, (yield from _raised(limited, own, others, raised))
     shortfalls = [each for account in limited if (each := _shortfall(account, own, first, raised))]
     if not shortfalls:
         return []
@@ -46,12 +48,12 @@ def quota_remedies(state: State, own: Claim) -> Sliced[list[str]]:
     return advice.for_limits(shortfalls, ahead, too_large, own.pods, has_node=own.has_node)
 
 
-def _raised(accounts: list[Account], own: Claim, first: list[Claim], so_far: Limits) -> Limits:
+def _raised(accounts: list[Account], own: Claim, first: list[Claim], so_far: Limits) -> Sliced[Limits]:
     """The least maxima that take them all. Those of other resources than its own stay as they are."""
     raised = {}
     for account in accounts:
         charges = (each.charge for each in first if account in each.app.accounts)
-        needed = total([account.used, account.promised, own.charge, *charges])
+        needed = yield from add_up(chain([account.used, account.promised, own.charge], charges))
         raised[account] = {
             name: max(limit, needed[name]) if name in own.charge else limit
             for name, limit in so_far.get(account, account.max).items()

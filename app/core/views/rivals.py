@@ -4,7 +4,8 @@ The line is played in fair order on quota alone. Nodes are left out, so the answ
 """
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from operator import attrgetter
 from typing import NamedTuple
 
 from app.core.base.jobs import Sliced
@@ -13,11 +14,13 @@ from app.core.records.accounts import Account
 from app.core.records.application import Application
 from app.core.records.asks import Ask, Lane
 from app.core.records.queue import Queue
+from app.core.records.ranks import AskRank
 from app.core.seating.flavor_choices import charges_of
 from app.core.views.place_in_line import rank_in_leaf
 from app.model.resources import Resources, Tally
 
 MOST_PLAYED = 5_000  # asks; of a longer line, all count as going first
+_PIECE = 500
 
 Limits = Mapping[Account, Resources]
 
@@ -30,6 +33,7 @@ class Claim(NamedTuple):
     charge: Resources
     pods: int
     ask: Ask | None  # None for a gang that is not in line yet, and so behind all others
+    rank: tuple[bool, AskRank] | None = None  # of another's ask in its leaf
     has_node: bool = True  # else the nodes could never take it, so it holds nobody back
 
 
@@ -46,7 +50,9 @@ def waiting_claims(state: State, own: Claim, competes: Callable[[Lane], bool]) -
             charge = max(charges_of(state, lane.asks.first()), key=lambda each: len(each.keys() & own.charge))
             for ask in list(lane.asks.in_order()):
                 if ask is not own.ask and ask.app and ask.app.queue and ask.pods:
-                    claims.append(Claim(ask.app, ask.app.queue, charge, len(ask.pods), ask))
+                    claims.append(
+                        Claim(ask.app, ask.app.queue, charge, len(ask.pods), ask, rank_in_leaf(ask))
+                    )
                 yield
         yield
     return claims
@@ -68,13 +74,23 @@ def rivals_of(own: Claim, others: list[Claim], raised: Limits) -> Sliced[Rivals]
     return Rivals(first, contested)
 
 
+def add_up(amounts: Iterable[Resources]) -> Sliced[Tally]:
+    """`total`, for a line of any length."""
+    result = Tally()
+    for index, each in enumerate(amounts, 1):
+        result.add(each)
+        if index % _PIECE == 0:
+            yield
+    return result
+
+
 def _ahead_in_leaf(own: Claim, others: list[Claim]) -> Sliced[list[Claim]]:
     """In a fair leaf, what starts of its own user puts it further back: then any other may overtake it."""
     if own.ask is None or not (own.ask.pods and own.has_node):
         return others
     rank, ahead = rank_in_leaf(own.ask), []
     for other in others:
-        if other.ask and other.ask.pods and rank_in_leaf(other.ask) < rank:
+        if other.rank and other.rank < rank:
             ahead.append(other)
         yield
     user = own.app.submission.user.name
@@ -94,8 +110,7 @@ class _Race:
         self._lines: defaultdict[Queue, deque[Claim]] = defaultdict(deque)
         self._branches: defaultdict[Queue, set[Queue]] = defaultdict(set)  # the children with claims below
         self._ranks: dict[Queue, tuple[tuple[int, float, int], bool, str]] = {}
-        ranked = [(rank_in_leaf(each.ask), each) for each in others if each.ask and each.ask.pods]
-        for claim in [*(each for _, each in sorted(ranked, key=lambda pair: pair[0])), own]:
+        for claim in [*sorted(others, key=attrgetter("rank")), own]:
             self._lines[claim.leaf].append(claim)
             for queue in claim.leaf.lineage:
                 if queue.parent:

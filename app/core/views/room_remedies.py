@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 
 from app.core.base.jobs import Sliced
 from app.core.books.state import State
@@ -11,14 +11,14 @@ from app.core.nodes import node_rules
 from app.core.records.asks import Ask, Lane
 from app.core.records.pod import Pod
 from app.core.records.shapes import PodShape
-from app.core.views.rivals import Claim, rivals_of, waiting_claims
+from app.core.views.rivals import Claim, add_up, rivals_of, waiting_claims
 from app.model import advice
 from app.model import refusals as r
 from app.model.advice import Ahead
 from app.model.cluster import DOWN_TAINTS, NodeFacts, NodeState
 from app.model.constraints import Taint
 from app.model.pod import PodFacts
-from app.model.resources import PODS, Resources, fits_within, total
+from app.model.resources import PODS, Resources, fits_within
 
 _OF_THE_NODE = (r.Predicate.NODE_UNSCHEDULABLE, r.Predicate.TAINT_TOLERATION, r.Predicate.NODE_AFFINITY)
 _ROUNDS = 3
@@ -83,18 +83,18 @@ def _ahead_for_room(state: State, own: Claim, ask: Ask, facts: PodFacts) -> Slic
             )
         )
 
-    wanted, first, contested = _in_all(ask, []), list[Claim](), False
+    wanted, first, contested = (yield from _in_all(ask, [])), list[Claim](), False
     for _ in range(_ROUNDS):  # what is too large for today's cluster may fit what is to be added
         others = yield from waiting_claims(state, own, competes)
         first, contested = yield from rivals_of(own._replace(has_node=True), others, {})
-        before, wanted = wanted, _in_all(ask, first)
+        before, wanted = wanted, (yield from _in_all(ask, first))
         if wanted == before:
             break
     return Ahead(sum(each.pods for each in first), wanted, contested)
 
 
-def _in_all(ask: Ask, first: list[Claim]) -> Resources:
-    requests = total([ask.request, *(each.ask.request for each in first if each.ask)])
+def _in_all(ask: Ask, first: list[Claim]) -> Sliced[Resources]:
+    requests = yield from add_up(chain([ask.request], (each.ask.request for each in first if each.ask)))
     return {name: requests[name] for name in ask.request if name != PODS}
 
 

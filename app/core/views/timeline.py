@@ -1,14 +1,14 @@
 """Applications on a time axis: what runs until when, and when what waits is expected to start."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from app.core.base.jobs import Sliced
 from app.core.books.state import State
 from app.core.records.application import Application
 from app.core.records.asks import Ask
-from app.core.records.pod import Pod
+from app.core.records.pod import Pod, Stage
 from app.core.views.estimates import Forecast, forecast, without_play
 from app.core.views.explain import ask_of
 from app.core.views.records import ApplicationView
@@ -18,12 +18,12 @@ from app.model.resources import Resources, total
 SpanState = Literal["reserved", "running", "waiting"]
 
 
-class Span(NamedTuple):
+class JobSpan(NamedTuple):
     """The pods of one application that are in one state."""
 
     app: ApplicationView
     state: SpanState
-    pod: str  # the name of the first to start
+    pod: str  # the name of one of them
     pods: int
     request: Resources
     nodes: int  # that they run on, or have reserved
@@ -31,10 +31,10 @@ class Span(NamedTuple):
     end: float | None  # of the last, if all their starts and run times are known
 
 
-def timeline(state: State) -> Sliced[list[Span]]:
+def timeline(state: State) -> Sliced[list[JobSpan]]:
     """By state, and then by what happens next. One play of the line serves all who wait."""
     starts = yield from forecast(state)
-    spans: list[Span] = []
+    spans: list[JobSpan] = []
     for app in state.books.all_apps():
         if app.queue:
             spans += yield from _spans(state, app, starts)
@@ -42,41 +42,51 @@ def timeline(state: State) -> Sliced[list[Span]]:
     return sorted(spans, key=_order)
 
 
-def _spans(state: State, app: Application, starts: Forecast) -> Sliced[list[Span]]:
+def _spans(state: State, app: Application, starts: Forecast) -> Sliced[list[JobSpan]]:
+    pods = list(app.pods)
+    spans = [_running(state, app, running)] if (running := [pod for pod in pods if pod.node]) else []
     by_state: dict[SpanState, list[tuple[Pod, StartEstimate]]] = {}
     known: dict[Ask | None, StartEstimate] = {}
-    for pod in list(app.pods):
-        if pod.gone:
-            continue
-        if pod.node:
-            start = state.now if pod in state.books.unbound else pod.started
-            by_state.setdefault("running", []).append((pod, StartEstimate(start)))
-        else:
+    for pod in pods:
+        if not (pod.node or pod.gone):
             if (ask := ask_of(pod)) is None or ask not in known:
                 known[ask] = without_play(state, pod) or starts.of(ask)
             by_state.setdefault("reserved" if ask and ask.reservation else "waiting", []).append(
                 (pod, known[ask])
             )
-        yield
-    return [_span(app, name, pods) for name, pods in by_state.items()]
+            yield
+    return [*spans, *(_waiting(app, name, timed) for name, timed in by_state.items())]
 
 
-def _span(app: Application, state: SpanState, timed: Sequence[tuple[Pod, StartEstimate]]) -> Span:
+def _running(state: State, app: Application, pods: list[Pod]) -> JobSpan:
+    start = min((pod.started for pod in pods if pod.stage is Stage.BOUND), default=state.now)
+    end, nodes = max(pod.ends_at for pod in pods), len({pod.node for pod in pods})
+    return JobSpan(
+        app,
+        "running",
+        pods[0].facts.name,
+        len(pods),
+        dict(app.used),
+        nodes,
+        StartEstimate(start),
+        _if_known(end),
+    )
+
+
+def _waiting(app: Application, state: SpanState, timed: Sequence[tuple[Pod, StartEstimate]]) -> JobSpan:
     first, start = min(timed, key=lambda each: _or_never(each[1].at))
-    pods = [pod for pod, _ in timed]
-    end = max(pod.ends_at if pod.node else pod.run_time.end(_or_never(at)) for pod, (at, _) in timed)
-    request, nodes = total(pod.facts.request for pod in pods), len(set(_nodes(pods)))
-    is_known = end < math.inf and start.at is not None
-    return Span(app, state, first.facts.name, len(pods), request, nodes, start, end if is_known else None)
+    end = max(pod.run_time.end(at) if at is not None else math.inf for pod, (at, _) in timed)
+    asks = {ask_of(pod) for pod, _ in timed}
+    nodes = {node for ask in asks if ask and ask.reservation for node in ask.reservation.seats.values()}
+    request = total(pod.facts.request for pod, _ in timed)
+    return JobSpan(app, state, first.facts.name, len(timed), request, len(nodes), start, _if_known(end))
 
 
-def _nodes(pods: list[Pod]) -> Iterator[str]:
-    yield from (pod.node for pod in pods if pod.node)
-    for ask in {ask_of(pod) for pod in pods}:
-        yield from ask.reservation.seats.values() if ask and ask.reservation else ()
+def _if_known(moment: float) -> float | None:
+    return moment if moment < math.inf else None
 
 
-def _order(span: Span) -> tuple[str, float, float]:
+def _order(span: JobSpan) -> tuple[str, float, float]:
     return span.state, _or_never(span.end if span.state == "running" else span.start.at), span.app.submitted
 
 

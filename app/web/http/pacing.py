@@ -17,6 +17,7 @@ SLICE_SECONDS = 0.004
 _REST_FACTOR = 10  # a result is reused for this many times what it cost
 _ALWAYS_FRESH_SECONDS = 0.02  # of processor time: below it, nothing is reused
 _PIECE = 500
+_SEARCHED = 50  # a row's words may take long to put together
 
 
 class Pacer:
@@ -79,13 +80,13 @@ class Recent(Generic[T]):
             yield
 
 
-def pieces(items: Sequence[T]) -> Iterable[Sequence[T]]:
-    return (items[start : start + _PIECE] for start in range(0, len(items), _PIECE))
+def pieces(items: Sequence[T], size: int = _PIECE) -> Iterable[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
 
 
 def matching(items: Sequence[T], wanted: Callable[[T], object]) -> Job[list[T]]:
     found: list[T] = []
-    for piece in pieces(items):
+    for piece in pieces(items, _SEARCHED):
         found += filter(wanted, piece)
         yield
     return found

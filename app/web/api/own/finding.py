@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from app.core.views import ApplicationView, Blockers, ClusterView, PodView, Span
+from app.core.views import ApplicationView, Blockers, ClusterView, JobSpan, PodView
 from app.model.cluster import NodeFacts
 from app.model.refusals import Refusal
 from app.model.resources import format_resources
@@ -44,7 +44,7 @@ def node_words(view: ClusterView, node: NodeFacts) -> str:
     )
 
 
-def span_words(span: Span) -> str:
+def span_words(span: JobSpan) -> str:
     app, unknown = span.app, f"start unknown: {span.start.unknown.value}" if span.start.unknown else ""
     names = f"{app.namespace}/{app.id} {rows.queue_of(app)}"
     return f"{names} {span.state} {format_resources(span.request)} {unknown}"

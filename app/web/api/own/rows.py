@@ -13,10 +13,10 @@ from app.core.views import (
     Entry,
     Eviction,
     GangView,
+    JobSpan,
     PodView,
     QueueView,
     ReservedSeat,
-    Span,
     Stage,
     Summary,
 )
@@ -218,7 +218,7 @@ def reservation_row(seat: ReservedSeat) -> shapes.ReservationRow:
     )
 
 
-def span_row(span: Span) -> shapes.SpanRow:
+def span_row(span: JobSpan) -> shapes.SpanRow:
     return shapes.SpanRow(
         namespace=span.app.namespace,
         application=span.app.id,
