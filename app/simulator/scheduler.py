@@ -10,7 +10,7 @@ from itertools import islice
 
 from app.core.base.journal import Entry, Kind
 from app.core.records.pod import Pod, Stage
-from app.core.views.explain import why_waiting
+from app.core.views.waiting.explain import why_waiting
 from app.model import instructions as do
 from app.model.pod import PodFacts
 from app.model.refusals import NoRoom

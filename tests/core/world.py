@@ -10,7 +10,7 @@ from itertools import count
 
 from app.config.loading import load_document
 from app.core.engine import Engine
-from app.core.views.explain import why_waiting
+from app.core.views.waiting.explain import why_waiting
 from app.model import instructions as do
 from app.model import names
 from app.model.cluster import BudgetFacts, DaemonSetFacts, NamespaceFacts, NodeFacts

@@ -5,7 +5,7 @@ import math
 from app.core.books.state import State
 from app.core.records import app_ids
 from app.core.records.pod import Pod
-from app.core.records.queue import Queue
+from app.core.records.queues.queue import Queue
 from app.model.memory import Memory
 from app.model.refusals import QueueClosed
 

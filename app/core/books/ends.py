@@ -3,8 +3,8 @@
 import math
 
 from app.core.books.state import State
-from app.core.records.accounts import Account
 from app.core.records.pod import Pod, Stage
+from app.core.records.queues.accounts import Account
 from app.core.records.run_time import UNKNOWN, RunTime
 
 

@@ -15,9 +15,9 @@ from app.core.records.application import Application, Tenant
 from app.core.records.asks import Ask, Lane, Reservation
 from app.core.records.budgets import Budgets
 from app.core.records.gang import Gang, GangKey, PlaceholderShare
-from app.core.records.idle_budget import IdleBudget
 from app.core.records.pod import Pod
-from app.core.records.queue import Queue
+from app.core.records.queues.idle_budget import IdleBudget
+from app.core.records.queues.queue import Queue
 from app.model.cluster import DaemonSetFacts, NamespaceFacts, PriorityClassFacts, UnreadableKind
 from app.model.counts import Counts, Groups
 from app.model.devices import DeviceClaimKey

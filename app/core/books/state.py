@@ -20,9 +20,9 @@ from app.core.nodes.cache import NodeCache
 from app.core.ordering.waitlist import Waitlist
 from app.core.records.asks import KnownCause
 from app.core.records.pod import Pod, Stage
-from app.core.records.queue import Queue
+from app.core.records.queues.queue import Queue
+from app.core.records.queues.tree import QueueTree
 from app.core.records.scheduler_queue import SchedulerQueue
-from app.core.records.tree import QueueTree
 from app.model.devices import DeviceClaimKey
 from app.model.instructions import Announce, AnswerBind, CatchUp, Instruction
 from app.model.refusals import Refusal

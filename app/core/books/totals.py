@@ -5,11 +5,11 @@ from collections.abc import Collection, Mapping
 from app.core.books import device_charges, ends
 from app.core.books.charges import charge_on
 from app.core.books.state import State
-from app.core.records.accounts import Account
 from app.core.records.application import Application
 from app.core.records.asks import Ask, Lane
 from app.core.records.pod import Pod, Stage
-from app.core.records.queue import Queue
+from app.core.records.queues.accounts import Account
+from app.core.records.queues.queue import Queue
 from app.core.records.run_time import GRACE
 from app.core.records.triggers import Change, NodeChanged, PodChanged
 from app.model.counts import Counts, K

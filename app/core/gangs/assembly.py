@@ -7,12 +7,12 @@ from app.core.gangs import marks, placeholder_limits, placeholders, roster
 from app.core.gangs.queueing import enqueue
 from app.core.gangs.reports import announce, progress, report, report_refusal, send_report
 from app.core.holds import binding, grants
-from app.core.records.accounts import check_size, check_usage
 from app.core.records.asks import Ask, order
-from app.core.records.controls import paused
 from app.core.records.gang import Gang
 from app.core.records.pod import Pod, Stage, StandIn
-from app.core.seating import domain_seats
+from app.core.records.queues.accounts import check_size, check_usage
+from app.core.records.queues.controls import paused
+from app.core.seating.by_domain import domain_seats
 from app.model.gang import GangOutcome
 from app.model.instructions import FailPod
 from app.model.refusals import AwaitingGangSource, Lapse, QueueClosed, QueuePaused, Refusal

@@ -9,8 +9,8 @@ from itertools import islice
 
 from app.core.books.state import State
 from app.core.gangs import placeholders
-from app.core.records.accounts import check_usage
 from app.core.records.gang import Gang, PlaceholderShare
+from app.core.records.queues.accounts import check_usage
 from app.model.gang import MAX_ROOMLESS, MAX_ROOMLESS_IN_QUEUE
 from app.model.refusals import TooManyPlaceholders
 

@@ -13,7 +13,8 @@ from app.core.gangs import marks, placeholders, reports
 from app.core.records.asks import Ask, Plan
 from app.core.records.gang import Gang
 from app.core.records.pod import Pod, Stage
-from app.core.seating import reservations, topology
+from app.core.seating import reservations
+from app.core.seating.by_domain import topology
 from app.core.seating.flavor_choices import follow_seats
 from app.model.resources import fits_within, format_resources
 

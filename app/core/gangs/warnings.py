@@ -4,7 +4,7 @@ from app.core.books.state import State
 from app.core.gangs import placeholders, reports
 from app.core.gangs.queueing import misdeclared_size
 from app.core.records.pod import Pod
-from app.core.seating import topology
+from app.core.seating.by_domain import topology
 from app.model import names
 from app.model.gang import GangFault, GangSpec
 from app.model.topology import TopologyRequest

@@ -13,7 +13,7 @@ from app.core.books.state import State
 from app.core.holds import grants, wakes
 from app.core.records.asks import Ask
 from app.core.records.pod import Pod, Stage
-from app.core.records.quota import check_held
+from app.core.records.queues.quota import check_held
 from app.core.records.run_time import UNKNOWN
 from app.core.seating.quota_reservations import check_kept
 from app.core.seating.reservations import check_beside, standing_in_the_way

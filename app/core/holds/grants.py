@@ -7,7 +7,8 @@ from app.core.holds import causes, nominations
 from app.core.holds.wakes import ungate, wake
 from app.core.records.asks import Ask
 from app.core.records.pod import Pod, Stage
-from app.core.seating import reservations, topology
+from app.core.seating import reservations
+from app.core.seating.by_domain import topology
 from app.core.seating.free_room import find_node
 from app.core.seating.trial_seats import Seats, without_hold
 from app.model.refusals import BackingOff, BindFailed, Lapse, Refusal, RoomKept

@@ -9,7 +9,7 @@ from app.core.books.state import State
 from app.core.holds import causes, grants, wakes
 from app.core.records.asks import Ask, KnownCause
 from app.core.records.pod import Pod
-from app.core.records.quota import check_quota
+from app.core.records.queues.quota import check_quota
 from app.core.seating import reservations
 from app.model.pod import PodFacts
 from app.model.refusals import StockRefusal

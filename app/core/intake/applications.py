@@ -11,10 +11,10 @@ from app.core.gangs.queueing import dequeue, enqueue, recheck_run_time
 from app.core.preemption import run_limits
 from app.core.records import app_ids
 from app.core.records.application import Application, AppState, Tenant
-from app.core.records.placement import place
 from app.core.records.pod import Pod, Stage
-from app.core.records.queue import Queue
-from app.core.records.tree import MAX_DYNAMIC_QUEUES
+from app.core.records.queues.placement import place
+from app.core.records.queues.queue import Queue
+from app.core.records.queues.tree import MAX_DYNAMIC_QUEUES
 from app.core.records.triggers import Change
 from app.model.gang import GangOutcome
 from app.model.pod import PodFacts, Submission

@@ -9,19 +9,19 @@ from itertools import chain
 
 from app.config.partition import NodeSorting
 from app.core.base.effort import Effort
-from app.core.nodes.affinity import Affinity
 from app.core.nodes.device_packing import DevicePacking
 from app.core.nodes.devices.filters import DeviceFilters
 from app.core.nodes.domains import DomainIndex
 from app.core.nodes.flavors import NodeFlavors
+from app.core.nodes.neighbours.affinity import Affinity
+from app.core.nodes.neighbours.pod_counts import PodCounts
+from app.core.nodes.neighbours.services import Services
+from app.core.nodes.neighbours.spread import Spreading
 from app.core.nodes.node_masks import NodeMasks
 from app.core.nodes.node_order import NodeOrder
-from app.core.nodes.pod_counts import PodCounts
 from app.core.nodes.ports import Ports
 from app.core.nodes.preferences import SoftPreferences
 from app.core.nodes.resource_fit import ResourceFit
-from app.core.nodes.services import Services
-from app.core.nodes.spread import Spreading
 from app.core.nodes.storage.filters import StorageFilters
 from app.core.nodes.table import NodeTable
 from app.model.cluster import NamespaceFacts, NodeFacts

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from app.core.nodes.domain_counts import DomainCounts
+from app.core.nodes.neighbours.domain_counts import DomainCounts
 from app.core.nodes.table import MASK_EFFORT, FilterMask, NodeTable
 from app.model.constraints import HostPort
 from app.model.counts import Groups

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.core.nodes import node_rules
+from app.core.nodes.neighbours.pod_counts import Count, PodCounts
 from app.core.nodes.node_masks import NodeMasks
-from app.core.nodes.pod_counts import Count, PodCounts
 from app.core.nodes.pod_queries import PodQuery
 from app.core.nodes.table import NodeTable
 from app.model.constraints import NO_PREFERENCES, NodeRules, PodTerm, Toleration

@@ -1,7 +1,7 @@
 """Which of two asks fair order would try first, wherever in the tree they are."""
 
 from app.core.records.asks import Ask, order
-from app.core.records.queue import branches
+from app.core.records.queues.queue import branches
 
 
 def is_ahead(ask: Ask, other: Ask, *, clearly: bool = False) -> bool:

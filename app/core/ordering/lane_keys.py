@@ -3,11 +3,11 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from app.core.records.accounts import Account
 from app.core.records.application import Application
 from app.core.records.asks import Ask
-from app.core.records.meters import UsageMeter
-from app.core.records.queue import Queue
+from app.core.records.queues.accounts import Account
+from app.core.records.queues.meters import UsageMeter
+from app.core.records.queues.queue import Queue
 from app.core.records.run_time import RunTime
 from app.core.records.shapes import AskShape
 

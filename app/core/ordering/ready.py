@@ -2,8 +2,8 @@
 
 from app.core.base.ranking import Ranking
 from app.core.records.asks import Ask, Lane, order
-from app.core.records.meters import UsageMeter
-from app.core.records.queue import Queue
+from app.core.records.queues.meters import UsageMeter
+from app.core.records.queues.queue import Queue
 from app.core.records.ranks import AskRank, UrgentRank
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from app.core.base.timers import Timers
 from app.core.records.asks import Lane, order
-from app.core.records.queue import Queue
+from app.core.records.queues.queue import Queue
 from app.core.records.triggers import Trigger
 
 WAKE_ALL_UP_TO = 32  # lanes

@@ -8,12 +8,12 @@ from app.core.nodes.cache import NodeCache
 from app.core.ordering.lane_keys import LaneKey, lane_terms
 from app.core.ordering.parked import ParkedLanes
 from app.core.ordering.ready import ReadyLanes
-from app.core.records.accounts import Account
 from app.core.records.application import Application
 from app.core.records.asks import Ask, Lane, order
-from app.core.records.controls import annotated_priority
 from app.core.records.pod import Pod
-from app.core.records.queue import Queue
+from app.core.records.queues.accounts import Account
+from app.core.records.queues.controls import annotated_priority
+from app.core.records.queues.queue import Queue
 from app.core.records.run_time import longest
 from app.core.records.shapes import AskShape, PodShape
 from app.core.records.triggers import (

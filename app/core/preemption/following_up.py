@@ -3,19 +3,13 @@
 from app.core.base.journal import Cause
 from app.core.books import totals
 from app.core.books.state import State
-from app.core.preemption import (
-    evictions,
-    other_schedulers,
-    overstayers,
-    planner,
-    plans,
-    preemptors,
-    victim_policy,
-)
+from app.core.preemption import evictions, other_schedulers, overstayers, plans, preemptors
+from app.core.preemption.planning import planner, victim_policy
 from app.core.records.asks import Ask, Plan, Reservation
 from app.core.records.pod import Pod
-from app.core.records.quota import check_quota
-from app.core.seating import reservations, topology
+from app.core.records.queues.quota import check_quota
+from app.core.seating import reservations
+from app.core.seating.by_domain import topology
 from app.core.seating.trial_seats import Seats
 from app.model.refusals import TooLargeForQuota
 

@@ -13,7 +13,7 @@ from app.core.base.journal import Cause, Ending, Eviction
 from app.core.books.parts import SentEviction
 from app.core.books.state import State
 from app.core.preemption import evictions
-from app.core.preemption.gang_victims import GangVictim
+from app.core.preemption.planning.gang_victims import GangVictim
 from app.core.records.asks import Ask
 from app.core.records.gang import Gang, GangEviction
 from app.core.records.pod import Pod, Stage

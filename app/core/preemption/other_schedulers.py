@@ -12,12 +12,13 @@ from app.core.base.journal import Cause, Ending
 from app.core.books import totals
 from app.core.books.state import State
 from app.core.holds import wakes
-from app.core.preemption import evictions, planner
-from app.core.preemption.trial import Draft
-from app.core.preemption.victim_policy import VictimPolicy
+from app.core.preemption import evictions
+from app.core.preemption.planning import planner
+from app.core.preemption.planning.trial import Draft
+from app.core.preemption.planning.victim_policy import VictimPolicy
 from app.core.records.asks import Ask
-from app.core.records.contention import Competitor, Contention
 from app.core.records.pod import Pod
+from app.core.records.queues.contention import Competitor, Contention
 from app.core.records.shapes import PodShape
 from app.core.seating import reservations
 from app.model.counts import Groups

@@ -4,7 +4,8 @@ from itertools import islice
 
 from app.core.base.journal import Cause
 from app.core.books.state import State
-from app.core.preemption import planner, plans, preemptors, victim_policy
+from app.core.preemption import plans, preemptors
+from app.core.preemption.planning import planner, victim_policy
 from app.core.records.asks import Ask, Lane
 from app.core.records.pod import Pod
 from app.core.records.run_time import GRACE

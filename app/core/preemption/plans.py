@@ -3,10 +3,10 @@
 from app.core.base.journal import Cause, Eviction
 from app.core.books.state import State
 from app.core.preemption import evictions, gang_evictions
-from app.core.preemption.trial import Draft
+from app.core.preemption.planning.trial import Draft
 from app.core.records.asks import Ask, Plan
 from app.core.records.pod import Pod
-from app.core.records.queue import Queue
+from app.core.records.queues.queue import Queue
 from app.core.seating import reservations
 from app.model.resources import format_resources
 

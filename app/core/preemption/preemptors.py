@@ -5,12 +5,13 @@ from app.core.base.journal import Cause
 from app.core.books import totals
 from app.core.books.state import State
 from app.core.holds import grants
-from app.core.preemption import doubts, other_schedulers, planner, plans, victim_policy
-from app.core.preemption.victim_policy import VictimPolicy
-from app.core.records.accounts import QuotaRefusal, check_usage
+from app.core.preemption import doubts, other_schedulers, plans
+from app.core.preemption.planning import planner, victim_policy
+from app.core.preemption.planning.victim_policy import VictimPolicy
 from app.core.records.asks import Ask, Lane, Reservation
-from app.core.records.queue import Queue
-from app.core.records.quota import guarantor
+from app.core.records.queues.accounts import QuotaRefusal, check_usage
+from app.core.records.queues.queue import Queue
+from app.core.records.queues.quota import guarantor
 from app.core.records.victim_search import VictimSearch
 from app.model.refusals import OverQuota
 

@@ -13,12 +13,13 @@ from app.core.base.jobs import SLICE_GAP, STEPS_PER_SLICE, Job, Sliced
 from app.core.base.journal import Cause, Eviction
 from app.core.books.state import State
 from app.core.holds import grants
-from app.core.preemption import evictions, gang_evictions, victim_policy
-from app.core.preemption.gang_victims import GangVictim
-from app.core.preemption.victims import VictimRank, VictimSet
+from app.core.preemption import evictions, gang_evictions
+from app.core.preemption.planning import victim_policy
+from app.core.preemption.planning.gang_victims import GangVictim
+from app.core.preemption.planning.victims import VictimRank, VictimSet
 from app.core.records.application import Application
 from app.core.records.pod import Pod
-from app.core.records.queue import Queue
+from app.core.records.queues.queue import Queue
 from app.model.refusals import RoomKept
 from app.model.resources import Resources, format_resources
 

@@ -3,8 +3,9 @@
 from app.core.base.journal import Cause, Eviction
 from app.core.base.timers import HORIZON
 from app.core.books.state import State
-from app.core.preemption import gang_evictions, victim_policy
-from app.core.preemption.victims import VictimSet
+from app.core.preemption import gang_evictions
+from app.core.preemption.planning import victim_policy
+from app.core.preemption.planning.victims import VictimSet
 from app.core.records.pod import Pod, Stage
 from app.core.records.run_time import GRACE
 from app.model.wording import format_duration

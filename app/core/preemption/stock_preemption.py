@@ -4,23 +4,17 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from app.core.base.journal import Cause, Eviction
 from app.core.books.state import State
-from app.core.preemption import (
-    doubts,
-    evictions,
-    gang_evictions,
-    other_schedulers,
-    planner,
-    plans,
-    victim_policy,
-)
-from app.core.preemption.gang_victims import GangVictim
-from app.core.preemption.trial import Draft
-from app.core.preemption.victim_policy import VictimPolicy
-from app.core.preemption.victims import VictimSet
+from app.core.preemption import doubts, evictions, gang_evictions, other_schedulers, plans
+from app.core.preemption.planning import planner, victim_policy
+from app.core.preemption.planning.gang_victims import GangVictim
+from app.core.preemption.planning.trial import Draft
+from app.core.preemption.planning.victim_policy import VictimPolicy
+from app.core.preemption.planning.victims import VictimSet
 from app.core.records.asks import Ask, Plan
 from app.core.records.pod import Pod
 from app.core.records.victim_search import VictimSearch
-from app.core.seating import reservations, topology
+from app.core.seating import reservations
+from app.core.seating.by_domain import topology
 from app.core.seating.trial_seats import allowed_nodes
 
 SYSTEM_CRITICAL = 2_000_000_000  # the priority of system-cluster-critical

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
 
-from app.core.records.accounts import Account
 from app.core.records.gang import Gang
-from app.core.records.meters import UsageMeter
-from app.core.records.queue import Queue
+from app.core.records.queues.accounts import Account
+from app.core.records.queues.meters import UsageMeter
+from app.core.records.queues.queue import Queue
 from app.model.counts import Counts
 from app.model.pod import PodFacts, Receipt, Submission
 from app.model.refusals import Unplaced

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 
 from app.core.base.journal import Cause
 from app.core.base.ranking import Ranking
-from app.core.records.accounts import Account
 from app.core.records.application import Application
-from app.core.records.contention import Competitor
 from app.core.records.gang import Gang
-from app.core.records.meters import UsageMeter
 from app.core.records.pod import Pod
-from app.core.records.queue import Queue
+from app.core.records.queues.accounts import Account
+from app.core.records.queues.contention import Competitor
+from app.core.records.queues.meters import UsageMeter
+from app.core.records.queues.queue import Queue
 from app.core.records.ranks import AskRank
 from app.core.records.run_time import UNKNOWN, RunTime
 from app.core.records.shapes import AskShape

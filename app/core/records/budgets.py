@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from cachetools import FIFOCache
 
-from app.core.nodes.label_indexes import TermIndex, affordable
+from app.core.nodes.neighbours.label_indexes import TermIndex, affordable
 from app.core.nodes.pod_queries import cost_of
 from app.model.cluster import BudgetFacts
 from app.model.constraints import PodTerm

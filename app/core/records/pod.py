@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from app.core.records.application import Application
     from app.core.records.asks import Ask
     from app.core.records.gang import Gang
-    from app.core.records.queue import Queue
+    from app.core.records.queues.queue import Queue
 
 
 class Stage(StrEnum):

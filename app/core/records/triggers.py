@@ -10,7 +10,7 @@ from app.model.refusals import LimitOwner
 
 if TYPE_CHECKING:
     from app.core.records.pod import Pod
-    from app.core.records.queue import Queue
+    from app.core.records.queues.queue import Queue
 
 
 class Change(Enum):

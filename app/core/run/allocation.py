@@ -6,9 +6,9 @@ from app.core.books.state import State
 from app.core.gangs import assembly
 from app.core.holds import grants, setting_aside, wakes
 from app.core.preemption import evictions, following_up, overstayers, preemptors
-from app.core.records.accounts import QuotaRefusal
 from app.core.records.asks import Ask, Lane
-from app.core.records.controls import check_paused
+from app.core.records.queues.accounts import QuotaRefusal
+from app.core.records.queues.controls import check_paused
 from app.core.records.triggers import (
     Change,
     GangLeftLine,
@@ -19,7 +19,8 @@ from app.core.records.triggers import (
     Trigger,
 )
 from app.core.run import flavor_turns, gates, neighbours
-from app.core.seating import quota_reservations, reservations, reserving, topology
+from app.core.seating import quota_reservations, reservations, reserving
+from app.core.seating.by_domain import topology
 from app.core.seating.flavor_seats import try_flavors
 from app.core.seating.free_room import find_seats
 from app.model.refusals import AwaitingVictims, NoRoom, OverQuota, QuotaKept, Refusal

@@ -13,12 +13,12 @@ from app.core.books.state import State
 from app.core.gangs.queueing import dequeue, enqueue
 from app.core.holds import grants
 from app.core.intake import pod_changes
-from app.core.records.accounts import Account
 from app.core.records.application import Application
 from app.core.records.pod import Pod, Stage
-from app.core.records.queue import Queue
+from app.core.records.queues.accounts import Account
+from app.core.records.queues.queue import Queue
 from app.core.records.triggers import Change
-from app.core.seating import topology
+from app.core.seating.by_domain import topology
 from app.model.counts import Counts, K
 from app.model.refusals import RoomKept
 from app.model.resources import Resources, Tally, total

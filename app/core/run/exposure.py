@@ -13,10 +13,10 @@ from app.core.base.jobs import Job, Sliced
 from app.core.books.state import State
 from app.core.holds import wakes
 from app.core.preemption import doubts
-from app.core.records.accounts import Account
 from app.core.records.application import Application
 from app.core.records.asks import Ask, Lane, order
-from app.core.records.queue import Queue
+from app.core.records.queues.accounts import Account
+from app.core.records.queues.queue import Queue
 from app.core.records.ranks import AskRank
 from app.core.run import gates
 from app.core.seating.flavor_choices import each_allowed

@@ -13,11 +13,11 @@ from app.core.books.state import State
 from app.core.holds import wakes
 from app.core.intake import applications, membership, submissions
 from app.core.intake.pod_kinds import is_managed
-from app.core.records.accounts import Account
 from app.core.records.application import Application
 from app.core.records.asks import Ask, Lane
 from app.core.records.pod import Pod
-from app.core.records.queue import Queue
+from app.core.records.queues.accounts import Account
+from app.core.records.queues.queue import Queue
 from app.model.pod import PodFacts
 from app.model.refusals import NoRoom
 

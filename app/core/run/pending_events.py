@@ -7,7 +7,7 @@ from app.core.base.jobs import Job
 from app.core.base.journal import Kind
 from app.core.books.state import State
 from app.core.records.pod import Pod, Stage
-from app.core.views.explain import why_waiting
+from app.core.views.waiting.explain import why_waiting
 from app.model.instructions import Announce
 from app.model.wording import describe
 

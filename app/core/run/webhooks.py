@@ -7,18 +7,18 @@ from app.core.books.state import State
 from app.core.holds import binding, grants, nominations, setting_aside, unmanaged, wakes
 from app.core.preemption import by_scheduler, preemptors, stock_preemption
 from app.core.records.asks import Ask
-from app.core.records.controls import check_paused
 from app.core.records.pod import Pod, Stage
-from app.core.records.quota import check_quota
+from app.core.records.queues.controls import check_paused
+from app.core.records.queues.quota import check_quota
 from app.core.run import flavor_turns
 from app.core.seating import flavor_seats
 from app.core.seating.best_node import is_worth_a_retry
+from app.core.seating.by_domain.topology import near_hold
 from app.core.seating.free_room import find_offered_node, fits
 from app.core.seating.reservations import check_beside, standing_in_the_way
-from app.core.seating.topology import near_hold
 from app.core.seating.trading import trade
 from app.core.seating.trial_seats import allowed_nodes, without_hold
-from app.core.views.explain import why_waiting
+from app.core.views.waiting.explain import why_waiting
 from app.model.refusals import AwaitingTurn, BindFailed, Lapse, NodeNotFound, OtherNode, Refusal, RoomKept
 from app.model.webhooks import Verdict
 

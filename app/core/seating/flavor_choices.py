@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from app.core.books import totals
 from app.core.books.state import State
-from app.core.records.accounts import QuotaRefusal, check_usage
 from app.core.records.asks import Ask, joint_charge
 from app.core.records.pod import Pod
+from app.core.records.queues.accounts import QuotaRefusal, check_usage
 from app.core.records.shapes import PodShape
 from app.core.seating import quota_reservations
 from app.model.flavors import Flavoring

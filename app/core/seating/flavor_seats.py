@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from app.core.books.state import State
-from app.core.records.accounts import QuotaRefusal
 from app.core.records.asks import Ask
+from app.core.records.queues.accounts import QuotaRefusal
 from app.core.records.triggers import Change, QuotaFreed, Trigger
 from app.core.seating import reservations
 from app.core.seating.flavor_choices import (

@@ -8,7 +8,7 @@ from itertools import islice
 from app.core.books.state import State
 from app.core.records.asks import Ask
 from app.core.records.pod import Pod
-from app.core.seating import domain_seats, topology
+from app.core.seating.by_domain import domain_seats, topology
 from app.core.seating.like_members import OPTIONS, FreeRoom
 from app.core.seating.reservations import check_beside, rivals, standing_in_the_way
 from app.core.seating.trial_seats import SEARCH_STEPS, Seats, TrialSeats, allowed_nodes, kinds, without_hold

@@ -4,11 +4,12 @@ import math
 from itertools import islice
 
 from app.core.books.state import State
-from app.core.records.accounts import Account, QuotaRefusal
 from app.core.records.asks import Ask, Lane, Reservation
-from app.core.records.quota import check_quota
+from app.core.records.queues.accounts import Account, QuotaRefusal
+from app.core.records.queues.quota import check_quota
 from app.core.records.run_time import GRACE
-from app.core.seating import domain_seats, reservations
+from app.core.seating import reservations
+from app.core.seating.by_domain import domain_seats
 from app.model.refusals import OverQuota, QuotaKept
 from app.model.resources import Resources, Tally, fits_within
 

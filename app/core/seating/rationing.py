@@ -8,7 +8,7 @@ from collections import defaultdict
 
 from app.core.books.state import State
 from app.core.records.asks import Reservation
-from app.core.records.idle_budget import FULL, IdleBudget
+from app.core.records.queues.idle_budget import FULL, IdleBudget
 from app.core.seating import reservations
 
 MEASURE_GAP = 1.0

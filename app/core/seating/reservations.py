@@ -12,10 +12,10 @@ from app.core.base.journal import Kind
 from app.core.books import totals
 from app.core.books.state import State
 from app.core.ordering.fair_order import is_ahead, leads
-from app.core.records.accounts import Account
 from app.core.records.asks import Ask, Plan, Reservation
 from app.core.records.pod import Pod
-from app.core.records.quota import guarantor
+from app.core.records.queues.accounts import Account
+from app.core.records.queues.quota import guarantor
 from app.core.records.triggers import Change, LineKey
 from app.model.pod import PodFacts
 from app.model.refusals import NodeNotFound, PredicateFailure

@@ -10,7 +10,8 @@ from app.core.records.asks import Ask, Lane, Reservation
 from app.core.records.pod import Pod
 from app.core.records.run_time import GRACE
 from app.core.records.triggers import Change, Trigger
-from app.core.seating import domain_reserving, rationing, reservations, topology
+from app.core.seating import rationing, reservations
+from app.core.seating.by_domain import domain_reserving, topology
 from app.core.seating.due_seats import DueSeats
 from app.core.seating.flavor_choices import each_allowed, follow_seats
 from app.core.seating.quota_reservations import limited_accounts

@@ -9,7 +9,7 @@ from app.core.books.state import State
 from app.core.records.asks import Lane, Reservation
 from app.core.records.pod import Pod
 from app.core.records.shapes import PodShape
-from app.core.seating.domain_screening import DomainScreen
+from app.core.seating.by_domain.domain_screening import DomainScreen
 from app.core.seating.reservations import check_beside, ends_in_time, yields
 from app.model.refusals import NoRoom
 

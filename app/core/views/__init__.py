@@ -8,18 +8,18 @@ from app.core.base.journal import Cause, Ending, Entry, Eviction, Kind
 from app.core.books.parts import FINISHED_APPLICATIONS
 from app.core.records.application import AppState
 from app.core.records.pod import Stage
-from app.core.records.queue import LOWEST_PRIORITY
+from app.core.records.queues.queue import LOWEST_PRIORITY
 from app.core.views.cluster import ClusterView, ReservedSeat
 from app.core.views.domains import DomainUsage
-from app.core.views.explain import Blockers
 from app.core.views.gangs import GANG_KINDS, GANG_PHASES, GangStanding
 from app.core.views.parts import Part, part_of
-from app.core.views.place_in_line import Line
 from app.core.views.records import ApplicationView, GangView, PodView, QueueView
 from app.core.views.summary import BUCKETS, Summary
 from app.core.views.timeline import JobSpan
 from app.core.views.trouble import SILENCE_LIMIT
 from app.core.views.usage import OwnerUsage
+from app.core.views.waiting.explain import Blockers
+from app.core.views.waiting.place_in_line import Line
 
 __all__ = [
     "BUCKETS",

@@ -9,19 +9,19 @@ from app.core.books.state import State
 from app.core.intake import membership
 from app.core.records.gang import Gang
 from app.core.records.pod import Pod
-from app.core.records.queue import Queue
+from app.core.records.queues.queue import Queue
 from app.core.views.domains import DomainUsage, LevelSize, domain_usage, level_sizes
-from app.core.views.estimates import expected_start
-from app.core.views.explain import Blockers, why_no_node, why_waiting
 from app.core.views.gangs import GangStanding, gang_standing
 from app.core.views.memory import memory
-from app.core.views.place_in_line import Line, place_in_line
 from app.core.views.records import ApplicationView, GangView, PodView, QueueView, ReservationView
-from app.core.views.remedies import remedies
 from app.core.views.snapshot import snapshot
 from app.core.views.summary import Summary, summarise
 from app.core.views.timeline import JobSpan, timeline
 from app.core.views.usage import OwnerUsage, usage_by
+from app.core.views.waiting.estimates import expected_start
+from app.core.views.waiting.explain import Blockers, why_no_node, why_waiting
+from app.core.views.waiting.place_in_line import Line, place_in_line
+from app.core.views.waiting.remedies import remedies
 from app.model.cluster import NamespaceFacts, NodeFacts
 from app.model.estimates import StartEstimate
 from app.model.memory import Memory

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from app.core.books.state import State
 from app.core.gangs import reports
 from app.core.records.gang import Gang
-from app.core.views.explain import brought_up_to_date
+from app.core.views.waiting.explain import brought_up_to_date
 from app.model import owners
 from app.model.gang import GangOutcome
 from app.model.refusals import NoRoom

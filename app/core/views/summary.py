@@ -8,12 +8,12 @@ from app.core.base.jobs import Sliced
 from app.core.books.state import State
 from app.core.records.application import AppState
 from app.core.records.pod import Pod, Stage
-from app.core.records.queue import Queue
-from app.core.views.explain import Blockers
+from app.core.records.queues.queue import Queue
 from app.core.views.gangs import kind_and_phase
 from app.core.views.parts import Part, PodTotals, part_of
 from app.core.views.records import PodView
 from app.core.views.trouble import Trouble, TroubleFinder, is_neglected
+from app.core.views.waiting.explain import Blockers
 from app.model.cluster import NodeState
 from app.model.resources import PODS, Tally
 

@@ -9,9 +9,9 @@ from app.core.books.state import State
 from app.core.records.application import Application
 from app.core.records.asks import Ask
 from app.core.records.pod import Pod, Stage
-from app.core.views.estimates import Forecast, forecast, without_play
-from app.core.views.explain import ask_of
 from app.core.views.records import ApplicationView
+from app.core.views.waiting.estimates import Forecast, forecast, without_play
+from app.core.views.waiting.explain import ask_of
 from app.model.estimates import StartEstimate
 from app.model.resources import Resources, total
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from app.core.base.jobs import Sliced
 from app.core.books.state import State
 from app.core.records.pod import Pod, Stage
-from app.core.records.queue import Queue
+from app.core.records.queues.queue import Queue
 from app.model import refusals as r
 
 SILENCE_LIMIT = 20.0  # twice the scheduler's longest backoff by default

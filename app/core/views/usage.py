@@ -5,8 +5,8 @@ from typing import Literal
 from app.core.base.jobs import Sliced
 from app.core.books.state import State
 from app.core.records.application import Application
-from app.core.records.queue import Queue
-from app.core.records.tree import charged_group, limit_of
+from app.core.records.queues.queue import Queue
+from app.core.records.queues.tree import charged_group, limit_of
 from app.model.resources import Tally
 
 

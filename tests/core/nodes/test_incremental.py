@@ -7,8 +7,9 @@ from fractions import Fraction
 import pytest
 
 from app.config.partition import NodeSorting
-from app.core.nodes import domain_counts, label_indexes, node_masks, pod_counts, resource_fit, table
+from app.core.nodes import node_masks, resource_fit, table
 from app.core.nodes.cache import NodeCache
+from app.core.nodes.neighbours import domain_counts, label_indexes, pod_counts
 from app.core.nodes.node_rules import rules_failure, selects, taint_failure
 from app.kube.decode.cluster import decode_namespace, decode_node
 from app.kube.decode.pod import decode_pod

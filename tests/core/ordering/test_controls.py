@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from app.core.records import meters
+from app.core.records.queues import meters
 from app.model import instructions as do
 from app.model import names
 from app.model.memory import Closing, Memory

@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.core.preemption import room_making
+from app.core.preemption.planning import room_making
 from app.model import instructions as do
 from app.model.refusals import AwaitingVictims
 from tests.core.scenes import (

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from app.config.partition import MAX_QUEUE_DEPTH, QUEUE_NAME, PlacementRule, RuleFilter
 from app.config.pattern import Pattern
-from app.core.records.placement import place
+from app.core.records.queues.placement import place
 from app.model.pod import User
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.core.nodes import affinity, pod_counts
+from app.core.nodes.neighbours import affinity, pod_counts
 from app.core.records import budgets
 from app.core.run import neighbours
 from app.model.constraints import Constraints, PodTerm, Requirement, Selector

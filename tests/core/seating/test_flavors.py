@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.core.views.estimates import expected_start
+from app.core.views.waiting.estimates import expected_start
 from app.model import refusals as r
 from app.model.constraints import Constraints, NodeRules, NodeTerm, Requirement
 from app.model.gang import GangSpec, TaskGroup

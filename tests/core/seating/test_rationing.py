@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.core.records.idle_budget import DEEPEST_DEBT, FULL, REFILL, IdleBudget
+from app.core.records.queues.idle_budget import DEEPEST_DEBT, FULL, REFILL, IdleBudget
 from app.core.seating.rationing import LONGEST_CHARGE
 from tests.core.scenes import quiet_world, reserved, running, timed
 from tests.core.world import queue

@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.core.views.estimates import expected_start
+from app.core.views.waiting.estimates import expected_start
 from app.model.estimates import NoEstimate
 from app.model.wording import describe
 from tests.core.gangs.gang_world import pods_of

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from app.core.views import Blockers
-from app.core.views.explain import why_waiting
+from app.core.views.waiting.explain import why_waiting
 from app.model.constraints import Taint
 from app.model.pod import User
 from tests.core.world import gang_of, queue

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 
 from app.core.base.journal import Cause
 from app.core.books.state import State
-from app.core.preemption.trial import Draft, cost_of
-from app.core.preemption.victim_policy import VictimPolicy
+from app.core.preemption.planning.trial import Draft, cost_of
+from app.core.preemption.planning.victim_policy import VictimPolicy
 from app.core.records.asks import Ask
 from app.core.records.victim_search import DomainSearch, VictimSearch
-from app.core.seating.domain_room import DomainRoom
-from app.core.seating.topology import Wish
+from app.core.seating.by_domain.domain_room import DomainRoom
+from app.core.seating.by_domain.topology import Wish
 from app.model.topology import DomainId, Level
 
 PlanAmong = Callable[[Sequence[str], VictimSearch], Draft | None]

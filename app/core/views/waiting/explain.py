@@ -5,9 +5,9 @@ from typing import cast
 
 from app.core.books.state import State
 from app.core.gangs import reports
-from app.core.records import controls
 from app.core.records.asks import Ask, Lane
 from app.core.records.pod import Pod, Stage
+from app.core.records.queues import controls
 from app.core.seating import flavor_seats
 from app.core.seating.free_room import recount
 from app.core.views.records import PodView

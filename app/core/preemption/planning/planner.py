@@ -10,15 +10,15 @@ from functools import partial
 from itertools import islice
 
 from app.core.books.state import State
-from app.core.preemption import cheapest_domain
-from app.core.preemption.room_making import OPTIONS_COMPARED, RoomMaker
-from app.core.preemption.trial import MOVABLE_MEMBERS, Draft, Trial, cost_of
-from app.core.preemption.victim_policy import VictimPolicy
-from app.core.preemption.victims import VictimSet
+from app.core.preemption.planning import cheapest_domain
+from app.core.preemption.planning.room_making import OPTIONS_COMPARED, RoomMaker
+from app.core.preemption.planning.trial import MOVABLE_MEMBERS, Draft, Trial, cost_of
+from app.core.preemption.planning.victim_policy import VictimPolicy
+from app.core.preemption.planning.victims import VictimSet
 from app.core.records.asks import Ask, Plan
 from app.core.records.pod import Pod
 from app.core.records.victim_search import VictimSearch
-from app.core.seating import topology
+from app.core.seating.by_domain import topology
 from app.core.seating.trial_seats import Seats, TrialSeats
 
 GANG_GROWTH = 1.5  # from one search to the next, so that gangs of many sizes cost few searches

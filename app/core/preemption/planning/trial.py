@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from itertools import islice
 
 from app.core.books.state import State
-from app.core.preemption.victim_policy import VictimPolicy
-from app.core.preemption.victims import PlanCost, VictimSet
-from app.core.records.accounts import Account
+from app.core.preemption.planning.victim_policy import VictimPolicy
+from app.core.preemption.planning.victims import PlanCost, VictimSet
 from app.core.records.asks import Ask
 from app.core.records.gang import Gang
 from app.core.records.pod import Pod
+from app.core.records.queues.accounts import Account
 from app.core.seating.reservations import rivals, yields
 from app.core.seating.trial_seats import Seats, TrialSeats
 from app.model.pod import PodFacts

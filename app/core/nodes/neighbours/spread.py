@@ -6,8 +6,8 @@ from functools import lru_cache
 import numpy as np
 from cachetools import LRUCache
 
+from app.core.nodes.neighbours.pod_counts import Count, PodCounts
 from app.core.nodes.node_masks import MAX_CACHED_SIZE, NodeMasks
-from app.core.nodes.pod_counts import Count, PodCounts
 from app.core.nodes.pod_queries import PodQuery, SpreadScope, cost_of
 from app.core.nodes.table import FilterMask, NodeTable
 from app.model.cluster import NodeFacts

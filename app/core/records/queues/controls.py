@@ -1,7 +1,7 @@
 """The operator's controls, as they bear on one pod or ask: a queue's state, and the priority annotation."""
 
 from app.core.records.asks import Ask
-from app.core.records.queue import Queue
+from app.core.records.queues.queue import Queue
 from app.model.refusals import QueuePaused
 
 

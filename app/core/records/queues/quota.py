@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from app.core.records.accounts import QuotaRefusal, check_applications, check_size, check_usage
 from app.core.records.application import Application
 from app.core.records.asks import Ask
-from app.core.records.queue import Queue
+from app.core.records.queues.accounts import QuotaRefusal, check_applications, check_size, check_usage
+from app.core.records.queues.queue import Queue
 from app.model.resources import Resources
 
 

@@ -6,13 +6,13 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from app.core.books.state import State
-from app.core.preemption.gang_victims import GangVictim, budgets_of, opts_out, whole_gang
-from app.core.preemption.victim_policy import VictimPolicy
-from app.core.records.accounts import Account
+from app.core.preemption.planning.gang_victims import GangVictim, budgets_of, opts_out, whole_gang
+from app.core.preemption.planning.victim_policy import VictimPolicy
 from app.core.records.budgets import Budget
 from app.core.records.gang import Gang
 from app.core.records.pod import Pod, Stage
-from app.core.records.queue import Queue
+from app.core.records.queues.accounts import Account
+from app.core.records.queues.queue import Queue
 from app.model.gang import GangOutcome
 from app.model.resources import Resources, Tally
 

@@ -6,9 +6,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from app.core.nodes.domain_counts import DomainCounts
-from app.core.nodes.label_indexes import TermIndex, affordable
-from app.core.nodes.pod_counts import Count, PodCounts
+from app.core.nodes.neighbours.domain_counts import DomainCounts
+from app.core.nodes.neighbours.label_indexes import TermIndex, affordable
+from app.core.nodes.neighbours.pod_counts import Count, PodCounts
 from app.core.nodes.pod_queries import PodQuery, cost_of
 from app.core.nodes.table import FilterMask, NodeTable
 from app.model.cluster import NodeFacts

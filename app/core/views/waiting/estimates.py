@@ -19,20 +19,20 @@ from numpy.typing import NDArray
 
 from app.core.base.jobs import Sliced
 from app.core.books.state import State
-from app.core.records.accounts import Account
 from app.core.records.asks import Ask, Reservation, order
-from app.core.records.meters import UsageMeter
 from app.core.records.pod import Pod
-from app.core.records.queue import Queue
+from app.core.records.queues.accounts import Account
+from app.core.records.queues.meters import UsageMeter
+from app.core.records.queues.queue import Queue
 from app.core.records.ranks import AskRank
 from app.core.records.shapes import PodShape
 from app.core.records.triggers import LineKey
-from app.core.seating import domain_seats, topology
+from app.core.seating.by_domain import domain_seats, topology
 from app.core.seating.due_seats import expected_end
 from app.core.seating.flavor_choices import choices_of
 from app.core.seating.reservations import line_of
-from app.core.views.explain import ask_of, why_waiting
-from app.core.views.future import Amounts, Future, Members, Use, amounts_of, seat, seat_in_domain
+from app.core.views.waiting.explain import ask_of, why_waiting
+from app.core.views.waiting.future import Amounts, Future, Members, Use, amounts_of, seat, seat_in_domain
 from app.model import refusals as r
 from app.model.estimates import NoEstimate, StartEstimate
 from app.model.flavors import Flavoring

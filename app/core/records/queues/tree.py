@@ -7,9 +7,9 @@ from typing import Literal
 from app.config.partition import RECOVERY_QUEUE, WILDCARD, Allowance, Limit, QueueConfig
 from app.config.properties import under
 from app.core.base.journal import Kind
-from app.core.records.accounts import Account
-from app.core.records.meters import UsageMeter, UsageMeters
-from app.core.records.queue import Queue
+from app.core.records.queues.accounts import Account
+from app.core.records.queues.meters import UsageMeter, UsageMeters
+from app.core.records.queues.queue import Queue
 from app.model.cluster import NamespaceFacts
 from app.model.pod import User
 from app.model.refusals import LimitOwner

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from app.core.base.jobs import Sliced
 from app.core.records.asks import Ask, order
-from app.core.records.controls import paused
 from app.core.records.pod import Pod
+from app.core.records.queues.controls import paused
 from app.core.records.ranks import AskRank, QueueRank
-from app.core.views.explain import ask_of
-from app.core.views.order_reasons import among_queues, in_leaf
+from app.core.views.waiting.explain import ask_of
+from app.core.views.waiting.order_reasons import among_queues, in_leaf
 
 NAMED = 5
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cache
 
 from app.core.base.journal import Cause
-from app.core.preemption.gang_victims import whole_gang
+from app.core.preemption.planning.gang_victims import whole_gang
 from app.core.records.asks import Ask
 from app.core.records.pod import Pod
-from app.core.records.queue import Queue, branches
+from app.core.records.queues.queue import Queue, branches
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from app.core.nodes import node_rules
 from app.core.records.asks import Ask, Lane
 from app.core.records.pod import Pod
 from app.core.records.shapes import PodShape
-from app.core.views.rivals import Claim, add_up, rivals_of, waiting_claims
+from app.core.views.waiting.rivals import Claim, add_up, rivals_of, waiting_claims
 from app.model import advice
 from app.model import refusals as r
 from app.model.advice import Ahead

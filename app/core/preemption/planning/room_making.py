@@ -6,12 +6,12 @@ from itertools import chain, islice
 
 from app.core.base.journal import Cause
 from app.core.books.state import State
-from app.core.preemption.trial import Trial
-from app.core.preemption.victim_policy import VictimPolicy
-from app.core.preemption.victims import PlanCost, VictimSet
+from app.core.preemption.planning.trial import Trial
+from app.core.preemption.planning.victim_policy import VictimPolicy
+from app.core.preemption.planning.victims import PlanCost, VictimSet
 from app.core.records.asks import Ask
 from app.core.records.pod import Pod
-from app.core.records.queue import Queue
+from app.core.records.queues.queue import Queue
 from app.core.records.shapes import PodShape
 from app.core.records.victim_search import VictimSearch
 from app.core.seating.free_room import find_node

@@ -4,9 +4,9 @@ from itertools import chain
 
 from app.core.base.jobs import Sliced
 from app.core.books.state import State
-from app.core.records.accounts import Account
 from app.core.records.asks import Lane
-from app.core.views.rivals import Claim, Limits, add_up, rivals_of, waiting_claims
+from app.core.records.queues.accounts import Account
+from app.core.views.waiting.rivals import Claim, Limits, add_up, rivals_of, waiting_claims
 from app.model import advice
 from app.model import refusals as r
 from app.model.advice import Ahead, Shortfall

@@ -10,8 +10,8 @@ from app.core.books.state import State
 from app.core.nodes.domains import NO_DOMAIN, Domains, Figures
 from app.core.nodes.table import Mask
 from app.core.records.asks import Ask
-from app.core.seating.domain_room import DomainRoom
-from app.core.seating.topology import Wish, fault_of, keeps_to_domain, wish_of
+from app.core.seating.by_domain.domain_room import DomainRoom
+from app.core.seating.by_domain.topology import Wish, fault_of, keeps_to_domain, wish_of
 from app.core.seating.trial_seats import Seats
 from app.model.refusals import DomainShortfall, NoRoom
 

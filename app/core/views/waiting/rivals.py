@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from app.core.base.jobs import Sliced
 from app.core.books.state import State
-from app.core.records.accounts import Account
 from app.core.records.application import Application
 from app.core.records.asks import Ask, Lane
-from app.core.records.queue import Queue
+from app.core.records.queues.accounts import Account
+from app.core.records.queues.queue import Queue
 from app.core.records.ranks import AskRank
 from app.core.seating.flavor_choices import charges_of
-from app.core.views.place_in_line import rank_in_leaf
+from app.core.views.waiting.place_in_line import rank_in_leaf
 from app.model.resources import Resources, Tally
 
 MOST_PLAYED = 5_000  # asks; of a longer line, all count as going first

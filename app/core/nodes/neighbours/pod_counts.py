@@ -15,8 +15,8 @@ from operator import attrgetter
 from cachetools import FIFOCache
 
 from app.core.base.effort import Effort
-from app.core.nodes.domain_counts import DomainCounts
-from app.core.nodes.label_indexes import Family, PodIndex, Seat, TermIndex, affordable
+from app.core.nodes.neighbours.domain_counts import DomainCounts
+from app.core.nodes.neighbours.label_indexes import Family, PodIndex, Seat, TermIndex, affordable
 from app.core.nodes.pod_queries import PodQuery, cost_of
 from app.model.cluster import NodeFacts
 from app.model.constraints import PodTerm, Selector

@@ -16,8 +16,8 @@ from app.core.nodes.domains import Domains, Figures
 from app.core.nodes.table import Mask
 from app.core.records.asks import Ask
 from app.core.records.pod import Pod
+from app.core.seating.by_domain.topology import Wish
 from app.core.seating.like_members import FreeRoom
-from app.core.seating.topology import Wish
 from app.core.seating.trial_seats import TrialSeats, allowed_nodes
 from app.model.resources import PODS
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from app.core.records.asks import Ask, order
-from app.core.records.queue import Queue
+from app.core.records.queues.queue import Queue
 from app.model import advice
 from app.model.wording import RecentShare, describe_fair_order
 

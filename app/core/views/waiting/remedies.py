@@ -5,21 +5,21 @@ from dataclasses import replace
 
 from app.core.base.jobs import Sliced
 from app.core.books.state import State
-from app.core.preemption import planner, victim_policy
 from app.core.preemption.doubts import doubt_about
-from app.core.records.accounts import check_usage
+from app.core.preemption.planning import planner, victim_policy
 from app.core.records.asks import Ask
 from app.core.records.pod import Pod
-from app.core.records.queue import Queue
-from app.core.records.quota import guarantor
+from app.core.records.queues.accounts import check_usage
+from app.core.records.queues.queue import Queue
+from app.core.records.queues.quota import guarantor
 from app.core.records.victim_search import VictimSearch
 from app.core.seating.flavor_choices import charges_of
-from app.core.views.explain import ask_of
-from app.core.views.place_in_line import rank_in_leaf
-from app.core.views.quota_remedies import quota_remedies
-from app.core.views.rivals import Claim
-from app.core.views.room_remedies import could_ever_start, room_remedies
 from app.core.views.trouble import is_neglected
+from app.core.views.waiting.explain import ask_of
+from app.core.views.waiting.place_in_line import rank_in_leaf
+from app.core.views.waiting.quota_remedies import quota_remedies
+from app.core.views.waiting.rivals import Claim
+from app.core.views.waiting.room_remedies import could_ever_start, room_remedies
 from app.model import advice
 from app.model import refusals as r
 from app.model.resources import PODS, Resources

@@ -13,9 +13,9 @@ from weakref import WeakValueDictionary
 
 from app.config.partition import Allowance, QueueConfig
 from app.core.base.ranking import Ranking
-from app.core.records.accounts import Account
-from app.core.records.contention import Contention
-from app.core.records.meters import PRESENT_PART, UsageMeter
+from app.core.records.queues.accounts import Account
+from app.core.records.queues.contention import Contention
+from app.core.records.queues.meters import PRESENT_PART, UsageMeter
 from app.core.records.ranks import AskRank, QueueRank
 from app.model.counts import Counts
 from app.model.pod import User

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 from app.core.base.ranking import Ranking
-from app.core.records.idle_budget import IdleBudget
+from app.core.records.queues.idle_budget import IdleBudget
 from app.model.counts import Counts
 from app.model.refusals import LimitOwner, OverQuota, TooLargeForQuota, TooManyApplications
 from app.model.resources import Resources, Tally

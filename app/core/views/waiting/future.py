@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.core.records.accounts import Account
+from app.core.records.queues.accounts import Account
 from app.model.resources import Resources, Tally
 
 Amounts = NDArray[np.float64]  # one for each resource, or a row of those for each node

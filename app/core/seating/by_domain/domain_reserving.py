@@ -6,8 +6,9 @@ from itertools import islice
 from app.core.books.state import State
 from app.core.nodes.domains import Domains
 from app.core.records.asks import Ask
-from app.core.seating import due_seats, reservations, topology
-from app.core.seating.domain_room import DomainRoom
+from app.core.seating import due_seats, reservations
+from app.core.seating.by_domain import topology
+from app.core.seating.by_domain.domain_room import DomainRoom
 from app.core.seating.due_seats import DueSeats
 from app.core.seating.trial_seats import Seats
 from app.model.resources import Tally

@@ -6,7 +6,7 @@ from app.core.books.state import State
 from app.core.records.asks import Ask, Reservation
 from app.core.records.pod import Pod
 from app.core.records.shapes import PodShape
-from app.core.seating import topology
+from app.core.seating.by_domain import topology
 from app.core.seating.reservations import check_beside, ends_in_time, yields
 from app.core.seating.trial_seats import kinds
 from app.model.refusals import NoRoom
