@@ -1,6 +1,7 @@
 """Which of two asks fair order would try first, wherever in the tree they are."""
 
 from app.core.records.asks import Ask, order
+from app.core.records.queues.controls import paused
 from app.core.records.queues.queue import branches
 
 
@@ -51,7 +52,7 @@ def is_owed_turn(ask: Ask) -> bool:
         if queue.meter and queue.parent and queue.parent.weighs_children:
             own = queue.lasting_share(queue.meter) / queue.weight
             others = (each for each in queue.parent.children.values() if each is not queue)
-            rivals = [each for each in others if each.used or each.pending]
+            rivals = [each for each in others if each.used or (each.pending and not paused(each))]
             if rivals and all(own < each.lasting_share(each.meter) / each.weight for each in rivals):
                 return True
     return False

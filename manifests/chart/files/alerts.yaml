@@ -75,7 +75,7 @@ groups:
             yunikorn_queue_resource{state="allocated"}
             + ignoring (state) (yunikorn_queue_resource{state="pending"} > 0)
             <= ignoring (state) yunikorn_queue_resource{state="guaranteed"}
-          )
+          ) unless on (job, queue) usher_queue_state{state!="open"} == 1
         for: 30m
         labels: {severity: warning}
         annotations:
