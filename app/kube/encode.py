@@ -9,13 +9,16 @@ from app.model import names
 from app.model.devices import QUOTA_SUFFIX
 from app.model.instructions import CreatePlaceholder
 from app.model.pod import Receipt
+from app.model.quantity import parse_quantity
 from app.model.refusals import Refusal
-from app.model.resources import CPU, PODS, Resources
+from app.model.resources import CPU, MEMORY, PODS, Resources
 from app.model.user_info import format_user
 from app.model.wording import describe_stably
 
 # Usher is trusted to write these, so it must not copy them from a tenant's task group.
 _RESERVED = ("kube-usher/", names.PLACEHOLDER, names.USER_INFO, MIRROR)
+# Below these a runtime cannot start a container, or the kubelet evicts it for its empty log and root.
+_LEAST_LIMITS = {MEMORY: "32Mi", "ephemeral-storage": "1Mi"}
 
 
 def receipt_annotations(receipt: Receipt) -> dict[str, str]:
@@ -89,7 +92,7 @@ def placeholder_manifest(instruction: CreatePlaceholder, settings: Settings) -> 
                     "name": "pause",
                     "image": settings.placeholder_image,
                     "imagePullPolicy": "IfNotPresent",
-                    "resources": {"requests": dict(quantities), "limits": dict(quantities)},
+                    "resources": {"requests": dict(quantities), "limits": _limits(quantities)},
                     "securityContext": {
                         "allowPrivilegeEscalation": False,
                         "capabilities": {"drop": ["ALL"]},
@@ -104,6 +107,15 @@ def placeholder_manifest(instruction: CreatePlaceholder, settings: Settings) -> 
 
 def _quantities(request: Resources) -> dict[str, str]:
     return {name: f"{amount}{'m' if name == CPU else ''}" for name, amount in request.items() if name != PODS}
+
+
+def _limits(requests: dict[str, str]) -> dict[str, str]:
+    """The requests, as extended resources need and a ResourceQuota may, but enough to run in."""
+    return requests | {
+        name: least
+        for name, least in _LEAST_LIMITS.items()
+        if name in requests and parse_quantity(name, requests[name]) < parse_quantity(name, least)
+    }
 
 
 def _placeholder_annotations(instruction: CreatePlaceholder) -> dict[str, str]:

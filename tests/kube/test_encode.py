@@ -1,6 +1,8 @@
 import json
 from dataclasses import replace
 
+import pytest
+
 from app.config.settings import Settings
 from app.kube.decode import decode_pod
 from app.kube.encode import placeholder_manifest, receipt_annotations
@@ -45,6 +47,21 @@ def test_a_placeholder_reads_back_as_it_was_planned():
     assert manifest["metadata"]["annotations"]["note"] == "x"
     (owner,) = manifest["metadata"]["ownerReferences"]
     assert (owner["uid"], owner["blockOwnerDeletion"]) == ("u1", False)
+
+
+@pytest.mark.parametrize(
+    ("requests", "raised"),
+    [
+        ({"cpu": "1m", "memory": "1M"}, {"memory": "32Mi"}),
+        ({"ephemeral-storage": "1Ki", "example.com/gpu": "1"}, {"ephemeral-storage": "1Mi"}),
+        ({"memory": "1Gi", "ephemeral-storage": "2M"}, {}),
+    ],
+)
+def test_a_placeholders_limits_are_its_requests_but_enough_to_run_in(requests, raised):
+    [container] = placeholder_manifest(creation(a_group(minResource=requests)), Settings())["spec"][
+        "containers"
+    ]
+    assert container["resources"] == {"requests": requests, "limits": requests | raised}
 
 
 def test_a_group_cannot_have_usher_write_trusted_annotations():
