@@ -4,7 +4,7 @@ BIN := .venv/bin
 WORKERS ?= 4
 VERSIONS := 1.30 1.32 1.34
 
-.PHONY: demo test test-fast test-versions lint chaos bench constraints chart-files
+.PHONY: demo test test-fast test-versions test-nodes lint chaos bench constraints chart-files
 
 demo: .venv/installed
 	$(BIN)/usher demo $(ARGS)
@@ -17,6 +17,9 @@ test-fast: .venv/installed
 
 test-versions: .venv/installed
 	for version in $(VERSIONS); do USHER_KUBERNETES=$$version $(MAKE) test ARGS=tests/e2e || exit; done
+
+test-nodes: .venv/installed
+	$(BIN)/python -m tests.nodes $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check

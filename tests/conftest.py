@@ -1,5 +1,8 @@
 import pytest
 
+# They need root and a machine of their own: see `make test-nodes`, which names them.
+collect_ignore = ["nodes"]
+
 
 @pytest.fixture(scope="session")
 def anyio_backend():

@@ -21,6 +21,7 @@ PREFERRED_TOPOLOGY = "scheduling.kube-usher/preferred-topology"
 PRIORITY = "scheduling.kube-usher/priority"  # within the pod's own leaf
 
 GATE = "kube-usher/quota"
+OWN_LABEL = ("app.kubernetes.io/name", "usher")  # on the pods that Usher runs in
 
 # Written with the Binding, so that a restart charges the same account. See `Receipt`.
 CHARGED_QUEUE = "kube-usher/queue"

@@ -3,6 +3,7 @@
 import base64
 import datetime
 import ipaddress
+from collections.abc import Sequence
 from pathlib import Path
 
 import yaml
@@ -20,11 +21,11 @@ def write_key(path: Path) -> ec.EllipticCurvePrivateKey:
     return key
 
 
-def write_certificate(cert_file: Path, key_file: Path) -> None:
-    """A certificate for loopback that is its own authority."""
+def write_certificate(cert_file: Path, key_file: Path, addresses: Sequence[str] = (LOOPBACK,)) -> None:
+    """A certificate for these IP addresses that is its own authority."""
     key = write_key(key_file)
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "usher-sandbox")])
-    hosts = [x509.IPAddress(ipaddress.ip_address(LOOPBACK)), x509.DNSName("localhost")]
+    hosts = [*(x509.IPAddress(ipaddress.ip_address(each)) for each in addresses), x509.DNSName("localhost")]
     now = datetime.datetime.now(datetime.UTC)
     certificate = (
         x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())

@@ -1,7 +1,6 @@
 """The Helm chart: that it agrees with the kustomize manifests, and its life on a real API server."""
 
 import json
-import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -21,6 +20,7 @@ from tests.e2e.harness.manifests import (
     LOCAL_FLAGS,
     MANIFESTS,
     assert_nothing_was_forbidden,
+    helm,
     kubeconfig_of,
     overlay,
     render,
@@ -31,16 +31,6 @@ from tests.e2e.harness.waiting import eventually
 
 CHART = MANIFESTS / "chart"
 AS_ANN = {names.USER_INFO: '{"user": "ann", "groups": []}'}
-
-
-def helm(*arguments, values=None, kubeconfig=os.devnull):
-    program = programs.install("helm", ["kubernetes-helm=4"]) / "helm"
-    command = [program, *arguments, "--kubeconfig", kubeconfig, *(["-f", "-"] if values else [])]
-    text = values if isinstance(values, str) else json.dumps(values)
-    result = subprocess.run(command, input=text, capture_output=True, text=True, timeout=120)
-    if result.returncode:
-        raise ValueError(result.stderr)
-    return result.stdout
 
 
 def rendered(values=None, release="usher", version=programs.DEFAULT_VERSION):

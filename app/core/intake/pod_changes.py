@@ -11,7 +11,7 @@ from app.core.books.state import State
 from app.core.gangs import joining, placeholders
 from app.core.gangs.queueing import dequeue, enqueue
 from app.core.holds import grants, nominations, setting_aside, unmanaged, wakes
-from app.core.intake import applications, dead_nodes, device_pods, membership, submissions
+from app.core.intake import applications, dead_nodes, device_pods, membership, own_pods, submissions
 from app.core.intake.bound_pods import mark_bound, settle_growth
 from app.core.intake.pod_kinds import daemon_traits, is_managed, is_over
 from app.core.intake.pod_warnings import warn_of_faults, warn_of_priority
@@ -50,6 +50,12 @@ def pod_seen(state: State, facts: PodFacts) -> None:
 
 
 def pod_gone(state: State, uid: str) -> None:
+    pod = state.books.pods.get(uid)
+    if not (pod and not pod.app and own_pods.keep_room(state, pod, partial(forget, state, uid))):
+        forget(state, uid)
+
+
+def forget(state: State, uid: str) -> None:
     registry.add_tombstone(state, uid)
     if pod := state.books.pods.get(uid):
         if uid in state.evictions.in_flight:

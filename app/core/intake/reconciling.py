@@ -13,7 +13,9 @@ def pod_drift(state: State, uid: str, watched: PodFacts | None) -> str:
     """Empty if the two agree. A webhook or a write's reply can be ahead of the watch for a moment."""
     pod = state.books.pods.get(uid)
     if watched is None or pod_kinds.is_over(watched):
-        return f"pod {pod.facts.full_name} was on the books but not in the cluster" if pod else ""
+        if pod is None or pod in state.cluster.vacated:
+            return ""
+        return f"pod {pod.facts.full_name} was on the books but not in the cluster"
     if pod is None:
         return f"pod {watched.full_name} was in the cluster but not on the books"
     booked = (pod.node if pod.stage is Stage.BOUND else "", pod.facts.as_written().request, pod.facts.gated)
@@ -23,7 +25,7 @@ def pod_drift(state: State, uid: str, watched: PodFacts | None) -> str:
 
 
 def repair_pod(state: State, uid: str, watched: PodFacts | None) -> None:
-    pod_changes.pod_gone(state, uid)
+    pod_changes.forget(state, uid)
     if watched:
         pod_changes.pod_seen(state, watched)
 

@@ -1,6 +1,7 @@
 """Rendering the shipped manifests, and using the rights that they grant."""
 
 import functools
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -20,6 +21,19 @@ LOCAL_FLAGS = ("--kubeconfig", "--extender-listen", "--api-listen")
 
 def kubectl():
     return programs.install("kubectl", [f"kubernetes-client={programs.DEFAULT_VERSION}"]) / "kubectl"
+
+
+def helm_program():
+    return programs.install("helm", ["kubernetes-helm=4"]) / "helm"
+
+
+def helm(*arguments, values=None, kubeconfig=os.devnull):
+    command = [helm_program(), *arguments, "--kubeconfig", kubeconfig, *(["-f", "-"] if values else [])]
+    text = values if isinstance(values, str) else json.dumps(values)
+    result = subprocess.run(command, input=text, capture_output=True, text=True, timeout=120)
+    if result.returncode:
+        raise ValueError(result.stderr)
+    return result.stdout
 
 
 @functools.cache
