@@ -8,6 +8,7 @@ leaderElection:
   leaderElect: true
   resourceNamespace: kube-system
   resourceName: kube-scheduler
+  retryPeriod: 250ms
 podInitialBackoffSeconds: 1
 podMaxBackoffSeconds: 1
 percentageOfNodesToScore: 2

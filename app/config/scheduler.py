@@ -55,6 +55,8 @@ def scheduler_configuration(
     election: dict[str, Any] = {"leaderElect": lease is not None}
     if lease:
         election |= {"resourceNamespace": lease.namespace, "resourceName": lease.name}
+        # A standby must take a released Lease before the kubelet has restarted the scheduler that held it.
+        election["retryPeriod"] = "250ms"
     connection = {"qps": CLIENT_QPS, "burst": CLIENT_QPS}
     return {
         "apiVersion": "kubescheduler.config.k8s.io/v1",

@@ -4,7 +4,7 @@ import pytest
 
 from tests.nodes import images, isolation
 from tests.nodes.cluster import Cluster
-from tests.nodes.node import Node
+from tests.nodes.node import LOGS, Node
 
 
 @pytest.fixture(scope="session")
@@ -24,6 +24,7 @@ def cluster(node, request):
     """The node, which is left with no tenants."""
     cluster = Cluster(node.client)
     yield cluster
+    (LOGS / "events.log").write_text(cluster.kubectl("events", "--all-namespaces"))
     node.save_logs(images.CACHE / "logs" / request.node.name)
-    print(cluster.kubectl("get", "pods,events", "--all-namespaces"))
+    print(cluster.kubectl("get", "pods", "--all-namespaces"))
     cluster.kubectl("delete", "deployments,pods", "--all", "--cascade=foreground")

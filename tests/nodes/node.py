@@ -68,6 +68,7 @@ def fetch_programs():
 
 class Node(ExitStack):
     client: SyncClient
+    default_scheduler: Process
 
     def boot(self):
         self._servers, self._agents = fetch_programs()
@@ -75,7 +76,7 @@ class Node(ExitStack):
         self._start_containerd()
         self._start_api_server()
         common = [f"--kubeconfig={KUBECONFIG}", "--secure-port=0", "--leader-elect=false"]
-        self._start(self._servers / "kube-scheduler", *common)
+        self.default_scheduler = self._start(self._servers / "kube-scheduler", *common)
         self._start(
             self._servers / "kube-controller-manager",
             *common,

@@ -176,11 +176,17 @@ def test_a_start_of_two_minutes_is_not_killed(cluster):
         cluster.kubectl("-n", "usher", "rollout", "undo", "deployment/usher")
 
 
-def test_an_upgrade_on_a_full_cluster_evicts_nobody_and_finishes(cluster):
+def test_an_upgrade_on_a_full_cluster_evicts_nobody_and_finishes(cluster, node):
     before, old = fill(cluster), {name_of(pod) for pod in cluster.pairs()}
     for index in range(3):
         cluster.add(f"waiting-{index}", queue="root.open")
-    release("upgrade", MANIFESTS / "chart", values=VALUES | {"podLabels": {"round": str(time.time_ns())}})
+    node.default_scheduler.freeze()  # as in a backoff, so that a tenant could have the room first
+    try:
+        release("upgrade", MANIFESTS / "chart", values=VALUES | {"podLabels": {"round": str(time.time_ns())}})
+        wait(lambda: old.difference(map(name_of, cluster.pairs())), "an old pair to go")
+        consistently(lambda: not cluster.running("waiting"), 8)
+    finally:
+        node.default_scheduler.thaw()
     cluster.wait_for_rollout()
     assert old.isdisjoint(map(name_of, cluster.pairs()))
     assert cluster.running() == before

@@ -80,6 +80,7 @@ leaderElection:
   leaderElect: true
   resourceNamespace: {{ .Release.Namespace | quote }}
   resourceName: {{ first .Values.schedulerNames | quote }}
+  retryPeriod: 250ms
 podInitialBackoffSeconds: 1
 podMaxBackoffSeconds: 1
 percentageOfNodesToScore: {{ int .Values.scheduler.samplePercent }}
