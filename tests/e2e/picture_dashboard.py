@@ -31,11 +31,12 @@ def main(target):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         for view, width in shots if target.is_dir() else shots[:1]:
-            page = browser.new_page(viewport={"width": width, "height": 1000})
+            page = browser.new_page(viewport={"width": width, "height": 1290})
             page.goto(f"{site.url}#{view}")
             page.locator("main .card").first.wait_for()
             name = f"{view.partition('=')[0].replace('?', '-')}-{width}.png"
-            page.screenshot(path=target / name if target.is_dir() else target, full_page=view in VIEWS)
+            path = target / name if target.is_dir() else target
+            page.screenshot(path=path, full_page=target.is_dir() and view in VIEWS)
             page.close()
     site.close()
 

@@ -19,6 +19,12 @@ GPU = "example.com/gpu"
 LEAVES = ("org.a", "org.b", "c")
 DOWN = Taint("node.kubernetes.io/unreachable", "", "NoSchedule")
 SPECIAL = Taint("special", "", "NoSchedule")
+PROPERTIES = [
+    ("application.sort.policy", "fair", 0.3),
+    ("fairshare.weight", "3", 0.2),
+    ("queue.state", "paused", 0.04),
+    ("application.runtime.max", "30m", 0.06),
+]
 OWNER = r"(?:user (\w+) in )?queue (root[\w.]*\w)"
 SURE_OF_A_NODE = r"(?!.*may be taken)(Uncordon|Bring|Give|Loosen|Free room|Guarantee).*"
 ENOUGH = 100_000  # for a pod to be patient
@@ -60,7 +66,9 @@ class Scene:
             name,
             max=most or None,
             guaranteed=2 if is_top_leaf and rng.random() < 0.4 else None,
-            properties={"application.sort.policy": "fair"} if path != "org" and rng.random() < 0.3 else None,
+            properties={
+                key: value for key, value, chance in PROPERTIES if path != "org" and rng.random() < chance
+            },
             **({"maxapplications": 2} if path != "org" and rng.random() < 0.2 else {}),
         )
 
@@ -72,6 +80,7 @@ class Scene:
                 f"{name}+", 2, cpu, leaf, name, user=User(user), gang=gang_of(ENOUGH, w=(2, cpu)), group="w"
             )
             return
+        leaf = "missing" if rng.random() < 0.03 else leaf
         selects = NodeRules(selector=selecting(zone="east")) if rng.random() < 0.1 else NodeRules()
         self.world.pod(
             name,
@@ -175,6 +184,15 @@ def let_pods_end(scene, *_):
         scene.world.run(3)
 
 
+def await_start(scene, name):
+    for _ in range(100):
+        if scene.world.pods[name].node_name:
+            return
+        scene.end([*scene.running()][:1])
+        scene.world.run(3)
+    pytest.fail(f"{name} never starts")
+
+
 def request_less(scene, text, whole_gang):
     facts, world = scene.facts, scene.world
     if whole_gang:
@@ -224,11 +242,33 @@ def declare_run_time(scene, hours, minutes):
     scene.world.change(scene.name, run_time=int(hours or 0) * 3600.0 + int(minutes or 0) * 60)
 
 
+def set_property(scene, key, path, value):
+    scene.limit_of(path, None)["properties"][key] = value
+    scene.reload()
+
+
+def add_queue(scene):
+    scene.world.reload(scene.queues["org"], scene.queues["c"], queue("missing"))
+
+
+def name_another_queue(scene):
+    """For its whole application, as its Job's template would."""
+    for name, pod in list(scene.world.pods.items()):
+        if pod.submission.app_id == scene.facts.submission.app_id:
+            scene.world.change(name, submission=pod.submission._replace(queue="root.c"))
+
+
 ACTIONS = {
+    r"Set the property (\S+) of (\S+) to (\w+)\.": set_property,
+    r"Raise (application.runtime.max) of queue (\S+) to (\w+)\.": set_property,
+    r"Set the annotation \S+run-time to (?:(\d+)h)?(?:(\d+)m)? or less\.": declare_run_time,
+    r"Set the label \S+ to a leaf that .*": name_another_queue,
+    r"Add the queue, .*": add_queue,
     r"Raise (the max.*?)\.(?: (?:That|It) also .*)?": raise_limits,
     r"Wait until ((?:pods of|\d+ of the applications).*?)\.(?: That also covers .*)?": end_pods,
     r"Wait for its turn as pods end.*": let_pods_end,
-    r"Wait until (?:the pods for which .*|\S+ has started\.)": let_pods_end,
+    r"Wait until the pods for which .*": let_pods_end,
+    r"Wait until default/(\S+) has started\.": await_start,
     r"Wait: room that is freed on .*|Wait for pods to end: .*": let_pods_end,
     r"Wait: it is within the guarantee .*": lambda scene: scene.world.run(60),
     r"Guarantee (\S+) (.*), so that it may preempt .*": guarantee,
@@ -270,9 +310,11 @@ def test_a_remedy_starts_the_pod_or_leads_to_another_cause(seed):
         if not scene.facts.node_name:
             assert scene.cause() != cause, remedy
             refusal, is_single = scene.world.why(scene.name), not scene.facts.gang.spec
-            if remedy.startswith(("Raise", "Wait until pods")):  # every limit, not only the one named
+            if remedy.startswith(("Raise the max", "Wait until pods")):  # every limit, not only the one named
                 assert not isinstance(refusal, r.OverQuota | r.TooLargeForQuota | r.TooManyApplications), (
                     remedy
                 )
-            if remedy.startswith("Add") or (is_single and re.fullmatch(SURE_OF_A_NODE, remedy)):
+            if remedy.startswith(("Add a node", "Add nodes")) or (
+                is_single and re.fullmatch(SURE_OF_A_NODE, remedy)
+            ):
                 assert not isinstance(refusal, r.NoRoom), remedy

@@ -71,12 +71,13 @@ function failures({ total, failures, reserved }) {
   ];
 }
 
-function line({ position, length, ahead, queuesAhead }) {
+function line({ position, length, ahead, queuesAhead, reasons }) {
   const list = (title, links) => links.length > 0 && note(title, links.map((link, index) => [index > 0 && ", ", link]));
   return [
     h("p", `Number ${number(position)} of ${number(length)} in its queue`),
     list("Ahead of it: ", ahead.map((pod) => explainLink(pod))),
     list("Queues ahead: ", queuesAhead.map(queueLink)),
+    reasons.map((reason) => note(reason)),
   ];
 }
 

@@ -11,7 +11,7 @@ export function standing(summary, failure) {
   if (summary && !received.has(summary)) received.set(summary, Date.now() / 1000);
   const isStale = Boolean(failure || summary.staleSince);
   const cause = failure ? unanswered(failure) : "Usher has lost sight of the cluster.";
-  const staleness = isStale && h("div.banner.bad", { key: "stale" }, cause, summary && age(summary), failure && " Trying again.");
+  const staleness = isStale && h("div.banner.bad.staleness", { key: "stale" }, cause, summary && age(summary), failure && " Trying again.");
   const banners = [staleness, summary?.notices.map(banner)];
   return { badge: badge(...verdict(summary, failure)), banners, staleness, isStale };
 }
