@@ -185,6 +185,7 @@ def test_memory_is_flat(tmp_path, monkeypatch):
     monkeypatch.setattr(budgets, "_REMEMBERED_PODS", 5)
     monkeypatch.setattr(parts, "FINISHED_APPLICATIONS", 5)
     monkeypatch.setattr(consumption, "FINISHED_APPLICATIONS", 5)
+    monkeypatch.setattr(consumption, "MAX_ENDED", 5)
     monkeypatch.setattr(counters, "RECENT_PREEMPTIONS", 5)
     rows = []
     for start in range(0, 120_000, 1000):
