@@ -104,7 +104,8 @@ def _of_real_pods(name: str, members: int) -> TaskGroup:
 
 def _made_later(state: State, gang: Gang, owner: OwnerFacts, size: int) -> list[TaskGroup]:
     """Those of the gang's members that the owner makes only once others run."""
-    roles = _roles_now(state, owner)
+    # A Job exists before its pods do, so a gang that has started keeps the groups of its placeholders.
+    roles = _roles_now(state, owner, keeps_later=not gang.assembling)
     lacking = size - sum(role.pods for role in roles if role.later is None)
     groups = []
     for role in roles:
@@ -124,8 +125,8 @@ def _with_devices(state: State, owner: OwnerFacts, group: TaskGroup) -> TaskGrou
     return replace(group, request=state.nodes.devices.pod_with_devices(member).request, device_claims=())
 
 
-def _roles_now(state: State, owner: OwnerFacts) -> list[OwnerRole]:
-    """Each role with all the pods that it still has to run, and with `later` only if that is still so."""
+def _roles_now(state: State, owner: OwnerFacts, *, keeps_later: bool = False) -> list[OwnerRole]:
+    """Each role with all the pods that it still has to run, and with `later` while it has unmade Jobs."""
     made: Counter[str] = Counter()
     pods: Counter[str] = Counter()
     for uid in state.cluster.owned.get(owner.uid, ()):
@@ -135,9 +136,8 @@ def _roles_now(state: State, owner: OwnerFacts) -> list[OwnerRole]:
     roles = []
     for role in owner.roles:
         unmade = max(role.jobs - made[role.name], 0)
-        roles.append(
-            OwnerRole(role.name, pods[role.name] + unmade * role.pods, later=role.later if unmade else None)
-        )
+        later = role.later if unmade or keeps_later else None
+        roles.append(OwnerRole(role.name, pods[role.name] + unmade * role.pods, later=later))
     return roles
 
 

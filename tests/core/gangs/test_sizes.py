@@ -115,6 +115,20 @@ def test_placeholders_stand_in_for_pods_that_are_made_only_later(kind, roles, ro
     assert len(world.created) == 3
 
 
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_job_sets_placeholders_outlast_the_making_of_the_job_that_they_stand_for(restarts):
+    world = a_world(3)
+    job_set = owner(world, "set", 3, owners.JOB_SET, roles=(OwnerRole("first", 1), later("w", 2)))
+    pods_of(world, owner(world, "first", 1, parent="set", role="first"), 1, ref=ref_of(job_set, role="first"))
+    world.run(3).pod("rival", 2, "a")
+    workers = owner(world.run(3), "w", 2, parent="set", role="w")
+    if restarts:
+        world.restart()
+    assert len(world.run(1).placeholders()) == 2
+    pods_of(world, workers, 2, ref=ref_of(job_set, role="w"))
+    assert (world.run(3).bound().keys(), world.placeholders()) == ({"first0", "w0", "w1"}, [])
+
+
 def test_placeholders_go_when_the_owner_ends():
     world = a_world(4)
     facts = owner(world, "set", 4, owners.STATEFUL_SET, roles=(later(ANY_ROLE, 4),))
