@@ -47,6 +47,9 @@ def _binding(instruction: Bind) -> Json:
     annotations = dict(receipt_annotations(instruction.receipt)) if instruction.receipt else {}
     if instruction.gang_outcome:
         annotations[names.GANG_OUTCOME] = instruction.gang_outcome.value
+    if topology := instruction.gang_topology:
+        annotations[names.GANG_REQUIRED_TOPOLOGY] = topology.required
+        annotations[names.GANG_PREFERRED_TOPOLOGY] = topology.preferred
     return {
         "apiVersion": "v1",
         "kind": "Binding",

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from app.model.constraints import UNCONSTRAINED, Constraints
 from app.model.devices import PodClaim
 from app.model.resources import Resources
+from app.model.topology import TopologyRequest
 
 MAX_MEMBERS = 10_000
 MAX_GROUPS = 100
@@ -34,6 +35,7 @@ class TaskGroup:
     template: Mapping[str, Any] = field(default_factory=dict)
     has_placeholders: bool = True  # else the gang waits for its pods, and only they have its shape
     device_claims: tuple[PodClaim, ...] = ()  # of an owner's template; not yet counted in `request`
+    topology: TopologyRequest | None = None  # it binds the gang before the group's pods exist
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ from app.model.gang import GangOutcome, GangSpec, TaskGroup
 from app.model.owners import ObjectName
 from app.model.pod import PodFacts, Receipt
 from app.model.refusals import Refusal
+from app.model.topology import TopologyRequest
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +23,7 @@ class Bind:
     node: str
     receipt: Receipt | None = None
     gang_outcome: GangOutcome | None = None
+    gang_topology: TopologyRequest | None = None  # where it is not what the pod itself asks for
 
 
 @dataclass(frozen=True, slots=True)

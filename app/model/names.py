@@ -34,6 +34,9 @@ BACKFILLED_FOR = "kube-usher/backfilled-for"  # the run time, in seconds, on whi
 GANG_DEADLINE = "kube-usher/gang-deadline"  # Unix seconds
 GANG_OUTCOME = "kube-usher/gang-outcome"  # a `GangOutcome`
 GANG_EVICTED = "kube-usher/gang-evicted"  # on the member that goes last: the cause, and how many ran
+# Written with the Binding of a member whose own annotations say otherwise, or nothing.
+GANG_REQUIRED_TOPOLOGY = "kube-usher/gang-required-topology"
+GANG_PREFERRED_TOPOLOGY = "kube-usher/gang-preferred-topology"
 KEPT_DEVICES = "kube-usher/devices"  # of a placeholder, by class: `gpu.example.com=2`
 WAKE = "kube-usher/wake"  # changes each time the scheduler should try the pod again
 FENCE = "kube-usher/fence"  # changes to void a Binding that may still be on its way

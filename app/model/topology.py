@@ -13,7 +13,7 @@ class TopologyRequest(NamedTuple):
 
     required: str = ""
     preferred: str = ""
-    by_kueue: bool = False  # it then counts only where the partition lists levels
+    needs_levels: bool = False  # as Kueue's, it counts only where the partition lists some
 
 
 class Level(NamedTuple):

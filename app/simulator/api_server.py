@@ -71,6 +71,8 @@ class ApiServer(ABC):
         if pod is None or pod.node_name or (pod.uid, pod.version) != (bind.pod.uid, bind.pod.version):
             return False
         marks = pod.gang._replace(outcome=bind.gang_outcome) if bind.gang_outcome else pod.gang
+        if bind.gang_topology:
+            marks = marks._replace(topology=bind.gang_topology._replace(needs_levels=True))
         self._write(
             pod,
             node_name=bind.node,

@@ -23,6 +23,7 @@ from app.model.instructions import (
     Wake,
 )
 from app.model.pod import Receipt, User
+from app.model.topology import TopologyRequest
 from app.sandbox import build
 from tests.fakes import RecordingInbox, running, until
 
@@ -56,9 +57,11 @@ async def test_a_fence_voids_an_older_binding_and_a_binding_carries_the_receipt(
     [(event, fenced)] = await write(Fence(pod))
     assert event == "fenced"
     assert await write(Bind(pod, "n")) == [("bind_conflicted", fenced)]
-    assert await write(Bind(fenced, "n", receipt, GangOutcome.STARTED)) == [("bind_succeeded", pod.uid)]
+    topology = TopologyRequest("example.com/rack", needs_levels=True)
+    bind = Bind(fenced, "n", receipt, GangOutcome.STARTED, topology)
+    assert await write(bind) == [("bind_succeeded", pod.uid)]
     bound = decode_pod(cluster.pod("p"))
-    assert (bound.node_name, bound.receipt) == ("n", receipt)
+    assert (bound.node_name, bound.receipt, bound.gang.topology) == ("n", receipt, topology)
     assert cluster.pod("p")["metadata"]["annotations"][names.GANG_OUTCOME] == "started"
 
 

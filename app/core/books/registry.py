@@ -8,7 +8,9 @@ from app.core.books.state import State
 from app.core.records.application import Application
 from app.core.records.gang import Gang, Origin
 from app.core.records.pod import Pod, Stage
+from app.model.gang import GangSpec
 from app.model.pod import PodFacts
+from app.model.topology import TopologyRequest
 
 EXPIRY_TIME = 3 * 24 * 3600.0  # of a finished application
 
@@ -86,10 +88,7 @@ def add_to_gang(state: State, gang: Gang, pod: Pod) -> None:
         ref.size if ref and (ref.asked or ref.size) else None,
         facts.gang.topology,
     )
-    if origin.topology and gang.topologies.change(origin.topology, 1) == 1:
-        for ask in dict.fromkeys(other.ask for other in (*gang.pods, *gang.placeholders, *gang.stand_ins)):
-            if ask:
-                totals.relane(state, ask)
+    _count_topology(state, gang, origin.topology, 1)
     gang.origins.change(origin, 1)
     if facts.owner and gang.makers.change(facts.owner, 1) == 1:
         state.books.gangs_by_owner.add(facts.owner, gang)
@@ -102,10 +101,34 @@ def remove_from_gang(state: State, gang: Gang, pod: Pod) -> None:
         return
     origin = gang.pods.pop(pod)
     gang.origins.change(origin, -1)
-    if origin.topology:
-        gang.topologies.change(origin.topology, -1)
+    _count_topology(state, gang, origin.topology, -1)
     if origin.owner and not gang.makers.change(origin.owner, -1):
         state.books.gangs_by_owner.discard(origin.owner, gang)
+
+
+def resize_gang(state: State, gang: Gang, spec: GangSpec) -> None:
+    before = gang.spec
+    gang.resize(spec)
+    for groups, change in ((spec.groups, 1), (before.groups, -1)):
+        for group in groups:
+            _count_topology(state, gang, group.topology, change)
+
+
+def set_topology(state: State, gang: Gang, pod: Pod, request: TopologyRequest | None) -> None:
+    """From now on the pod counts as asking for this."""
+    before = gang.pods[pod]
+    gang.pods[pod] = origin = before._replace(topology=request)
+    for each, change in ((origin, 1), (before, -1)):
+        gang.origins.change(each, change)
+        _count_topology(state, gang, each.topology, change)
+
+
+def _count_topology(state: State, gang: Gang, request: TopologyRequest | None, change: int) -> None:
+    """The first to ask for it, or the last, changes where the gang's waiting pods may go."""
+    if request and gang.topologies.change(request, change) == max(change, 0):
+        for ask in dict.fromkeys(other.ask for other in (*gang.pods, *gang.placeholders, *gang.stand_ins)):
+            if ask:
+                totals.relane(state, ask)
 
 
 def add_stand_in(state: State, gang: Gang, pod: Pod) -> None:

@@ -245,6 +245,7 @@ def _start(state: State, gang: Gang, ask: Ask, members: list[Pod]) -> None:
     """From here on each member keeps its own hold, so that one's failed bind costs the others nothing."""
     announce(state, gang, f"started: all {gang.size} members have room")
     binding.note_backfill(state, ask, members)
+    binding.note_topology(state, ask, members)
     grants.split(state, ask, members)
     gang.strength = gang.size
     conclude(state, gang, GangOutcome.STARTED)

@@ -180,7 +180,7 @@ def _found(state: State, app: Application, pod: Pod, declaration: GangSpec | Gan
     registry.add_to_gang(state, gang, pod)
     size = sizes.sizing(state, gang)
     if isinstance(size, GangSpec):
-        gang.resize(size)
+        registry.resize_gang(state, gang, size)
     if isinstance(size, sizes.NoGang):
         gang.outcome = GangOutcome.DISSOLVED
     elif _stays_ordinary(pod):

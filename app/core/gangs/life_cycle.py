@@ -80,12 +80,12 @@ def _resize(state: State, gang: Gang) -> None:
     size = sizes.sizing(state, gang)
     gang.outdated, gang.unsized = False, None
     if isinstance(size, GangSpec):
-        gang.resize(size)
+        registry.resize_gang(state, gang, size)
         if gang.is_dormant:
             gang.outcome = GangOutcome.STARTED  # and over at once, if none of its pods runs
     elif gang.outcome is GangOutcome.STARTED:
         if not gang.quorum:  # it was found running, and what declared it has gone
-            gang.resize(sizes.of_present_pods(gang))
+            registry.resize_gang(state, gang, sizes.of_present_pods(gang))
         if isinstance(size, AwaitingGangSource) and size.stopped:
             placeholders.dismiss_all(state, gang, Ending.STOPPED)
     elif isinstance(size, sizes.NoGang):

@@ -8,17 +8,19 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from app.core.base.journal import Kind
-from app.core.books import totals
+from app.core.books import registry, totals
 from app.core.books.state import State
 from app.core.holds import grants, wakes
 from app.core.records.asks import Ask
 from app.core.records.pod import Pod, Stage
 from app.core.records.queues.quota import check_held
 from app.core.records.run_time import UNKNOWN
+from app.core.seating.by_domain import topology
 from app.core.seating.quota_reservations import check_kept
 from app.core.seating.reservations import check_beside, standing_in_the_way
 from app.model.instructions import Bind, Fence
 from app.model.refusals import AwaitingGang, AwaitingTurn, BindFailed, Lapse, OtherNode, Refusal
+from app.model.topology import TopologyRequest
 
 BIND_WAIT = 20.0  # below the scheduler's httpTimeout
 DOUBT_LIMIT = 65.0  # the API server abandons a request after 60 s
@@ -87,7 +89,7 @@ def post(state: State, pod: Pod) -> None:
         note_backfill(state, pod.ask, [pod])
     if receipt and pod.progress.is_backfill:
         receipt = receipt._replace(backfilled_for=max(pod.run_time.end(state.now) - state.now, 0.001))
-    state.emit(Bind(pod.facts, pod.node, receipt, outcome))
+    state.emit(Bind(pod.facts, pod.node, receipt, outcome, _inherited_topology(state, pod)))
 
 
 def conflicted(state: State, pod: Pod) -> None:
@@ -178,6 +180,24 @@ def note_backfill(state: State, ask: Ask, pods: list[Pod]) -> None:
         timed = {other: each for other, each in standing_in_the_way(state, ask, pod.node).items() if each.due}
         delays = (kept and kept.due) or check_beside(state, pod, pod.node, timed, [pod.facts], math.inf)
         pod.progress.is_backfill = bool(delays)
+
+
+def note_topology(state: State, ask: Ask, pods: list[Pod]) -> None:
+    """Members take on their gang's topology, so that it outlasts the pod that asked for it."""
+    gang = pods[0].gang if pods else None
+    if gang and gang.topologies and (request := topology.joint_request(state, ask)):
+        for pod in pods:
+            if pod.topology_key and pod in gang.pods and gang.pods[pod].topology != request:
+                registry.set_topology(state, gang, pod, request)
+
+
+def _inherited_topology(state: State, pod: Pod) -> TopologyRequest | None:
+    """What its Binding must record for a restart: None if the pod says as much itself."""
+    if not (pod.gang and pod.ask and pod.topology_key) or pod.is_placeholder:
+        return None
+    note_topology(state, pod.ask, [pod])
+    request, own = pod.gang.pods[pod].topology, pod.facts.gang.topology
+    return None if request and own and request[:2] == own[:2] else request
 
 
 def _is_wanted(state: State, pod: Pod) -> bool:

@@ -192,6 +192,8 @@ def _update(state: State, pod: Pod, facts: PodFacts) -> None:
         setting_aside.attempt_changed(state, pod, old)
     if pod.gang and not facts.node_name and facts.gang != old.gang:
         joining.read_marks(state, pod)
+    elif pod.gang and facts.gang.topology != old.gang.topology and not pod.is_placeholder:
+        registry.set_topology(state, pod.gang, pod, facts.gang.topology)
     if facts.node_name and pod.stage is not Stage.BOUND:
         mark_bound(state, pod, facts.node_name, waited=state.now - pod.since)
     elif pod.stage is Stage.BOUND and facts.request != old.request:

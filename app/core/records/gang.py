@@ -33,7 +33,7 @@ class GangKey(NamedTuple):
 
 
 class Origin(NamedTuple):
-    """Where a gang's pod came from, as it said on joining."""
+    """Where a gang's pod came from, as it said on joining. Once bound, it has its gang's topology."""
 
     owner: str
     group: str
@@ -78,14 +78,14 @@ class Gang:
     # Written by `books`.
     pods: dict[Pod, Origin] = field(default_factory=dict)  # the real ones, members or not
     origins: Counts[Origin] = field(default_factory=Counts)
-    topologies: Counts[TopologyRequest] = field(default_factory=Counts)
+    topologies: Counts[TopologyRequest] = field(default_factory=Counts)  # of its pods and its groups
     makers: Counts[str] = field(default_factory=Counts)  # its pods, by their owner
     placeholders: dict[Pod, None] = field(default_factory=dict)
     stand_ins: dict[Pod, None] = field(default_factory=dict)
-
-    # Written by `gangs`.
     spec: GangSpec = field(default_factory=lambda: GangSpec((), waits=True))  # as it stands; see `resize`
     quorum: dict[str, int] = field(default_factory=dict)  # each group's members
+
+    # Written by `gangs`.
     outdated: bool = False  # its pods, owner or PodGroup changed since `spec` was worked out
     outcome: GangOutcome | None = None
     failure: tuple[str, str] | None = None  # a Hard gang that gave up: the reason and the message

@@ -8,6 +8,7 @@ from app.config.values import parse_integer, parse_run_time
 from app.kube.decode.fields import Json, children, text
 from app.kube.decode.gang import decode_gang
 from app.kube.decode.sharing import shared
+from app.kube.decode.topology import decode_topology
 from app.model import names
 from app.model.gang import GangOutcome, GangRef, parse_evicted
 from app.model.pod import GangMarks, Receipt, Submission, User
@@ -19,11 +20,6 @@ OWN_LABELS = (names.APP_ID, "applicationId", "spark-app-selector", names.QUEUE, 
 _NO_GANG = GangMarks()
 _OUTCOMES = {outcome.value: outcome for outcome in GangOutcome}
 _TRUE = frozenset({"1", "t", "T", "true", "True", "TRUE"})
-
-_OWN_TOPOLOGY = (names.REQUIRED_TOPOLOGY, names.PREFERRED_TOPOLOGY)
-_KUEUE_TOPOLOGY = ("kueue.x-k8s.io/podset-required-topology", "kueue.x-k8s.io/podset-preferred-topology")
-_TOPOLOGY_KEYS = frozenset(_OWN_TOPOLOGY + _KUEUE_TOPOLOGY)
-_LONGEST_LABEL = 320
 
 _ID_SOURCES = (
     f"label {names.APP_ID}",
@@ -85,7 +81,7 @@ def decode_gang_marks(
     deadline = annotations.get(names.GANG_DEADLINE)
     outcome = annotations.get(names.GANG_OUTCOME, "")
     evicted = annotations.get(names.GANG_EVICTED)
-    topology = None if annotations.keys().isdisjoint(_TOPOLOGY_KEYS) else _topology(annotations)
+    topology = decode_topology(annotations)
     if not (task_groups or group or deadline or outcome or evicted):
         return _only(ref, topology) if ref or topology else _NO_GANG
     declared = None
@@ -107,15 +103,6 @@ def decode_gang_marks(
 @lru_cache(maxsize=4096)
 def _only(ref: GangRef | None, topology: TopologyRequest | None) -> GangMarks:
     return GangMarks(ref=ref, topology=topology)
-
-
-def _topology(annotations: Mapping[str, str]) -> TopologyRequest | None:
-    """Usher's own annotations come before Kueue's."""
-    for keys in (_OWN_TOPOLOGY, _KUEUE_TOPOLOGY):
-        required, preferred = (annotations.get(key, "").strip()[:_LONGEST_LABEL] for key in keys)
-        if required or preferred:
-            return TopologyRequest(required, preferred, by_kueue=keys is _KUEUE_TOPOLOGY)
-    return None
 
 
 @shared

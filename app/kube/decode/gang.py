@@ -8,6 +8,7 @@ import orjson
 from app.kube.decode.constraints import CONSTRAINT_FIELDS, template_constraints
 from app.kube.decode.fields import DecodeError, Json, child, text, text_map, whole_object, wrong_type
 from app.kube.decode.sharing import shared
+from app.kube.decode.topology import decode_topology
 from app.model import names
 from app.model import pod_limits as limits
 from app.model.gang import DEFAULT_TIMEOUT, MAX_GROUPS, MAX_MEMBERS, GangFault, GangSpec, TaskGroup
@@ -84,7 +85,7 @@ def _task_group(written: Json, namespace: str) -> TaskGroup | PastLimit:
         raise wrong_type("minMember", "a whole number", members)
 
     quantities, request = _min_resource(child(fields, "minResource"))
-    labels = text_map(fields, "labels")
+    labels, annotations = text_map(fields, "labels"), text_map(fields, "annotations")
     rules = {field: fields[field] for field in CONSTRAINT_FIELDS if field in fields}
     constraints, past = template_constraints(rules, namespace, labels)
     if past := past or limits.LABELS.check(len(labels)) or limits.RESOURCE_NAMES.check(len(request)):
@@ -95,7 +96,8 @@ def _task_group(written: Json, namespace: str) -> TaskGroup | PastLimit:
         request=request,
         constraints=constraints,
         labels=labels,
-        template={**rules, "annotations": text_map(fields, "annotations"), "minResource": quantities},
+        template={**rules, "annotations": annotations, "minResource": quantities},
+        topology=decode_topology(annotations),
     )
 
 

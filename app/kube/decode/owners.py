@@ -18,6 +18,7 @@ from app.kube.decode.fields import (
 )
 from app.kube.decode.gang_refs import JOB_SET_ROLE, LWS_PREFIX, LWS_WORKER, decode_controller, opts_out
 from app.kube.decode.requests import decode_request
+from app.kube.decode.topology import decode_topology
 from app.model import names, owners
 from app.model.gang import ANY_ROLE, MAX_GROUPS, TaskGroup
 from app.model.owners import OwnerFacts, OwnerRole
@@ -183,9 +184,14 @@ def _shape(name: str, template: Json, namespace: str) -> TaskGroup:
     )
     request = decode_request(spec, {}, containers, init_containers, False)
     constraints, past_limit = template_constraints(rules, namespace, {})
-    claims = decode_pod_claims(spec, {})[: DEVICE_CLAIMS.most]
     return TaskGroup(
-        name, 1, request, constraints, template={} if past_limit else rules, device_claims=claims
+        name,
+        1,
+        request,
+        constraints,
+        template={} if past_limit else rules,
+        device_claims=decode_pod_claims(spec, {})[: DEVICE_CLAIMS.most],
+        topology=decode_topology(annotations_of(child(template, "metadata"))),
     )
 
 

@@ -46,8 +46,8 @@ def test_faulty_levels_are_refused(levels, reason):
     [
         ({names.REQUIRED_TOPOLOGY: f" {RACK}\n"}, TopologyRequest(RACK)),
         ({names.REQUIRED_TOPOLOGY: BLOCK, names.PREFERRED_TOPOLOGY: RACK}, TopologyRequest(BLOCK, RACK)),
-        ({KUEUE_REQUIRED: RACK}, TopologyRequest(RACK, by_kueue=True)),
-        ({KUEUE_PREFERRED: RACK, names.TASK_GROUP_NAME: "w"}, TopologyRequest("", RACK, by_kueue=True)),
+        ({KUEUE_REQUIRED: RACK}, TopologyRequest(RACK, needs_levels=True)),
+        ({KUEUE_PREFERRED: RACK, names.TASK_GROUP_NAME: "w"}, TopologyRequest("", RACK, needs_levels=True)),
         ({KUEUE_REQUIRED: BLOCK, names.PREFERRED_TOPOLOGY: RACK}, TopologyRequest("", RACK)),
         ({names.REQUIRED_TOPOLOGY: ""}, None),
     ],

@@ -312,5 +312,5 @@ def test_a_faulty_preference_and_a_pod_in_no_gang_get_a_warning_and_run():
 @pytest.mark.parametrize(("levels", "bound"), [([], 2), (LEVELS, 0)])
 def test_kueues_annotation_counts_only_where_levels_are_listed(levels, bound):
     world = racks([1, 1], topology=levels)
-    job(world, 2, IN_RACK._replace(by_kueue=True))
+    job(world, 2, IN_RACK._replace(needs_levels=True))
     assert len(world.run(1).bound()) == bound

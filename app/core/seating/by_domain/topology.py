@@ -53,6 +53,17 @@ def wish_of(state: State, ask: Ask) -> Wish | None:
     )
 
 
+def joint_request(state: State, ask: Ask) -> TopologyRequest | None:
+    """One request that means what all those that count for the ask mean together."""
+    requests, known = _requests(state, ask), levels_of(state.partition.topology)
+    if len(requests) <= 1:
+        return next(iter(requests), None)
+    required = _narrowest(known, [each.required for each in requests])
+    preferred = _narrowest(known, [each.preferred for each in requests])
+    labels = (required.label if required else "", preferred.label if preferred else "")
+    return TopologyRequest(*labels, needs_levels=True) if any(labels) else None
+
+
 def fault_of(state: State, ask: Ask) -> TopologyMisdeclared | None:
     """Why what it requires cannot be understood. A faulty preference holds nobody back."""
     if not (ask.gang.topologies if ask.gang else ask.pods[0].topology_key):
@@ -73,7 +84,7 @@ def declarers(ask: Ask) -> Collection[Pod]:
 
 
 def in_force(state: State, request: TopologyRequest | None) -> bool:
-    return request is not None and bool(state.partition.topology or not request.by_kueue)
+    return request is not None and bool(state.partition.topology or not request.needs_levels)
 
 
 def keeps_to_domain(state: State, ask: Ask, nodes: Iterable[str]) -> bool:
@@ -116,7 +127,7 @@ def _requests(state: State, ask: Ask) -> list[TopologyRequest]:
     gang = ask.gang or pod.gang
     requests: Iterable[TopologyRequest | None] = gang.topologies if gang else [pod.facts.gang.topology]
     if gang and not ask.is_gang and len(gang.topologies) > 1:
-        running = (gang.pods[peer].topology for peer in _peers(state, ask) if peer in gang.pods)
+        running = (origin.topology for peer, origin in gang.pods.items() if _is_peer(state, ask, gang, peer))
         requests = islice(filter(None, chain(running, [pod.facts.gang.topology], gang.topologies)), 1)
     return [each for each in requests if each and in_force(state, each)]
 
@@ -137,12 +148,14 @@ def _peers(state: State, ask: Ask) -> list[Pod]:
         return []
 
     def seated(gang: Gang) -> Iterator[Pod]:
-        for pod in chain(gang.pods, gang.placeholders):
-            if pod.node in state.nodes.by_name and pod.ask is not ask and gang.keeps_together(pod):
-                yield pod
+        return (pod for pod in chain(gang.pods, gang.placeholders) if _is_peer(state, ask, gang, pod))
 
     staying = list(islice((pod for pod in seated(gang) if not pod.leaving), PEERS_READ))
     return staying or ([] if gang.assembling else list(islice(seated(gang), PEERS_READ)))
+
+
+def _is_peer(state: State, ask: Ask, gang: Gang, pod: Pod) -> bool:
+    return pod.node in state.nodes.by_name and pod.ask is not ask and gang.keeps_together(pod)
 
 
 def _tying_keys(state: State, ask: Ask) -> tuple[str, ...]:
