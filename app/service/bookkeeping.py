@@ -11,7 +11,7 @@ from app.kube.events import Event
 from app.kube.inbox import Inbox
 from app.kube.usage_map import StoredUsage, UsageMap
 from app.web.api.status import Status
-from app.web.observers.ledger_format import MAX_FIGURES, VERSION, pack, unpack
+from app.web.observers.usage_format import MAX_FIGURES, VERSION, pack, unpack
 from app.web.observers.usage_history import LAG, SaveProblem
 
 log = logging.getLogger(__name__)
@@ -93,7 +93,7 @@ class Bookkeeper:
                 self._report("failing", f"it could not be written ({error})")
             if saves and (self._history.saving.problem or not status.leading):  # else saving has done it
                 async with status.current_usage() as history:
-                    await status.pacer.run(history.ledger.shrink_to(MAX_FIGURES))
+                    await status.pacer.run(history.table.shrink_to(MAX_FIGURES))
 
     async def _adopt(self, stored: StoredUsage) -> None:
         status, version = self._status, stored.version.strip()
@@ -104,13 +104,13 @@ class Bookkeeper:
                 )
             raise _Unreadable("damaged", "it is damaged: it has no valid version")
         try:
-            ledger, memory = await status.pacer.run(unpack(stored.packed))
+            table, memory = await status.pacer.run(unpack(stored.packed))
         except ValueError as error:
             raise _Unreadable("damaged", f"it is damaged: {error}") from None
-        if ledger.as_of > time.time() + _CLOCK_SKEW:
+        if table.as_of > time.time() + _CLOCK_SKEW:
             raise _Unreadable("damaged", "it is damaged: it was saved in the future")
         async with status.usage_lock:
-            self._history.adopt(ledger)
+            self._history.adopt(table)
         self._history.saving.size = len(stored.packed)
         self._revision = stored.revision
         self._inbox.tell(status.engine.recall, memory)
@@ -119,7 +119,7 @@ class Bookkeeper:
         status = self._status
         async with status.current_usage(lag) as history:
             memory = await status.pacer.run(status.engine.view.memory())
-            packed, as_of = await status.pacer.run(pack(history.ledger, memory)), history.ledger.as_of
+            packed, as_of = await status.pacer.run(pack(history.table, memory)), history.table.as_of
         self._revision = await self._map.write(over, str(VERSION), packed)
         history.note_saved(as_of)
         history.saving.size = len(packed)

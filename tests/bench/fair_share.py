@@ -7,8 +7,8 @@ import random
 import time
 
 from app.model.memory import Memory, RecentUse
-from app.web.observers.ledger import DAY, KEPT_DAYS, Ledger, Payer
-from app.web.observers.ledger_format import pack
+from app.web.observers.usage_format import pack
+from app.web.observers.usage_table import DAY, KEPT_DAYS, Payer, UsageTable
 from tests.core.scenes import finish
 from tests.simulator.contests import CONTESTS, ratio
 
@@ -27,18 +27,18 @@ def weights():
 
 def history(queues=1000, users=10_000):
     rng, now = random.Random(0), 20_000.5 * DAY
-    ledger, uses = Ledger(0, now), []
+    table, uses = UsageTable(0, now), []
     for user in range(users):
         payer = Payer(f"root.team-{user % queues}", f"{rng.getrandbits(48):x}@example.com")
         for day in range(20_000 - KEPT_DAYS, 20_001):
             charge = {name: scale * rng.random() for name, scale in SCALES.items()}
-            ledger.add(payer, charge, day * DAY, day * DAY + 3600)
+            table.add(payer, charge, day * DAY, day * DAY + 3600)
         uses.append(RecentUse(*payer, now, DAY, charge))
     for save in ("first", "next"):
         began = time.process_time()
-        size = len(finish(pack(ledger, Memory(now, tuple(uses)))))
+        size = len(finish(pack(table, Memory(now, tuple(uses)))))
         print(f"The {save} save: {size:,} bytes, {time.process_time() - began:.1f} s of processor time")
-    print(*finish(ledger.merges()), sep="\n")
+    print(*finish(table.merges()), sep="\n")
 
 
 if __name__ == "__main__":

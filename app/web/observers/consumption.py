@@ -20,7 +20,7 @@ from app.core.views import (
 )
 from app.model.pod import PodFacts
 from app.model.resources import Resources, Tally
-from app.web.observers.ledger import Payer
+from app.web.observers.usage_table import Payer
 
 _INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 MAX_NAME = 253  # characters

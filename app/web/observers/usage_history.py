@@ -1,6 +1,6 @@
-"""Who has used what: the ledger, brought up to date from the pods' own times.
+"""Who has used what: the table, brought up to date from the pods' own times.
 
-Every replica counts. A stored ledger replaces a replica's own, which then counts again from where that one
+Every replica counts. A stored table replaces a replica's own, which then counts again from where that one
 stops. So nothing is lost or counted twice across a restart or a failover.
 """
 
@@ -12,11 +12,11 @@ from app.core.views import ClusterView, Stage
 from app.model.resources import Resources
 from app.web.http.pacing import Job, pieces
 from app.web.observers.consumption import Consumption, stint_of
-from app.web.observers.ledger import OTHERS, Ledger, Payer, Seconds, add_to
+from app.web.observers.usage_table import OTHERS, Payer, Seconds, UsageTable, add_to
 
 LAG = 3.0  # by then the watch has shown a pod's own start and end
 MAX_SERIES = 1000  # queues, and users, with counters of their own
-_KEPT_AFTER_SAVE = 300.0  # a replica that has just lost the Lease may still store a slightly older ledger
+_KEPT_AFTER_SAVE = 300.0  # a replica that has just lost the Lease may still store a slightly older table
 
 SaveProblem = Literal["forbidden", "no_namespace", "damaged", "later_version", "failing"]
 
@@ -32,10 +32,10 @@ class Saving:
 
 
 class UsageHistory:
-    """Its jobs, and those that read its ledger, must run one at a time."""
+    """Its jobs, and those that read its table, must run one at a time."""
 
     def __init__(self, view: ClusterView, consumption: Consumption) -> None:
-        self.ledger = Ledger(view.now, view.now)
+        self.table = UsageTable(view.now, view.now)
         self.saving = Saving()
         # Only the leader counts these, so that replicas can be added up.
         self.by_queue: dict[str, Seconds] = {}
@@ -45,8 +45,8 @@ class UsageHistory:
         self._names: set[str] = set()
         self._unbooked: list[tuple[tuple[Payer, float, float], Seconds]] = []
 
-    def adopt(self, stored: Ledger) -> None:
-        self.ledger, self._unbooked = stored, []
+    def adopt(self, stored: UsageTable) -> None:
+        self.table, self._unbooked = stored, []
         self.note_saved(stored.as_of)
 
     def note_saved(self, as_of: float) -> None:
@@ -56,14 +56,14 @@ class UsageHistory:
 
     def advance(self, to: float) -> Job[None]:
         """Count all use up to that time. Call it only while the view is current."""
-        if self.ledger.as_of < self._counted_to < to:  # the counters have that part already
+        if self.table.as_of < self._counted_to < to:  # the counters have that part already
             yield from self._advance(self._counted_to)
         yield from self._advance(to)
 
     def _advance(self, to: float) -> Job[None]:
         yield from self._book()
-        ledger = self.ledger
-        if to <= ledger.as_of:
+        table = self.table
+        if to <= table.as_of:
             return
         self._names.update(self._view.capacity)
         # Both are copied at one moment, so a pod that ends meanwhile is in just one of them.
@@ -75,24 +75,24 @@ class UsageHistory:
             yield
         for piece in pieces(stints):
             for payer, charge, request, start, end in piece:
-                if (start := max(start, ledger.as_of)) < (end := min(end, to)):
+                if (start := max(start, table.as_of)) < (end := min(end, to)):
                     add_to(rates[payer, start, end], self._real(charge, request))
             yield
-        ledger.as_of, self._unbooked = to, list(rates.items())
+        table.as_of, self._unbooked = to, list(rates.items())
         yield from self._book()
 
     def _book(self) -> Job[None]:
         """What a cancelled request leaves undone here, the next one does."""
         while self._unbooked:
             (payer, start, end), rate = self._unbooked.pop()
-            self.ledger.add(payer, rate, start, end)
+            self.table.add(payer, rate, start, end)
             if self._view.leading and end > self._counted_to:
                 for totals, name in ((self.by_queue, payer.queue), (self.by_user, payer.user)):
                     series = name if name in totals or len(totals) < MAX_SERIES else OTHERS
                     add_to(totals.setdefault(series, {}), rate, end - start)
             yield
         if self._view.leading:
-            self._counted_to = max(self._counted_to, self.ledger.as_of)
+            self._counted_to = max(self._counted_to, self.table.as_of)
 
     def _real(self, charge: Resources, request: Resources) -> Resources:
         """Without what it requests and no node has had: a pod that names its node can request anything."""

@@ -16,9 +16,9 @@ from app.model.names import DEFAULT_SCHEDULER_NAMES
 from app.model.pod import User
 from app.web.api.routes import create_api
 from app.web.api.status import Status
-from app.web.observers.ledger import DAY, KEPT_DAYS, OTHERS, Ledger, Payer, date_of
-from app.web.observers.ledger_format import pack, unpack
+from app.web.observers.usage_format import pack, unpack
 from app.web.observers.usage_history import LAG
+from app.web.observers.usage_table import DAY, KEPT_DAYS, OTHERS, Payer, UsageTable, date_of
 from tests.core.scenes import finish
 from tests.core.world import START, World, queue
 from tests.web.api.served import Served
@@ -43,7 +43,7 @@ class Metered(Served):
 
     def save(self):
         finish(self.status.usage.advance(self.now))
-        return finish(pack(self.status.usage.ledger, finish(self.engine.view.memory())))
+        return finish(pack(self.status.usage.table, finish(self.engine.view.memory())))
 
     def _boot(self):
         """The observers listen from the first listing on, as they do in the service."""
@@ -62,7 +62,7 @@ class Metered(Served):
         return create_api(self.status)
 
     def core_hours(self):
-        payers = self.status.usage.ledger.payers.items()
+        payers = self.status.usage.table.payers.items()
         return {payer: sum(each["cpu"] for each in spans.values()) / 1000 / HOUR for payer, spans in payers}
 
     def hours(self, resource="cpu", **query):
@@ -155,7 +155,7 @@ def test_totals_are_the_pods_own_times_across_restarts(seed):
     assert world.core_hours() == pytest.approx(expected, rel=0.001)
 
 
-def test_counters_do_not_count_again_what_an_older_ledger_makes_the_history_count_again():
+def test_counters_do_not_count_again_what_an_older_table_makes_the_history_count_again():
     world = Metered(queue("a"))
     world.start("p", 1, "a")
     older = world.run(100).save()
@@ -178,20 +178,20 @@ def test_a_cancelled_request_loses_nothing():
         assert world.core_hours() == {("root.a", "ann"): 1, ("root.a", "bob"): 2}
 
 
-def busy_ledger(queues, users, days=KEPT_DAYS, seed=0):
+def busy_table(queues, users, days=KEPT_DAYS, seed=0):
     """Every user has used an odd amount of everything on every day."""
-    rng, ledger = random.Random(seed), Ledger(NOW - days * DAY, NOW)
+    rng, table = random.Random(seed), UsageTable(NOW - days * DAY, NOW)
     for user in range(users):
         payer, size = Payer(f"root.team-{user % queues}", f"{rng.getrandbits(64):x}@example.com"), user + 1
         for day in range(int(NOW // DAY) - days, int(NOW // DAY)):
             charge = {name: size * scale * rng.random() for name, scale in (("cpu", 1e3), (GPU, 1))}
-            ledger.add(payer, charge, day * DAY, day * DAY + HOUR)
-    return ledger
+            table.add(payer, charge, day * DAY, day * DAY + HOUR)
+    return table
 
 
-def by_month(ledger, key):
+def by_month(table, key):
     sums = Counter()
-    for payer, spans in ledger.payers.items():
+    for payer, spans in table.payers.items():
         for span, seconds in spans.items():
             assert date_of(span.first).month == date_of(span.last).month
             sums[key(payer), date_of(span.first).month] += seconds[GPU]
@@ -209,9 +209,9 @@ def by_month(ledger, key):
     ],
 )
 def test_it_merges_to_fit_says_so_and_loses_no_use(limit, says, kept):
-    ledger = busy_ledger(10, 100)
-    before = by_month(ledger, kept)
-    packed = finish(pack(ledger, Memory(NOW), limit))
+    table = busy_table(10, 100)
+    before = by_month(table, kept)
+    packed = finish(pack(table, Memory(NOW), limit))
     stored, _ = finish(unpack(packed))
     assert len(packed) <= limit
     assert by_month(stored, kept) == pytest.approx(before, rel=1e-4)
@@ -221,11 +221,11 @@ def test_it_merges_to_fit_says_so_and_loses_no_use(limit, says, kept):
 
 
 def test_merged_days_are_marked_as_estimates_and_the_largest_users_keep_theirs():
-    world, ledger = Metered(queue("a")), busy_ledger(2, 20)
-    (smallest, *_, largest), september = ledger.payers, {"from": "2024-09-01", "to": "2024-09-30"}
-    world.status.usage.adopt(ledger)
+    world, table = Metered(queue("a")), busy_table(2, 20)
+    (smallest, *_, largest), september = table.payers, {"from": "2024-09-01", "to": "2024-09-30"}
+    world.status.usage.adopt(table)
     before = world.hours(by="user", **september)
-    finish(ledger.shrink_to(2500))
+    finish(table.shrink_to(2500))
 
     def marks(**query):
         return {row["estimated"] for row in world.own("usage", **query)["rows"]}
@@ -238,30 +238,28 @@ def test_merged_days_are_marked_as_estimates_and_the_largest_users_keep_theirs()
 
 
 def test_old_days_go():
-    ledger = busy_ledger(1, 1)
-    ledger.as_of += 2 * DAY
-    finish(ledger.expire())
-    assert [len(spans) for spans in ledger.payers.values()] == [60]
+    table = busy_table(1, 1)
+    table.as_of += 2 * DAY
+    finish(table.expire())
+    assert [len(spans) for spans in table.payers.values()] == [60]
 
 
 def test_decayed_usage_and_closings_are_stored_too():
     memory = Memory(NOW, (RecentUse("root.a", "ann", NOW, 60.0, {GPU: 0.25}),), (Closing("root.b", NOW - 5),))
-    assert finish(unpack(finish(pack(busy_ledger(1, 1), memory))))[1] == memory
+    assert finish(unpack(finish(pack(busy_table(1, 1), memory))))[1] == memory
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_damage_is_found_or_harmless(seed):
     rng = random.Random(seed)
-    packed = finish(
-        pack(busy_ledger(1, 2, days=2), Memory(NOW, (RecentUse("root.a", "", NOW, 9, {GPU: 1}),)))
-    )
+    packed = finish(pack(busy_table(1, 2, days=2), Memory(NOW, (RecentUse("root.a", "", NOW, 9, {GPU: 1}),))))
     with pytest.raises(ValueError, match=r"cut short|not as this version"):
         finish(unpack(packed[: rng.randrange(100)]))
     text = bytearray(gzip.decompress(packed))
     at = rng.randrange(len(text))
     text[at : at + rng.randrange(3)] = rng.choice([b"", b"-", b"e99", b"null", b'"', b"[", b"99999", b"\xff"])
     try:
-        ledger, memory = finish(unpack(gzip.compress(text)))
+        table, memory = finish(unpack(gzip.compress(text)))
     except ValueError:
         return
-    assert finish(unpack(finish(pack(ledger, memory))))[1].closings == memory.closings
+    assert finish(unpack(finish(pack(table, memory))))[1].closings == memory.closings

@@ -8,8 +8,8 @@ from app.core.views import ClusterView, QueueView
 from app.model.resources import CPU
 from app.web.api.metrics.exposition import Labels, MetricFamily, by, counter, gauge
 from app.web.api.metrics.yunikorn import MAX_RESOURCES
-from app.web.observers.ledger import Seconds
 from app.web.observers.usage_history import SaveProblem, UsageHistory
+from app.web.observers.usage_table import Seconds
 
 
 def fairness_families(view: ClusterView, queues: Sequence[QueueView]) -> Iterator[MetricFamily]:

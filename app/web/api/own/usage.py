@@ -14,7 +14,17 @@ from app.web.api.own import shapes
 from app.web.api.status import Status
 from app.web.http.pacing import Job, in_order
 from app.web.http.replies import errors, json_reply, paced_reply
-from app.web.observers.ledger import DAY, OTHERS, Days, Ledger, Payer, Seconds, add_to, date_of, day_of
+from app.web.observers.usage_table import (
+    DAY,
+    OTHERS,
+    Days,
+    Payer,
+    Seconds,
+    UsageTable,
+    add_to,
+    date_of,
+    day_of,
+)
 
 KEYS = ("queue", "user", "day")
 _SHOWN_OTHERS = "(others)"
@@ -60,17 +70,17 @@ def create_router(status: Status) -> APIRouter:
         if first and last and first > last:
             raise HTTPException(400, "from: it is later than `to`")
         async with status.current_usage() as history:
-            ledger, saving = history.ledger, history.saving
-            today = int(ledger.as_of // DAY)
+            table, saving = history.table, history.saving
+            today = int(table.as_of // DAY)
             question = _Question(
                 [key for key in KEYS if key in asked],
-                max(day_of(first) if first else 0, ledger.first_day),
+                max(day_of(first) if first else 0, table.first_day),
                 min(day_of(last) if last else today, today),
                 _full_path(queue),
                 user,
             )
-            sums = await status.pacer.run(_add_up(ledger, question))
-            merged = await status.pacer.run(ledger.merges())
+            sums = await status.pacer.run(_add_up(table, question))
+            merged = await status.pacer.run(table.merges())
         names = sorted(sums.total, key=lambda name: (name != CPU, name != MEMORY, name))
         units, rows = {name: _unit(name)[0] for name in names}, _rows(sums, question)
         if form == "csv":
@@ -80,8 +90,8 @@ def create_router(status: Status) -> APIRouter:
             by=question.by,
             firstDay=(first or date_of(question.first)).isoformat(),
             lastDay=(last or date_of(question.last)).isoformat(),
-            since=max(ledger.since, ledger.first_day * DAY),
-            asOf=ledger.as_of,
+            since=max(table.since, table.first_day * DAY),
+            asOf=table.as_of,
             savedAt=saving.at,
             problem=saving.message,
             merged=merged,
@@ -99,10 +109,10 @@ def _full_path(queue: str) -> str:
     return path if not path or f"{path}.".startswith("root.") else f"root.{path}"
 
 
-def _add_up(ledger: Ledger, question: _Question) -> Job[_Sums]:
+def _add_up(table: UsageTable, question: _Question) -> Job[_Sums]:
     groups: defaultdict[Payer, dict[Days, Seconds]] = defaultdict(dict)
     total: Seconds = {}
-    for payer, spans in list(ledger.payers.items()):
+    for payer, spans in list(table.payers.items()):
         queue, user = (name or _SHOWN_OTHERS for name in payer)
         key = Payer(queue if "queue" in question.by else OTHERS, user if "user" in question.by else OTHERS)
         for span, seconds in spans.items() if question.covers(payer) else ():

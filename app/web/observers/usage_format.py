@@ -15,7 +15,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from app.model.memory import Closing, Memory, RecentUse
 from app.web.http.pacing import Job, in_order
-from app.web.observers.ledger import DAY, KEPT_DAYS, Days, Ledger, Payer
+from app.web.observers.usage_table import DAY, KEPT_DAYS, Days, Payer, UsageTable
 
 VERSION = 1
 MAX_BYTES = 1_000_000  # a ConfigMap holds 1 MiB
@@ -33,8 +33,8 @@ _RECENT = TypeAdapter(
 )
 
 
-def pack(ledger: Ledger, memory: Memory, limit: int = MAX_BYTES) -> Job[bytes]:
-    """At most `limit` bytes. The ledger itself is merged until it fits. Raises ValueError if it cannot."""
+def pack(table: UsageTable, memory: Memory, limit: int = MAX_BYTES) -> Job[bytes]:
+    """At most `limit` bytes. The table itself is merged until it fits. Raises ValueError if it cannot."""
     # Queues come before users, and those with the most use first.
     uses = yield from in_order(
         memory.uses, lambda use: (bool(use.user), -sum(map(math.log1p, use.mean.values())))
@@ -44,31 +44,31 @@ def pack(ledger: Ledger, memory: Memory, limit: int = MAX_BYTES) -> Job[bytes]:
         uses = uses[: len(uses) * 4 // 5]
     most = MAX_FIGURES
     while most:
-        yield from ledger.shrink_to(most)
-        packed = (yield from _gzip(_ledger_lines(ledger, memory))) + recent  # gzip members may be joined
+        yield from table.shrink_to(most)
+        packed = (yield from _gzip(_table_lines(table, memory))) + recent  # gzip members may be joined
         if len(packed) <= limit:
             return packed
-        size = min(most, (yield from ledger.expire()))
+        size = min(most, (yield from table.expire()))
         most = int(size * 0.95 * (limit - len(recent)) / (len(packed) - len(recent)))
     raise ValueError("it names too many resources or closed queues to fit a ConfigMap")
 
 
-def unpack(packed: bytes) -> Job[tuple[Ledger, Memory]]:
+def unpack(packed: bytes) -> Job[tuple[UsageTable, Memory]]:
     """Raises ValueError if any part is damaged."""
     lines = iter(_gunzip(packed).splitlines())
     try:
         _, since, as_of, at, closed = _HEADER.validate_json(next(lines, b""))
-        ledger, uses = Ledger(since, as_of), []
+        table, uses = UsageTable(since, as_of), []
         for line in lines:
             if line.startswith(b'["recent"'):
                 uses.append(RecentUse(*_RECENT.validate_json(line)[1:]))
             else:
                 _, queue, user, names, rows = _USAGE.validate_json(line)
-                ledger.payers[Payer(queue, user)] = dict(_span(row, names, as_of) for row in rows)
+                table.payers[Payer(queue, user)] = dict(_span(row, names, as_of) for row in rows)
             yield
     except ValidationError as error:
         raise ValueError(f"a line is not as this version writes it ({error.errors()[0]['msg']})") from None
-    return ledger, Memory(at, tuple(uses), tuple(map(Closing, closed, closed.values())))
+    return table, Memory(at, tuple(uses), tuple(map(Closing, closed, closed.values())))
 
 
 def _span(row: list[float], names: list[str], as_of: float) -> tuple[Days, dict[str, float]]:
@@ -79,10 +79,10 @@ def _span(row: list[float], names: list[str], as_of: float) -> tuple[Days, dict[
     return Days(int(first), int(first + further)), seconds
 
 
-def _ledger_lines(ledger: Ledger, memory: Memory) -> Iterator[object]:
+def _table_lines(table: UsageTable, memory: Memory) -> Iterator[object]:
     closed = {closing.queue: closing.at for closing in memory.closings}
-    yield ["header", ledger.since, ledger.as_of, memory.at, closed]
-    for payer, spans in list(ledger.payers.items()):
+    yield ["header", table.since, table.as_of, memory.at, closed]
+    for payer, spans in list(table.payers.items()):
         names = sorted({name for seconds in spans.values() for name in seconds})
         rows = [
             [first, last - first, *(_rounded(seconds.get(name, 0)) for name in names)]

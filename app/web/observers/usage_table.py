@@ -41,7 +41,7 @@ def add_to(total: Seconds, amounts: Mapping[str, float], times: float = 1) -> No
 
 
 @dataclass(slots=True)
-class Ledger:
+class UsageTable:
     since: float  # when counting began
     as_of: float  # all use before then is in it, and none after
     payers: dict[Payer, dict[Days, Seconds]] = field(default_factory=dict)
