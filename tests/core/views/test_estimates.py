@@ -71,3 +71,24 @@ def test_asking_changes_nothing():
     tries, log = world.engine.tries, len(world.log)
     assert estimate(world, "g0").at
     assert (world.settle().engine.tries, len(world.log)) == (tries, log)
+
+
+@pytest.mark.parametrize(("cores", "limit"), [(4, None), (16, 4)], ids=["room", "quota"])
+def test_no_start_is_expected_in_what_is_kept_for_an_unknown_time(cores, limit):
+    world = quiet_world(queue("q", max=limit)).node("n", cores)
+    world.pod("unknown", 2, "q")
+    world.pod("known", 1, "q", run_time=HOUR)
+    world.settle().pod("large", 4, "q")
+    world.run(3).pod("small", 1, "q", run_time=60)
+    assert estimate(world.run(3), "small") == StartEstimate(None, NoEstimate.NO_RUN_TIMES)
+
+
+@pytest.mark.parametrize(("cores", "limit"), [(4, None), (16, 4)], ids=["room", "quota"])
+def test_a_pod_that_is_ahead_in_fair_order_is_expected_after_a_senior_reservation(cores, limit):
+    world = quiet_world(queue("p", queue("a"), queue("b"), max=limit)).node("n", cores)
+    timed(world, "old", 2, HOUR, "p.a")
+    timed(world.settle(), "large", 4, HOUR, "p.a")
+    timed(world.run(40), "small", 1, 2 * HOUR, "p.b")
+    assert estimate(world.run(5), "small").at == pytest.approx(START + 2 * HOUR, abs=10, rel=0)
+    assert not world.run(2 * HOUR - 60).bound("small")
+    assert world.run(30).bound("small")

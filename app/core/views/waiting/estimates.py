@@ -33,6 +33,7 @@ from app.core.seating.flavor_choices import choices_of
 from app.core.seating.reservations import line_of
 from app.core.views.waiting.explain import ask_of, why_waiting
 from app.core.views.waiting.future import Amounts, Future, Members, Use, amounts_of, seat, seat_in_domain
+from app.core.views.waiting.kept import KeptRoom
 from app.model import refusals as r
 from app.model.estimates import NoEstimate, StartEstimate
 from app.model.flavors import Flavoring
@@ -116,6 +117,7 @@ class _Waiter:
     line: LineKey
     ways: list[tuple[list[Members], Use]]  # one for each choice of flavors, with no nodes yet
     domains: NDArray[np.intp] | None  # by row, if it requires one
+    kept_out_by: list[Ask]  # the holders of standing reservations
 
 
 @dataclass(slots=True)
@@ -138,6 +140,7 @@ class _Play:
         self._lanes: list[deque[_Waiter]] = []
         self._running: list[tuple[float, int, Use]] = []
         self._promises: dict[LineKey, _Promise] = {}
+        self._kept = KeptRoom(state, target)
         self._meters: dict[Queue, UsageMeter] = {}
         self._tickets = count()
 
@@ -145,6 +148,8 @@ class _Play:
         """Yields each start, and None after any other step. It ends when nothing more can start."""
         yield from self._copy_line()
         yield from self._copy_cluster()
+        firsts = {lane[0].ask for lane in self._lanes}
+        yield from self._kept.copy(firsts, self._future, self._running, self._rows, self._names)
         while self._lanes:
             if started := (yield from self._start_one()):
                 yield started.ask, self._now
@@ -156,7 +161,8 @@ class _Play:
                     meter.count(self._future.charged.get(queue, queue.used), 1)
                 self._now = self._running[0][0]
                 while self._running and self._running[0][0] == self._now:
-                    self._future.book(heapq.heappop(self._running)[2], -1)
+                    self._future.book(use := heapq.heappop(self._running)[2], -1)
+                    self._kept.book(use, self._now, -1)
 
     def _copy_line(self) -> Iterator[None]:
         target = self._target
@@ -166,14 +172,15 @@ class _Play:
             in_line = lane.refusal is None or isinstance(lane.refusal, _IN_LINE) or lane is own
             for ask in lane.asks.in_order() if in_line else ():
                 rank = order(ask, with_usage=True)
-                if target and last and ask.queue is target.queue and rank > last:
+                if target and last and ask.queue is target.queue and rank > last and not ask.reservation:
                     break
-                waiters.append(self._waiter(ask, rank))
+                holders = waiters[0].kept_out_by if waiters else self._kept.holders_against(ask)
+                waiters.append(self._waiter(ask, rank, holders))
                 yield
             if waiters:
                 self._lanes.append(waiters)
 
-    def _waiter(self, ask: Ask, rank: AskRank) -> _Waiter:
+    def _waiter(self, ask: Ask, rank: AskRank, holders: list[Ask]) -> _Waiter:
         state, accounts = self._state, ask.app.accounts if ask.app else ()
         choices = choices_of(state, ask)
         flavored = (
@@ -183,7 +190,8 @@ class _Play:
             (self._members(ask, flavorings), Use([], accounts, charge)) for flavorings, charge in flavored
         ]
         self._accounts.update(accounts)
-        return _Waiter(ask, ask.queue or state.tree.root, rank, line_of(ask), ways, self._domains_of(ask))
+        leaf = ask.queue or state.tree.root
+        return _Waiter(ask, leaf, rank, line_of(ask), ways, self._domains_of(ask), holders)
 
     def _members(self, ask: Ask, flavorings: Mapping[Pod, Flavoring]) -> list[Members]:
         nodes, shape_of = self._state.nodes, self._state.waitlist.own_shape
@@ -229,8 +237,16 @@ class _Play:
         for lane in self._lanes:
             waiter = lane[0]
             end = waiter.ask.longest_run.end(self._now)
-            delayed = [promise.spare for promise in ahead.values() if end > promise.due]
-            if use := self._fit(waiter, [self._future, *delayed]):
+            delayed = [
+                promise.spare
+                for promise in ahead.values()
+                if end > promise.due
+                and not (waiter.ask in self._kept and waiter.ask in promise.waiter.kept_out_by)
+            ]
+            kept = self._kept.beside((ask for ask in waiter.kept_out_by if ask is not waiter.ask), end)
+            if use := self._fit(waiter, [self._future, *delayed, *kept]):
+                self._kept.release(waiter.ask)
+                self._kept.book(use, end, 1)
                 for future in (self._future, *delayed):
                     future.book(use, 1)
                 self._run_until(end, use)
