@@ -6,7 +6,7 @@ from itertools import islice
 from app.core.books.state import State
 from app.core.records.asks import Ask, Lane, Reservation
 from app.core.records.queues.accounts import Account, QuotaRefusal
-from app.core.records.queues.quota import check_quota
+from app.core.records.queues.quota import check_quota, guarantor
 from app.core.records.run_time import GRACE
 from app.core.seating import reservations
 from app.core.seating.by_domain import domain_seats
@@ -38,6 +38,7 @@ def check_kept(
             if other.ask is not ask
             and not reservations.ends_in_time(other, end)
             and not reservations.yields(state, other, ask, charge)
+            and not _is_owed(ask, charge, account, other.ask)
         ]
         if not delayed:
             continue
@@ -54,6 +55,18 @@ def check_kept(
         if account.exceeded_by(wanted, besides):
             return QuotaKept(account.owner, first.ask.pods[0].facts.full_name, first.due)
     return None
+
+
+def _is_owed(ask: Ask, charge: Resources, account: Account, holder: Ask) -> bool:
+    """Whether the ask wants only its own guaranteed part of a parent's max.
+
+    Guarantees fit within that max together, so a holder that is below its own is still served.
+    """
+    queue = guarantor(ask, charge)
+    if queue is None or holder.queue is None or queue in holder.queue.lineage:
+        return False
+    limited = account.max.keys() & charge.keys()
+    return account.owner.kind == "queue" and limited <= queue.allowance.guaranteed.keys()
 
 
 def reserve(state: State, lane: Lane, ask: Ask, refusal: OverQuota) -> None:

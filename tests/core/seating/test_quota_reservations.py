@@ -4,7 +4,7 @@ import pytest
 
 from app.core.seating.quota_reservations import ENDLESS_PATIENCE
 from app.model.pod import User
-from app.model.refusals import QuotaKept
+from app.model.refusals import OverQuota, QuotaKept
 from tests.core.scenes import quiet_world, timed
 from tests.core.world import gang_of, queue
 
@@ -103,3 +103,16 @@ def test_queues_at_a_parents_max_keep_their_shares(sizes):
         world.run(100).delete(min(world.bound(), key=lambda name: world.pods[name].started))
         used.append(world.run(100).used("p.b"))
     assert 2 <= sum(used) / len(used) <= 4
+
+
+def test_a_parents_quota_is_not_kept_from_a_queue_below_its_guarantee_for_another_such():
+    children = queue("a", guaranteed=4), queue("b", guaranteed=4), queue("borrower")
+    world = quiet_world(queue("p", *children, max=8)).node("n", 32)
+    world.pods_of("old", 6, 1, "p.borrower")
+    world.settle().pod("large", 4, "p.b", may_preempt=False)
+    world.run(40).pod("more", 2, "p.borrower")
+    world.run(1).pod("owed", 2, "p.a")
+    assert (world.run(1).bound("owed"), type(world.why("more"))) == ({"owed": "n"}, OverQuota)
+    for index in range(4):
+        world.run(60).delete(f"old{index}")
+    assert (world.run(1).bound("large"), world.bound("more")) == ({"large": "n"}, {})
