@@ -1,6 +1,6 @@
 """When an ask may reserve nodes, and which."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import islice
 
@@ -10,12 +10,13 @@ from app.core.records.asks import Ask, Lane, Reservation
 from app.core.records.pod import Pod
 from app.core.records.run_time import GRACE
 from app.core.records.triggers import Change, Trigger
-from app.core.seating import rationing, reservations
+from app.core.seating import lasting_pods, rationing, reservations
 from app.core.seating.by_domain import domain_reserving, topology
 from app.core.seating.due_seats import DueSeats
 from app.core.seating.flavor_choices import each_allowed, follow_seats
 from app.core.seating.quota_reservations import limited_accounts
 from app.core.seating.trial_seats import Seats, TrialSeats
+from app.model.pod import PodFacts
 from app.model.resources import fits_within, total
 
 RESERVE_AFTER = 2.0
@@ -90,7 +91,8 @@ def _trade_seniority(state: State, ask: Ask) -> None:
 def _review(state: State, lane: Lane, ask: Ask, own: Reservation) -> list[Trigger]:
     """Choose the seats again if they are lost, if the due time has passed, or if better ones may be had."""
     is_late = own.due is not None and state.now >= own.due + GRACE
-    surprised = own.surprises_seen != state.books.surprises
+    is_old = own.due is None and state.now >= own.made_at + lasting_pods.PATIENCE
+    surprised = is_old or own.surprises_seen != state.books.surprises
     if is_late or (surprised and not _still_possible(state, own)):
         on_seats = (pod for node in set(own.seats.values()) for pod in state.books.on_node.get(node, ()))
         # Moving on from pods that overstay could go on for ever, so it stays, and lets no more in.
@@ -108,6 +110,8 @@ def _review(state: State, lane: Lane, ask: Ask, own: Reservation) -> list[Trigge
         return []
     if (due := ask.reservation.due) is not None:
         state.waitlist.wake_at(lane, due + GRACE)
+    elif state.tree.root.ends:  # a pod that it waits for may overstay, and that is no event
+        state.waitlist.wake_at(lane, ask.reservation.made_at + lasting_pods.PATIENCE)
     if ask.first_reserved and state.now < (senior_at := ask.first_reserved + reservations.SENIOR_AFTER):
         state.waitlist.wake_at(lane, senior_at)
     return [Change.NEIGHBOURS]
@@ -173,18 +177,32 @@ def _make_way(state: State, ask: Ask) -> list[Reservation] | None:
 
 
 def _choose_seats(state: State, ask: Ask, among: Sequence[str] | None) -> Seats | None:
+    """Seats that wait for no lasting pod, if there are such."""
+    seats = _seat_closest(state, ask, among, {})
+    if seats and lasting_pods.block(state, ask, seats):
+        lasting = lasting_pods.nodes_beside(state, ask, among)
+        return (_seat_closest(state, ask, list(lasting), lasting) if lasting else None) or seats
+    return seats
+
+
+def _seat_closest(
+    state: State, ask: Ask, among: Sequence[str] | None, lasting: Mapping[str, list[PodFacts]]
+) -> Seats | None:
     with TrialSeats(state, ask, among) as trial:
-        stuck = trial.seat_members(partial(_choose_node, state, ask, trial))
+        stuck = trial.seat_members(partial(_choose_node, state, ask, trial, lasting))
         return None if stuck else dict(trial.seats)
 
 
-def _choose_node(state: State, ask: Ask, trial: TrialSeats, pod: Pod) -> str | None:
+def _choose_node(
+    state: State, ask: Ask, trial: TrialSeats, lasting: Mapping[str, list[PodFacts]], pod: Pod
+) -> str | None:
     """The node closest to having room, of those where the pod fits once all that can end has ended."""
     cache, facts, sharing = state.nodes, pod.facts, trial.on_node
     possible = (
         node
         for node in trial.closest(pod)
-        if node not in sharing or cache.could_ever_fit(facts, node, [other.facts for other in sharing[node]])
+        if not (beside := [*lasting.get(node, ()), *(other.facts for other in sharing.get(node, ()))])
+        or cache.could_ever_fit(facts, node, beside)
     )
     fallback = None
     for node in islice(possible, _NODES_CONSIDERED + len(sharing)):

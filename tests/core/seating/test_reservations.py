@@ -2,12 +2,13 @@
 
 import pytest
 
+from app.core.seating.lasting_pods import PATIENCE
 from app.core.seating.reservations import SENIOR_AFTER
 from app.core.seating.reserving import MAX_RESERVATIONS, MOVE_AFTER, RESERVE_AFTER
 from app.model.constraints import Taint
 from app.model.refusals import NoRoom
-from tests.core.scenes import leaf, reserved, running
-from tests.core.world import World, gang_of, queue
+from tests.core.scenes import leaf, quiet_world, reserved, running
+from tests.core.world import START, World, gang_of, queue
 
 
 def full_nodes(*queues, nodes="nm", cpu=4):
@@ -192,3 +193,43 @@ def test_asks_that_outrank_each_other_in_a_ring_all_run(bystanders):
         started += world.run(1).bound()
         world.delete(*world.bound())
     assert sorted(started) == ["x", "y", "z"]
+
+
+def beside_one_pod(**facts):
+    """Node n is empty but for one pod, and m is full of jobs."""
+    world = quiet_world(queue("a")).node("n", 4).node("m", 4)
+    world.pod("stays", 1, "a", node_name="n", started=START, **facts)
+    running(world, "old", 4, 1, "a", "m")
+    return world
+
+
+def test_it_does_not_wait_for_a_service_while_another_node_could_drain():
+    world = beside_one_pod(endless=True)
+    world.pod("large", 4, "a")
+    assert reserved(world.run(3)) == {"large": "m"}
+    world.pods_of("small", 9, 1, "a")
+    for index in range(4):
+        world.run(60).delete(f"old{index}")
+    assert world.run(1).bound("large") == {"large": "m"}
+
+
+def test_a_gang_counts_on_just_the_room_that_services_leave():
+    world = beside_one_pod(endless=True)
+    world.pods_of("g", 4, 1, "a", "g", gang=gang_of(w=(4, 1)), group="w")
+    assert sorted(reserved(world.run(3)).values()) == ["m", "n", "n", "n"]
+
+
+def test_it_waits_for_services_where_every_node_has_one():
+    world = beside_one_pod(endless=True)
+    world.delete("old0")
+    world.pod("web", 1, "a", node_name="m", endless=True)
+    world.pod("large", 4, "a")
+    assert reserved(world.run(3)) == {"large": "n"}
+
+
+@pytest.mark.parametrize("run_time", [600, 5 * PATIENCE])
+def test_it_gives_up_on_a_pod_that_overstays_for_an_hour_and_as_long_as_it_had_waited(run_time):
+    world = beside_one_pod(run_time=run_time)
+    world.pod("large", 4, "a")
+    assert reserved(world.run(run_time + max(PATIENCE, run_time) - 10)) == {"large": "n"}
+    assert (reserved(world.run(PATIENCE + 30)), world.evicted) == ({"large": "m"}, [])

@@ -155,3 +155,11 @@ def test_freed_room_retries_a_gang_only_if_some_rack_comes_closer():
     assert "rack r1 has 2 of 3" in describe(world.settle().why("job0"))
     world.delete("r1n2")
     assert spread(world.settle()) == {"r1": 3}
+
+
+def test_it_does_not_drain_a_rack_in_which_a_service_would_stay():
+    world = racks([2, 2], explains=False)
+    busy(world, "r0n0", endless=True)
+    busy(world, "r1n0", "r1n1")
+    job(world, 2, IN_RACK)
+    assert reserved_racks(world.run(5)) == {"r1": 2}

@@ -6,7 +6,7 @@ from itertools import islice
 from app.core.books.state import State
 from app.core.nodes.domains import Domains
 from app.core.records.asks import Ask
-from app.core.seating import due_seats, reservations
+from app.core.seating import due_seats, lasting_pods, reservations
 from app.core.seating.by_domain import topology
 from app.core.seating.by_domain.domain_room import DomainRoom
 from app.core.seating.due_seats import DueSeats
@@ -44,14 +44,16 @@ def closest(state: State, ask: Ask, choose: Callable[[Sequence[str] | None], Sea
         return choose(None)
     room = DomainRoom(state, ask, wish)
     domains = room.index.at(wish.required)
-    taken, fallback = _reserved_by_others(state, ask, domains), None
+    taken, managed, fallback = _reserved_by_others(state, ask, domains), None, None
     order = sorted(room.closest(domains, room.unreserved[1]), key=taken.__contains__)
     for number in islice(room.suiting(domains, order), _most_compared(ask)):
         seats = choose(room.nodes(domains.rows(number)))
         if seats and _will_drain(state, seats):
-            return seats
+            if not lasting_pods.block(state, ask, seats):
+                return seats
+            managed = managed or seats
         fallback = fallback or seats
-    return fallback
+    return managed or fallback
 
 
 def _most_compared(ask: Ask) -> int:
