@@ -9,6 +9,7 @@ from app.core.preemption import evictions, following_up, overstayers, preemptors
 from app.core.records.asks import Ask, Lane
 from app.core.records.queues.accounts import QuotaRefusal
 from app.core.records.queues.controls import check_paused
+from app.core.records.run_time import GRACE
 from app.core.records.triggers import (
     Change,
     GangLeftLine,
@@ -79,7 +80,8 @@ def try_lane(state: State, lane: Lane) -> int:
         _park(state, lane, ask, over_quota, [*freed, *elsewhere], fits_quota=False)
         return 1
     if over_quota and ask.reservation and ask.reservation.seats:
-        reservations.cancel(state, ask)
+        if not quota_reservations.is_lent(state, ask):
+            reservations.cancel(state, ask)
     elif ask.required_node and not over_quota:
         reserving.reserve_required_node(state, ask)
     searches = lane.next_search
@@ -117,7 +119,11 @@ def _await_victims(state: State, lane: Lane, ask: Ask, obstacle: Trigger) -> Non
 
 def _seek_quota(state: State, lane: Lane, ask: Ask, refusal: QuotaRefusal) -> list[Trigger]:
     """Reserve if the ask may. Returns what could give it quota."""
-    if not isinstance(refusal, OverQuota) or ask.required_node:
+    own = ask.reservation
+    is_renewed = own and not own.seats and isinstance(refusal, OverQuota)  # its due time may have changed
+    if own and own.due and not is_renewed and quota_reservations.is_lent(state, ask):
+        state.waitlist.wake_at(lane, own.due + GRACE)
+    elif not isinstance(refusal, OverQuota) or ask.required_node:
         reservations.cancel(state, ask)
     elif state.now < ask.since + reserving.RESERVE_AFTER:
         state.waitlist.wake_at(lane, ask.since + reserving.RESERVE_AFTER)

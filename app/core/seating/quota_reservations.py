@@ -1,15 +1,20 @@
 """Reserving quota, so that small pods cannot keep a large ask out of a queue that is at its max."""
 
 import math
-from itertools import islice
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import islice, takewhile
 
 from app.core.books.state import State
+from app.core.records.application import Application
 from app.core.records.asks import Ask, Lane, Reservation
+from app.core.records.pod import Pod
 from app.core.records.queues.accounts import Account, QuotaRefusal
 from app.core.records.queues.quota import check_quota, guarantor
 from app.core.records.run_time import GRACE
 from app.core.seating import reservations
 from app.core.seating.by_domain import domain_seats
+from app.core.seating.due_seats import expected_end
 from app.model.refusals import OverQuota, QuotaKept
 from app.model.resources import Resources, Tally, fits_within
 
@@ -47,14 +52,50 @@ def check_kept(
         for other in delayed:
             besides.add(other.charge)
         wanted = {name: 0 if is_charged else charge[name] for name in besides.keys() & charge.keys()}
-        for pod in islice(account.ends.in_order(), ENDS_READ if first.due else 0):
-            if first.due is None or pod.ends_at > first.due or not account.exceeded_by(wanted, besides):
-                break
-            if pod.ends_at >= state.now and pod.ask is not ask:
-                besides.subtract(pod.charge)
-        if account.exceeded_by(wanted, besides):
+        joining = 0
+        if account.max_applications and ask.app and not (ask.app.has_run if is_charged else ask.app.counted):
+            holders = {app for other in delayed if (app := other.ask.app) and not app.counted} - {ask.app}
+            joining = len(holders) + (not is_charged) if holders else 0
+        ending = (
+            pod for pod in _ending(account, first.due) if pod.ends_at >= state.now and pod.ask is not ask
+        )
+        if _stays_exceeded(account, wanted, besides, joining, ending):
             return QuotaKept(account.owner, first.ask.pods[0].facts.full_name, first.due)
     return None
+
+
+def is_lent(state: State, ask: Ask) -> bool:
+    """Whether the quota that the ask lacks will be back when its reservation is due, as after backfill."""
+    own, app = ask.reservation, ask.app
+    if own is None or app is None or own.due is None or state.now >= own.due + GRACE:
+        return False
+    for account in app.accounts if own.seats else own.accounts:
+        ending = (pod for pod in _ending(account, own.due) if expected_end(state, pod) < math.inf)
+        if _stays_exceeded(account, own.charge, Tally(account.promised), int(not app.counted), ending):
+            return False
+    return True
+
+
+def _ending(account: Account, due: float | None) -> Iterator[Pod]:
+    ends = islice(account.ends.in_order(), ENDS_READ)
+    return takewhile(lambda pod: due is not None and pod.ends_at <= due, ends)
+
+
+def _stays_exceeded(
+    account: Account, charge: Resources, besides: Tally, joining: int, ending: Iterable[Pod]
+) -> bool:
+    """Whether these charges and `joining` more applications pass a limit, even once these pods end."""
+    most = account.max_applications
+    surplus = account.running + joining - most if joining and most else 0
+    ended = Counter[Application | None]()
+    for pod in ending:
+        if surplus <= 0 and not account.exceeded_by(charge, besides):
+            return False
+        besides.subtract(pod.charge)
+        ended[pod.app] += 1
+        if pod.app and ended[pod.app] == len(pod.app.pods):
+            surplus -= 1
+    return surplus > 0 or bool(account.exceeded_by(charge, besides))
 
 
 def _is_owed(ask: Ask, charge: Resources, account: Account, holder: Ask) -> bool:
@@ -66,7 +107,7 @@ def _is_owed(ask: Ask, charge: Resources, account: Account, holder: Ask) -> bool
     if queue is None or holder.queue is None or queue in holder.queue.lineage:
         return False
     limited = account.max.keys() & charge.keys()
-    return account.owner.kind == "queue" and limited <= queue.allowance.guaranteed.keys()
+    return account.owner.kind == "queue" and bool(limited) and limited <= queue.allowance.guaranteed.keys()
 
 
 def reserve(state: State, lane: Lane, ask: Ask, refusal: OverQuota) -> None:
@@ -97,7 +138,9 @@ def reserve(state: State, lane: Lane, ask: Ask, refusal: OverQuota) -> None:
 
 def limited_accounts(ask: Ask) -> tuple[Account, ...]:
     accounts = ask.app.accounts if ask.app else ()
-    return tuple(account for account in accounts if not account.max.keys().isdisjoint(ask.charge))
+    return tuple(
+        each for each in accounts if each.max_applications or not each.max.keys().isdisjoint(ask.charge)
+    )
 
 
 def _outlasts_rest(account: Account, ask: Ask) -> bool:

@@ -110,7 +110,7 @@ def _review(state: State, lane: Lane, ask: Ask, own: Reservation) -> list[Trigge
         return []
     if (due := ask.reservation.due) is not None:
         state.waitlist.wake_at(lane, due + GRACE)
-    elif state.tree.root.ends:  # a pod that it waits for may overstay, and that is no event
+    elif state.tree.root.ends or ask.reservation.accounts:  # patience runs out with no event
         state.waitlist.wake_at(lane, ask.reservation.made_at + lasting_pods.PATIENCE)
     if ask.first_reserved and state.now < (senior_at := ask.first_reserved + reservations.SENIOR_AFTER):
         state.waitlist.wake_at(lane, senior_at)
@@ -125,7 +125,11 @@ def _reserve(state: State, lane: Lane, ask: Ask, timed: DueSeats | None, *, over
         ask.first_reserved = None
         return False
     follow_seats(state, ask, seats)
-    reservation = reservations.reserve(state, ask, seats, accounts=limited_accounts(ask), due=due)
+    accounts = limited_accounts(ask)
+    has_waited = state.now >= (ask.first_reserved or state.now) + lasting_pods.PATIENCE
+    if accounts and due is None and has_waited and lasting_pods.block(state, ask, seats):
+        accounts = ()  # it may never start, and would shut its queue on every node
+    reservation = reservations.reserve(state, ask, seats, accounts=accounts, due=due)
     reservation.overdue = overdue
     if due is not None:
         state.waitlist.wake_at(lane, due + GRACE)

@@ -116,3 +116,41 @@ def test_a_parents_quota_is_not_kept_from_a_queue_below_its_guarantee_for_anothe
     for index in range(4):
         world.run(60).delete(f"old{index}")
     assert (world.run(1).bound("large"), world.bound("more")) == ({"large": "n"}, {})
+
+
+def waits_for_room(**limit):
+    """Another queue has half of the node for an hour, and `large` has reserved all of it."""
+    world = quiet_world(queue("q", **limit), queue("other")).node("n", 8)
+    timed(world, "old", 4, HOUR, "other")
+    world.settle().pod("large", 8, "q")
+    return world.run(40)
+
+
+@pytest.mark.parametrize("limit", [{"max": 8}, {"maxapplications": 1}], ids=str)
+@pytest.mark.parametrize("overstays", [False, True])
+def test_backfill_in_reserved_quota_does_not_cost_the_reservation_its_nodes(limit, overstays):
+    world = waits_for_room(**limit)
+    timed(world, "short", 2, 9 * HOUR if overstays else HOUR / 2, declared=1 / 18 if overstays else 1)
+    timed(world.run(5), "long", 2, 9 * HOUR, "other")
+    assert set(world.run(5).bound()) == {"old", "short"}
+    assert (world.run(HOUR).bound(), world.evicted) == ({"large": "n"}, ["short"] * overstays)
+
+
+@pytest.mark.parametrize(("first_ends_after", "passes"), [(HOUR / 2, True), (2 * HOUR, False)])
+def test_a_place_among_the_running_applications_is_kept_too(first_ends_after, passes):
+    world = waits_for_room(maxapplications=2).node("m", 2)
+    timed(world, "first", 1, first_ends_after)
+    world.run(1).pod("second", 1, "q")
+    assert bool(world.run(1).bound("second")) == passes
+    assert passes or isinstance(world.why("second"), QuotaKept)
+    assert world.run(HOUR).bound("large")
+
+
+def test_an_ask_that_services_keep_off_every_node_keeps_its_quota_for_an_hour_only():
+    world = quiet_world(queue("q", max=4), queue("web")).node("n", 4).node("m", 4)
+    for node in "nm":
+        world.pod(f"web-{node}", 1, "web", node_name=node, endless=True)
+    world.pod("large", 4, "q")
+    world.run(40).pod("small", 1, "q")
+    assert isinstance(world.run(60).why("small"), QuotaKept)
+    assert world.run(HOUR).bound("small")

@@ -92,3 +92,13 @@ def test_a_pod_that_is_ahead_in_fair_order_is_expected_after_a_senior_reservatio
     assert estimate(world.run(5), "small").at == pytest.approx(START + 2 * HOUR, abs=10, rel=0)
     assert not world.run(2 * HOUR - 60).bound("small")
     assert world.run(30).bound("small")
+
+
+def test_a_reserved_place_under_maxapplications_is_not_expected_to_be_had_now():
+    world = quiet_world(queue("q", maxapplications=1), queue("other")).node("n", 8).node("m", 2)
+    timed(world, "old", 4, HOUR, "other")
+    world.settle().pod("large", 8, "q")
+    world.run(40).pod("small", 1, "q")
+    assert estimate(world.run(3), "small") == StartEstimate(None, NoEstimate.NOT_IN_LINE)
+    timed(world, "short", 1, 60)
+    assert (set(world.run(3).bound()), estimate(world, "large").at) == ({"old", "short"}, START + HOUR)

@@ -57,7 +57,7 @@ def without_play(state: State, pod: Pod) -> StartEstimate | None:
     if pod.node:
         return StartEstimate(state.now if pod in state.books.unbound else pod.started)
     ask, refusal = ask_of(pod), why_waiting(state, pod)
-    if ask is None or not isinstance(refusal, _IN_LINE):
+    if ask is None or not (ask.reservation or (isinstance(refusal, _IN_LINE) and _has_place(ask, refusal))):
         too_large = isinstance(refusal, r.TooLargeForQuota)
         return StartEstimate(None, NoEstimate.NEVER_FITS if too_large else NoEstimate.NOT_IN_LINE)
     if ask.plan:
@@ -73,6 +73,15 @@ def without_play(state: State, pod: Pod) -> StartEstimate | None:
     ):
         return StartEstimate(None, NoEstimate.NEVER_FITS)
     return None
+
+
+def _has_place(ask: Ask, refusal: r.Refusal) -> bool:
+    """False if the last place under a `maxapplications` may be reserved. The play does not count those."""
+    if not isinstance(refusal, r.QuotaKept) or ask.app is None or ask.app.counted:
+        return True
+    return not any(
+        0 < each.max_applications <= each.running + len(each.reservations) for each in ask.app.accounts
+    )
 
 
 def _is_overbooked(state: State, reservation: Reservation) -> bool:
@@ -170,6 +179,7 @@ class _Play:
         for lane in list(self._state.waitlist.lanes.values()):
             waiters: deque[_Waiter] = deque()
             in_line = lane.refusal is None or isinstance(lane.refusal, _IN_LINE) or lane is own
+            in_line = in_line or bool(lane.asks and lane.asks.first().reservation)
             for ask in lane.asks.in_order() if in_line else ():
                 rank = order(ask, with_usage=True)
                 if target and last and ask.queue is target.queue and rank > last and not ask.reservation:
