@@ -114,7 +114,7 @@ class Scene:
             return {
                 (failure.predicate, failure.detail): n for failure, n in refusal.failures.items()
             }, refusal.kept
-        return type(refusal), getattr(refusal, "owner", None)
+        return type(refusal), getattr(refusal, "owner", None), getattr(refusal, "pod", None)
 
     def running(self, path="root", user=None):
         apps = {name: self.world.record(name).app for name in self.world.bound()}
