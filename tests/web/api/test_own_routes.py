@@ -138,6 +138,7 @@ def test_explain_gives_the_limit_the_line_the_remedy_and_the_story(world):
         "length": 2,
         "ahead": ["default/train2"],
         "queuesAhead": ["root.org.etl"],
+        "reasons": [],
     }
     assert (
         "Raise the max of queue root.org.ml to cpu 4. That also covers 1 pod that goes first."
