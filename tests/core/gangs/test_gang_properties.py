@@ -10,7 +10,7 @@ from collections import Counter
 
 from app.model import instructions as do
 from app.model import owners
-from tests.core.gangs.kinds import KINDS, declare
+from tests.core.gangs.kinds import ALL_KINDS, AUTO_GANGS, KINDS, declare
 from tests.core.scenes import quiet_world, recreate
 from tests.core.world import queue
 
@@ -20,7 +20,8 @@ ON = {"preemption": {"quotapreemptionenabled": True}}
 
 
 class Gangs:
-    def __init__(self, seed):
+    def __init__(self, seed, kinds=ALL_KINDS):
+        self.kinds = kinds
         self.dice = dice = random.Random(seed)
         self.world = world = quiet_world(*self.queues([None]), **ON)
         for name in NODES:
@@ -39,6 +40,7 @@ class Gangs:
                 max=dice.choice(maxima),
                 guaranteed=dice.choice([None, 2, 3]),
                 properties={
+                    **AUTO_GANGS,
                     "preemption.delay": "1s",
                     "quota.preemption.delay": "1s",
                     "preemption.within.queue": dice.choice(["disabled", "priority"]),
@@ -70,7 +72,7 @@ class Gangs:
 
     def add_gang(self):
         dice, name = self.dice, self.name()
-        kind, size, cpu = dice.choice(KINDS), dice.randint(2, 4), dice.choice([1, 1, 2])
+        kind, size, cpu = dice.choice(self.kinds), dice.randint(2, 4), dice.choice([1, 1, 2])
         facts = declare(self.world, kind, name, size, cpu)
         self.sizes[name] = size
         if kind == owners.TASK_GROUPS:
@@ -165,4 +167,4 @@ def test_no_gang_is_started_in_part_or_left_broken():
 
 
 def test_a_plan_does_not_spin_once_its_victim_gang_is_gone():
-    assert Gangs(93).play()
+    assert Gangs(93, KINDS).play()
