@@ -56,11 +56,11 @@ def _base():
         tree.mkdir(parents=True)
         packages = "--include=python3,python3-venv,ca-certificates"
         _run("debootstrap", "--variant=minbase", packages, "bookworm", tree)
-        import_base(tree, done)
+        _import_base(tree, done)
     return done.read_text()
 
 
-def import_base(tree, done):
+def _import_base(tree, done):
     for unused in ("var/cache/apt", "var/lib/apt/lists", "usr/share/doc", "usr/share/locale", "dev"):
         shutil.rmtree(tree / unused)
     # Whatever lets this machine reach a package index must let the builds reach it too.

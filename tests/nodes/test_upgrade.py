@@ -43,11 +43,12 @@ def test_work_carries_on_through_an_upgrade_on_a_full_cluster_and_an_uninstall(c
     marks = {names.TASK_GROUPS: json.dumps(groups), names.TASK_GROUP_NAME: "all"}
     member = {"queue": "root.sure", "app": "gang", "annotations": marks}
     cluster.run("member-0", **member)
-    cluster.run("sure-0", "sure-1", queue="root.sure")
-    cluster.run("small", queue="root.small")
+    cluster.run("sure-0", "sure-1", queue="root.sure", app="sure")
+    cluster.run("small", queue="root.small", app="small")
     wait(lambda: cluster.running("tg-"))
-    cluster.add("over-quota", queue="root.small")
-    cluster.add("no-room", queue="root.sure")
+    cluster.add("over-quota", queue="root.small", app="small")
+    cluster.add("no-room", queue="root.sure", app="sure")
+    assert cluster.client.get("Pod", "small")["metadata"]["annotations"][names.CHARGED_QUEUE] == "root.small"
     before, old = cluster.running(), {name_of(pod) for pod in cluster.pairs()}
 
     cluster.kubectl("apply", "-k", kustomization(tmp_path, images.ROOT, images.USHER))
