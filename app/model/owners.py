@@ -21,6 +21,8 @@ KUEUE = "Kueue pod group"  # no object: each pod has the size
 TASK_GROUPS = "task groups"  # of an application
 APPLICATION = "application"  # of pods that have no owner
 
+MARKED_AS_WHOLE = (JOB_SET, LEADER_WORKER_SET)  # a mark in one template counts for the pods of all
+
 # Where each kind is read, as kubectl takes it.
 OWNER_APIS = {
     JOB: "jobs.batch",

@@ -87,6 +87,7 @@ def add_to_gang(state: State, gang: Gang, pod: Pod) -> None:
         facts.gang.group,
         ref.size if ref and (ref.asked or ref.size) else None,
         facts.gang.topology,
+        bool(ref and ref.asked),
     )
     _count_topology(state, gang, origin.topology, 1)
     gang.origins.change(origin, 1)

@@ -1,5 +1,7 @@
 """Which gang a pod belongs to, and what its coming and going mean to that gang."""
 
+from collections.abc import Iterable
+
 from app.core.books import registry
 from app.core.books.state import State
 from app.core.gangs import assembly, placeholder_limits, placeholders, sizes
@@ -72,9 +74,9 @@ def disband(state: State, gang: Gang) -> None:
         enqueue(state, pod)
 
 
-def follow_queue(state: State, app: Application) -> None:
-    """The application's queue has begun, or ceased, to make a gang of every owner's pods."""
-    for pod in [pod for pod in app.pods if pod.facts.gang.ref and not pod.facts.gang.ref.asked]:
+def reconsider(state: State, app: Application, pods: Iterable[Pod]) -> None:
+    """Their queue or their owner has begun, or ceased, to make a gang of pods that ask for none."""
+    for pod in [pod for pod in pods if pod.facts.gang.ref and not pod.facts.gang.ref.asked]:
         if (_ref_in_force(state, app, pod.facts) is None) != (pod.gang is None or pod.gang.ref is None):
             if _is_unbound(pod):
                 dequeue(state, pod)
@@ -109,10 +111,10 @@ def _ref_in_force(state: State, app: Application, facts: PodFacts) -> GangRef | 
         return None
     if ref.asked or app.auto_gangs:
         return ref
-    if ref.kind not in (owners.JOB_SET, owners.LEADER_WORKER_SET):
+    if ref.kind not in owners.MARKED_AS_WHOLE:
         return None
     owner = state.cluster.owners_by_name.get(ObjectName(app.namespace, ref.kind, ref.name))
-    return ref if owner and owner.marked else None
+    return ref if owner is None or owner.marked else None  # its watch may be behind that of pods
 
 
 def _key_of(namespace: str, ref: GangRef) -> GangKey:

@@ -83,6 +83,8 @@ def _resize(state: State, gang: Gang) -> None:
         registry.resize_gang(state, gang, size)
         if gang.is_dormant:
             gang.outcome = GangOutcome.STARTED  # and over at once, if none of its pods runs
+    elif gang.outcome is GangOutcome.STARTED and sizes.is_provisional(state, gang):
+        gang.outcome = GangOutcome.DISSOLVED
     elif gang.outcome is GangOutcome.STARTED:
         if not gang.quorum:  # it was found running, and what declared it has gone
             registry.resize_gang(state, gang, sizes.of_present_pods(gang))

@@ -43,6 +43,8 @@ def sizing(state: State, gang: Gang) -> Sizing:
     owner = state.cluster.owners_by_name.get(gang.key.source)
     if owner and not owner.roles and owner.uid != declared.instance:
         owner = None  # an earlier one of its name
+    if is_provisional(state, gang):
+        return _missing(state, gang, declared)
     if size := _named_size(gang) or (owner.width if owner else 0):
         return _spec(state, gang, size, owner)
     return _stopped(owner) if owner else _missing(state, gang, declared)
@@ -50,6 +52,13 @@ def sizing(state: State, gang: Gang) -> Sizing:
 
 def of_present_pods(gang: Gang) -> GangSpec:
     return GangSpec((_of_real_pods(ANY_ROLE, _named_size(gang) or len(gang.pods)),), waits=True)
+
+
+def is_provisional(state: State, gang: Gang) -> bool:
+    """Whether only its owner could make it a gang, by a mark in another template, and has not been seen."""
+    source = gang.key.source
+    is_unseen = source.kind in owners.MARKED_AS_WHOLE and source not in state.cluster.owners_by_name
+    return is_unseen and not (gang.app.auto_gangs or _was_asked_for(gang))
 
 
 def has_sized_owner(state: State, gang: Gang) -> bool:
@@ -166,7 +175,7 @@ def _named_size(gang: Gang) -> int:
 
 
 def _was_asked_for(gang: Gang) -> bool:
-    return any(origin.size is not None for origin in gang.origins)
+    return any(origin.asked for origin in gang.origins)
 
 
 def _disagreement(state: State, gang: Gang) -> GangMisdeclared | None:

@@ -247,7 +247,7 @@ def _settle_in(state: State, app: Application, queue: Queue | None, unplaced: Un
     app.lane_terms = terms
     if sorting and sorting.auto_gangs != app.auto_gangs:
         app.auto_gangs = sorting.auto_gangs
-        joining.follow_queue(state, app)
+        joining.reconsider(state, app, app.pods)
     if app.generated:
         path = queue.path if queue and unplaced is None else ""
         _set_tenant(state, app, Tenant.of(app.namespace, app.submission, path))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from app.core.books import ends, totals
 from app.core.books.state import State
-from app.core.gangs import life_cycle, pod_groups
+from app.core.gangs import joining, life_cycle, pod_groups
 from app.core.gangs.queueing import recheck_run_time
 from app.core.intake import pod_changes
 from app.core.records.pod import Pod
@@ -31,6 +31,11 @@ def _owner_seen(state: State, name: ObjectName, facts: OwnerFacts) -> None:
     cluster.owners[facts.uid] = cluster.owners_by_name[name] = facts
     if facts.parent:
         cluster.owned.add(facts.parent, facts.uid)
+    if old is None and facts.kind in owners.MARKED_AS_WHOLE and not facts.marked:
+        for gang in list(state.books.gangs_by_source.get(name, ())):
+            joining.reconsider(state, gang.app, gang.pods)
+    elif old and old.marked != facts.marked:
+        state.jobs.before_grants(_reconsider_namespace(state, facts.namespace))
     before = (old.active_deadline, old.started) if old and old.active_deadline else None
     if before != ((facts.active_deadline, facts.started) if facts.active_deadline else None):
         _deadline_changed(state, facts.uid)
@@ -38,6 +43,14 @@ def _owner_seen(state: State, name: ObjectName, facts: OwnerFacts) -> None:
         jobs = (facts.uid, *cluster.owned.get(facts.uid, ()))
         if facts.queue or cluster.owners.get(facts.parent, facts).queue:
             _requeue(state, [pod for job in jobs for pod in cluster.job_pods.get(job, ())])
+
+
+def _reconsider_namespace(state: State, namespace: str) -> Iterator[None]:
+    for app in list(state.books.apps.get(namespace, {}).values()):
+        for pod in list(app.pods):
+            if not pod.gone:
+                joining.reconsider(state, app, [pod])
+            yield
 
 
 def _requeue(state: State, pods: list[Pod]) -> None:

@@ -39,6 +39,7 @@ class Origin(NamedTuple):
     group: str
     size: int | None  # None if it names none
     topology: TopologyRequest | None = None
+    asked: bool = False  # for a gang, by its own marks
 
 
 class GangReport(NamedTuple):

@@ -77,13 +77,11 @@ def decode_leader_worker_set(lws: Json) -> OwnerFacts:
     is_exclusive = f"{LWS_PREFIX}exclusive-topology" in annotations_of(child(lws, "metadata"))
     is_later = is_exclusive or text(spec, "startupPolicy") == "LeaderReady"
     later = _shape(LWS_WORKER, worker, facts.namespace) if is_later else None
-    return replace(
-        facts,
-        size=size,
-        width=size,
-        roles=(OwnerRole("leader", 1), OwnerRole(LWS_WORKER, max(size - 1, 0), later=later)),
-        marked=_is_marked([worker, child(group, "leaderTemplate")]),
-    )
+    templates = [child(group, "leaderTemplate") or worker, worker]
+    every = (OwnerRole("leader", 1), OwnerRole(LWS_WORKER, max(size - 1, 0), later=later))
+    roles = tuple(role for role, each in zip(every, templates, strict=True) if not opts_out(_mark(each)))
+    size = sum(role.pods for role in roles)
+    return replace(facts, size=size, width=size, roles=roles, marked=_is_marked(templates))
 
 
 def decode_stateful_set(stateful_set: Json) -> OwnerFacts:

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from app.model import advice, owners
+from app.kube.decode.owners import decode_leader_worker_set
+from app.model import advice, names, owners
 from app.model import instructions as do
 from app.model.cluster import UnreadableKind
 from app.model.gang import ANY_ROLE, GangRef, TaskGroup
@@ -92,6 +93,57 @@ def test_a_job_set_is_all_its_jobs_less_those_that_are_done():
     for index, asked in enumerate([False, True]):  # one template's mark counts for all
         job = owner(world, f"w{index}", 2, parent="set", role="w")
         pods_of(world, job, 2, ref=ref_of(job_set, role="w", asked=asked))
+    assert_starts_whole(world, 4)
+
+
+def pods_of_two_templates(world, kind, asked, **facts):
+    """Returns their owner, which the world has not seen."""
+    roles = (OwnerRole("a", 2), OwnerRole("b", 2))
+    whole = owner(World(), "set", 4, kind, roles=roles, marked=asked)
+    size = 4 * (kind == owners.LEADER_WORKER_SET)
+    for role, asks in (("a", False), ("b", asked)):
+        pods_of(world, whole, 2, role, ref=ref_of(whole, role=role, asked=asks, size=size), **facts)
+    return whole
+
+
+@pytest.mark.parametrize("kind", owners.MARKED_AS_WHOLE)
+def test_one_templates_mark_counts_for_pods_that_are_seen_before_their_owner(kind):
+    world = a_world(3)
+    whole = pods_of_two_templates(world, kind, asked=True)
+    world.run(1).put(whole)
+    assert_starts_whole(world, 4)
+
+
+@pytest.mark.parametrize("kind", owners.MARKED_AS_WHOLE)
+@pytest.mark.parametrize("news", ["owner", "unreadable", "none"])
+def test_pods_of_an_unmarked_owner_are_ordinary_however_late_it_is_seen(kind, news):
+    world = a_world(3)
+    whole = pods_of_two_templates(world, kind, asked=False)
+    world.settle()
+    if news != "none":
+        world.put(whole if news == "owner" else UnreadableKind(owners.OWNER_APIS[kind], "forbidden"))
+    assert len(world.run(6 if news == "none" else 0).bound()) == 3
+    world.restart()
+    assert not any(gang.evicted_whole for gang in world.settle().app("shared").gangs)
+
+
+@pytest.mark.parametrize("kind", owners.MARKED_AS_WHOLE)
+def test_running_pods_follow_their_owners_mark(kind):
+    world = a_world(4)
+    whole = pods_of_two_templates(world, kind, asked=False, node_name="n0")
+    for marked in (True, False, True):
+        world.settle().put(replace(whole, marked=marked))
+        gangs = world.settle().app("shared").gangs
+        assert [(len(gang.pods), gang.evicted_whole) for gang in gangs] == [(4, True)] * marked
+
+
+def test_a_leader_that_opts_out_is_not_waited_for():
+    leader, worker = ({"metadata": {"annotations": {names.GANG: mark}}} for mark in ("false", "true"))
+    spec = {"leaderWorkerTemplate": {"size": 5, "leaderTemplate": leader, "workerTemplate": worker}}
+    metadata = {"uid": "set", "namespace": "default", "name": "set"}
+    world = a_world(3)
+    facts = world.put(decode_leader_worker_set({"metadata": metadata, "spec": spec}))
+    pods_of(world, facts, 4, ref=ref_of(facts, role="worker", size=5))
     assert_starts_whole(world, 4)
 
 
