@@ -42,6 +42,9 @@ class Timers:
         when = min(self._heap[0][0], self._first_alarm[0]) if self._heap else self._first_alarm[0]
         return when if when < math.inf else None
 
+    def is_due(self, now: float) -> bool:
+        return self._first_alarm[0] <= now or (self._heap[0][0] <= now if self._heap else False)
+
     def fire_one(self, now: float) -> bool:
         if self._heap and self._heap[0][0] <= now and self._heap[0] < self._first_alarm:
             _, _, call, arguments = heapq.heappop(self._heap)

@@ -16,13 +16,11 @@ def charge_on(state: State, pod: Pod, node: str) -> Resources:
     """
     needs = pod.facts.devices
     charge = device_charges.with_devices(state, pod, needs, node) if needs else pod.facts.request
-    return _with_flavors(state, pod, node, charge)
+    return _with_flavors(state, pod, node, charge) if state.nodes.flavors.all else charge
 
 
 def _with_flavors(state: State, pod: Pod, node: str, charge: Resources) -> Resources:
     """With no node, only the flavors that the pod's own rules settle."""
     flavors = state.nodes.flavors
-    if not flavors.all:
-        return charge
     flavoring = flavors.on(node, charge) or flavors.implied(pod.facts.constraints.node_rules, charge)
     return flavoring.added_to(charge)

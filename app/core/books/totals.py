@@ -76,11 +76,11 @@ def restate(state: State, pod: Pod, facts: PodFacts) -> None:
         pod.facts = facts
         enter(state, pod)
         return
-    if (facts.request, facts.priority, facts.uid, facts.endless) != (
-        old.request,
-        old.priority,
-        old.uid,
-        old.endless,
+    if (
+        facts.request != old.request
+        or facts.priority != old.priority
+        or facts.uid != old.uid
+        or facts.endless != old.endless
     ):
         _book(state, pod, -1)
         pod.facts = facts
@@ -314,7 +314,8 @@ def _book(state: State, pod: Pod, sign: int) -> None:
             app.endless.add(charge, sign)
             for account in app.accounts:
                 account.endless.add(charge, sign)
-        state.waitlist.rerank_lanes(app)
+        if app.lanes or app.user_meter:
+            state.waitlist.rerank_lanes(app)
     else:
         _book_waiting(state, pod, app, sign)
     if app.queue:

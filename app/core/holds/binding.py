@@ -60,7 +60,7 @@ def may_post(state: State, pods: Sequence[Pod]) -> bool:
     app, ask = pods[0].app, pods[0].ask
     if app is None or ask is None:
         return True
-    charged = (name for pod in pods for name in pod.charge)
+    charged = pods[0].charge if len(pods) == 1 else (name for pod in pods for name in pod.charge)
     if not state.jobs.block_grants and (refusal := check_held(app, charged)):
         grants.revoke(state, ask, refusal)
         return False
@@ -85,7 +85,7 @@ def post(state: State, pod: Pod) -> None:
     app, gang = pod.app, pod.gang
     outcome = gang.outcome if gang and gang.ref is None else None
     receipt = app.receipt(pod.facts) if app else None
-    if pod.ask and not pod.ask.urgent:
+    if pod.run_time is not UNKNOWN and pod.ask and not pod.ask.urgent:
         note_backfill(state, pod.ask, [pod])
     if receipt and pod.progress.is_backfill:
         receipt = receipt._replace(backfilled_for=max(pod.run_time.end(state.now) - state.now, 0.001))

@@ -9,7 +9,7 @@ from app.core.holds import binding, grants
 from app.core.intake import applications
 from app.core.preemption import other_schedulers, run_limits
 from app.core.records.pod import Pod, Stage
-from app.core.records.triggers import Change, NodeChanged
+from app.core.records.triggers import Change
 
 
 def mark_bound(state: State, pod: Pod, node: str, waited: float | None) -> None:
@@ -26,7 +26,7 @@ def mark_bound(state: State, pod: Pod, node: str, waited: float | None) -> None:
         applications.recover(state, app)
     registry.set_bound(state, pod, node)
     unblock(pod)
-    state.waitlist.signal(NodeChanged(node))
+    state.waitlist.node_changed(node)
     if pod.permanent and node in state.reservations.by_node:  # what could one day fit there has changed
         ends.note_surprise(state)
         state.waitlist.signal(Change.NODES)

@@ -132,7 +132,7 @@ def _add(state: State, facts: PodFacts, since: float | None = None) -> None:
     registry.add_pod(state, pod)
     if facts.device_claims:
         device_pods.list_pod(state, pod)
-    if pod.is_managed:
+    if managed := pod.is_managed:
         state.note(Kind.POD_ARRIVED, pod)
     if facts.node_name:
         state.waitlist.signal(Change.NEIGHBOURS)
@@ -140,10 +140,11 @@ def _add(state: State, facts: PodFacts, since: float | None = None) -> None:
         _note_deletion(state, pod)
         return
     enqueue(state, pod)
-    if pod.is_managed:
+    if managed:
         state.deferred.explain(pod)
         nominations.note(state, pod)
-        wakes.note_shown(state, pod)
+        if facts.gated:
+            wakes.note_shown(state, pod)
         warn_of_faults(state, pod)
     else:
         _list_if_foreign(state, pod)
@@ -171,10 +172,7 @@ def _enrol(state: State, pod: Pod) -> None:
 
 def _update(state: State, pod: Pod, facts: PodFacts) -> None:
     old = pod.facts
-    # A gang's member may be offered for minutes, while it waits for the others.
-    awaits_gang = pod.has_hold and pod.ask and pod.ask.is_gang
-    may_start_over = awaits_gang or pod.stage in (Stage.WAITING, Stage.HELD)
-    if may_start_over and not facts.node_name and _matters_changed(state, old, facts):
+    if not facts.node_name and _may_start_over(pod) and _matters_changed(state, old, facts):
         _start_over(state, pod, facts)
         return
     if facts.gang.placeholder != old.gang.placeholder:  # what a pod is was settled when it was first seen
@@ -205,7 +203,7 @@ def _update(state: State, pod: Pod, facts: PodFacts) -> None:
         _list_if_foreign(state, pod)
     elif pod.ask and old.gated and not facts.gated and not pod.progress.ungated:
         totals.relane(state, pod.ask)
-    if (facts.leaf_priority, facts.leaf_priority_fault) != (old.leaf_priority, old.leaf_priority_fault):
+    if facts.leaf_priority != old.leaf_priority or facts.leaf_priority_fault != old.leaf_priority_fault:
         _reorder(state, pod)
     if facts.owner != old.owner:
         state.cluster.job_pods.discard(old.owner, pod)
@@ -219,6 +217,11 @@ def _update(state: State, pod: Pod, facts: PodFacts) -> None:
         state.cluster.daemon_pods.discard(old.daemon_set, pod)
         _list_as_daemon(state, pod)
         _recheck_daemon(state, pod)
+
+
+def _may_start_over(pod: Pod) -> bool:
+    """A gang's member may be offered for minutes, while it waits for the others."""
+    return pod.stage in (Stage.WAITING, Stage.HELD) or bool(pod.has_hold and pod.ask and pod.ask.is_gang)
 
 
 def _reorder(state: State, pod: Pod) -> None:
@@ -318,7 +321,8 @@ def _remove(state: State, pod: Pod) -> None:
     reservations.spare_victim(state, pod)
     if state.shown_pods:
         wakes.note_shown(state, pod)
-    state.cluster.daemon_pods.discard(facts.daemon_set, pod)
+    if facts.daemon_set:
+        state.cluster.daemon_pods.discard(facts.daemon_set, pod)
     state.cluster.job_pods.discard(facts.owner, pod)
     if app:
         joining.leave(state, pod)

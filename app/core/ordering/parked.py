@@ -29,6 +29,7 @@ class ParkedLanes:
         self._fired: dict[Trigger, None] = {}
         self._freed: set[str] = set()
         self._staggered = StaggeredWakes(self.by_trigger, wake, self._wake_each, timers)
+        self.send_probes = self._staggered.send_probes
         self._turns: dict[Lane, LineKey] = {}  # lanes that were woken to reserve
         self._new_screen: Callable[[], Callable[[Lane], bool]] = lambda: lambda _: True
 
@@ -54,9 +55,6 @@ class ParkedLanes:
         if self._room_triggers:
             self._freed.add(node)
 
-    def send_probes(self) -> None:
-        self._staggered.send_probes()
-
     def advanced(self, lane: Lane) -> None:
         """An ask has left the lane."""
         self._staggered.advanced(lane)
@@ -72,12 +70,10 @@ class ParkedLanes:
     def screen_with(self, new_screen: Callable[[], Callable[[Lane], bool]]) -> None:
         self._new_screen = new_screen
 
-    @property
-    def has_signals(self) -> bool:
-        return bool(self._freed or self._fired)
-
     def wake_signalled(self, now: float) -> bool:
         """Returns whether any trigger fired."""
+        if not (self._freed or self._fired):
+            return False
         freed, self._freed = self._freed, set()
         if freed:
             most = _most(self._cache.free(node) for node in freed)

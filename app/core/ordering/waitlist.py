@@ -43,6 +43,8 @@ class Waitlist:
         self._ready = ReadyLanes(root)
         self._parked = ParkedLanes(self.wake, cache, timers)
         self._awaited = self._parked.by_trigger  # empty while no lane is parked
+        self.wake_signalled = self._parked.wake_signalled
+        self.rerank = self._ready.rerank
 
     def add(self, ask: Ask) -> Lane:
         """Only `books` adds and removes asks, as their accounts count them."""
@@ -131,7 +133,8 @@ class Waitlist:
 
     def wake(self, lane: Lane | None) -> None:
         if lane and lane.asks:
-            self._parked.discard(lane)
+            if lane.triggers:
+                self._parked.discard(lane)
             self._ready.set_ready(lane, True)
 
     def wake_at(self, lane: Lane, when: float) -> None:
@@ -140,11 +143,16 @@ class Waitlist:
     def signal(self, trigger: Trigger) -> None:
         if trigger in _MAY_GIVE_ROOM:
             self.no_room.clear()
-        self._parked.signal(trigger)
+        if self._awaited:
+            self._parked.signal(trigger)
 
     def quota_freed(self, accounts: Iterable[Account]) -> None:
         for account in accounts if self._awaited else ():
             self.signal(QuotaFreed(account.owner))
+
+    def node_changed(self, node: str) -> None:
+        if self._awaited:
+            self.signal(NodeChanged(node))
 
     def pod_left(self, pod: Pod) -> None:
         if self._awaited:
@@ -172,22 +180,10 @@ class Waitlist:
     def room_freed(self, node: str) -> None:
         self.no_room.clear()
         self.exposure_due = True
-        self._parked.room_freed(node)
         if self._awaited:
+            self._parked.room_freed(node)
             self.signal(NodeChanged(node))
             self.signal(Change.NEIGHBOURS)
-
-    @property
-    def has_signals(self) -> bool:
-        return self._parked.has_signals
-
-    def wake_signalled(self, now: float) -> bool:
-        """Returns whether any trigger fired."""
-        return self._parked.wake_signalled(now)
-
-    def rerank(self, queue: Queue) -> None:
-        """The queue's usage, backlog or allowance changed."""
-        self._ready.rerank(queue)
 
     def rerank_lanes(self, app: Application) -> None:
         for lane in app.lanes:

@@ -20,9 +20,8 @@ def watch(state: State, pod: Pod) -> None:
 
 
 def _limit(pod: Pod) -> float:
-    if pod.stage is not Stage.BOUND or pod.permanent or pod.is_placeholder or pod.queue is None:
-        return 0.0
-    return pod.queue.allowance.properties.max_run_time
+    limit = queue.allowance.properties.max_run_time if (queue := pod.queue) else 0.0
+    return limit if limit and pod.stage is Stage.BOUND and not (pod.permanent or pod.is_placeholder) else 0.0
 
 
 def _look_at(state: State, uid: str, when: float) -> None:

@@ -118,7 +118,7 @@ class Ask:
 
     @property
     def is_gated(self) -> bool:
-        return any(pod.is_gated for pod in self.pods)
+        return self.pods[0].is_gated if len(self.pods) == 1 else any(pod.is_gated for pod in self.pods)
 
 
 @dataclass(slots=True, eq=False)

@@ -44,10 +44,10 @@ _NO_NODE_HELPS = (
 
 def expose_soon(state: State) -> None:
     """Start a pass, if something has changed since the last began."""
-    exposure, waitlist = state.exposure, state.waitlist
-    if waitlist.exposure_due and not exposure.under_way and (waitlist.gated_lanes or state.shown_pods):
-        exposure.under_way = True
-        state.jobs.start(_pass(state), max(state.now, exposure.next_pass))
+    waitlist = state.waitlist
+    if (waitlist.gated_lanes or state.shown_pods) and waitlist.exposure_due and not state.exposure.under_way:
+        state.exposure.under_way = True
+        state.jobs.start(_pass(state), max(state.now, state.exposure.next_pass))
 
 
 def _pass(state: State) -> Job:

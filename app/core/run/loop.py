@@ -23,7 +23,8 @@ def work(state: State, steps: int) -> bool:
     steps = state.jobs.work(state.now, steps)
     if not state.acting:
         _drop_deferred(state)
-    return steps <= 0 or (state.acting and allocate(state, steps))
+        return steps <= 0
+    return steps <= 0 or allocate(state, steps)
 
 
 def allocate(state: State, steps: int) -> bool:
@@ -34,14 +35,15 @@ def allocate(state: State, steps: int) -> bool:
         state.deferred.must_rerank = False
         for queue in state.tree.queues.values():
             waitlist.rerank(queue)
-    for pod in list(state.stalled_binds) if state.stalled_binds else ():
-        binding.proceed(state, pod)
+    if state.stalled_binds:
+        for pod in list(state.stalled_binds):
+            binding.proceed(state, pod)
     steps -= _do_deferred(state, steps)
-    _wake(state)
+    waitlist.wake_signalled(state.now)
     while steps > 0 and not state.jobs.block_grants:
         if lane := waitlist.next_lane():
             steps -= _try(state, lane) + state.effort.take_steps()
-        elif not _wake(state):
+        elif not waitlist.wake_signalled(state.now):
             if state.deferred.to_fence:
                 binding.fence_in_doubt(state, state.deferred.to_fence)
                 state.deferred.to_fence.clear()
@@ -52,19 +54,13 @@ def allocate(state: State, steps: int) -> bool:
 
 def _settle(state: State, steps: int) -> bool:
     """Do what is best done once no lane is ready. Returns whether more is due now."""
-    pods = state.deferred.to_nominate
-    for pod in list(islice(pods, steps)) if pods else ():
-        del pods[pod]
-        nominations.update(state, pod)
+    if pods := state.deferred.to_nominate:
+        for pod in list(islice(pods, steps)):
+            del pods[pod]
+            nominations.update(state, pod)
     rationing.measure_soon(state)
     exposure.expose_soon(state)
-    deadline = state.timers.next_deadline
-    return bool(pods) or (deadline is not None and deadline <= state.now)
-
-
-def _wake(state: State) -> bool:
-    waitlist = state.waitlist
-    return waitlist.has_signals and waitlist.wake_signalled(state.now)
+    return bool(pods) or state.timers.is_due(state.now)
 
 
 def _try(state: State, lane: Lane) -> int:
@@ -81,29 +77,24 @@ def _try(state: State, lane: Lane) -> int:
 
 def _do_deferred(state: State, steps: int) -> int:
     """Do what events put off. Returns the steps that took."""
-    taken = 0
-    while taken < steps and (
-        state.deferred.to_review
-        or state.deferred.to_sweep
-        or state.deferred.to_relane
-        or state.deferred.to_check_max
-    ):
+    taken, due = 0, state.deferred
+    while (due.to_review or due.to_sweep or due.to_relane or due.to_check_max) and taken < steps:
         taken += 1 + state.effort.take_steps()
-        if state.deferred.to_review:
-            gang = next(iter(state.deferred.to_review))
-            del state.deferred.to_review[gang]
+        if due.to_review:
+            gang = next(iter(due.to_review))
+            del due.to_review[gang]
             life_cycle.review(state, gang)
             applications.update_state(state, gang.app)
             taken += (
                 (len(gang.pods) + len(gang.placeholders)) // 50 + len(gang.quorum) + len(gang.stand_ins) // 4
             )
-        elif state.deferred.to_sweep:
-            life_cycle.sweep(state, state.deferred.to_sweep.popitem()[0])
-        elif state.deferred.to_relane:
-            totals.relane_app(state, state.deferred.to_relane.popitem()[0])
+        elif due.to_sweep:
+            life_cycle.sweep(state, due.to_sweep.popitem()[0])
+        elif due.to_relane:
+            totals.relane_app(state, due.to_relane.popitem()[0])
         else:
-            queue = next(iter(state.deferred.to_check_max))
-            del state.deferred.to_check_max[queue]
+            queue = next(iter(due.to_check_max))
+            del due.to_check_max[queue]
             quota_preemption.check_max(state, queue)
     return taken
 
@@ -116,5 +107,5 @@ def _drop_deferred(state: State) -> None:
     state.deferred.to_nominate.clear()
     while state.deferred.to_relane:
         totals.relane_app(state, state.deferred.to_relane.popitem()[0])
-    _wake(state)
+    state.waitlist.wake_signalled(state.now)
     state.waitlist.next_lane()

@@ -18,8 +18,12 @@ def must_wait(state: State, lane: Lane, ask: Ask) -> bool:
     if lane.just_counted:  # even if a count was dropped since, or it might never get further
         lane.just_counted = False
         return False
-    pods = [pod.facts for pod in ask.pods]
-    if state.nodes.knows_neighbours(pods):
+    pods = [
+        pod.facts
+        for pod in ask.pods
+        if (own := pod.facts.constraints).affinity or own.anti_affinity or own.spread
+    ]
+    if not pods or state.nodes.knows_neighbours(pods):
         return False
     state.waitlist.park(lane, AwaitingTurn(ask.queue.path if ask.queue else ""), [Change.COUNTED])
     if not state.counting_neighbours:

@@ -16,11 +16,11 @@ def is_worth_a_retry(state: State, pod: Pod, offered: Sequence[str], best_offere
     The pod is then nominated to it, which has the scheduler try that node first. If it is refused even so,
     the pod takes the best that is offered.
     """
+    if not state.partition.node_sorting.binpacking:
+        return False
     nominated = pod.facts.nominated_node
     is_sample = len(offered) >= LEAST_SAMPLE or list(offered) == [nominated]
-    if not (state.partition.node_sorting.binpacking and is_sample) or nominated == pod.node:
-        return False
-    if state.now >= pod.progress.touched_at + PATIENCE:
+    if not is_sample or nominated == pod.node or state.now >= pod.progress.touched_at + PATIENCE:
         return False
     with without_hold(state, pod):
         rank = state.nodes.order_for(pod.facts).rank

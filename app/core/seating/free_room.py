@@ -25,11 +25,11 @@ def find_seats(state: State, ask: Ask) -> Seats | NoRoom | RequiredNodeBlocked:
         return {pod: node} if fits(state, ask, pod, node) else RequiredNodeBlocked(node, RoomKept())
     if wish := topology.wish_of(state, ask):
         return domain_seats.find_seats(state, ask, wish, partial(_seat, state, ask))
-    is_flavored = any(pod.flavoring for pod in ask.pods)  # a shape stands for all flavors
-    if not is_flavored and (known := state.waitlist.no_room.get(ask.shape)):
+    no_room = state.waitlist.no_room
+    if no_room and (known := no_room.get(ask.shape)) and not _is_flavored(ask):
         return known
     result = _seat(state, ask, None)
-    if is_flavored or not isinstance(result, NoRoom):
+    if not isinstance(result, NoRoom) or _is_flavored(ask):
         return result
     depends_on_others = any(state.nodes.minds_neighbours(pod.facts) for pod in ask.pods)
     if not (result.kept or depends_on_others or (ask.is_gang and state.reservations.by_node)):
@@ -75,6 +75,11 @@ def find_offered_node(state: State, ask: Ask, pod: Pod, offered: Sequence[str]) 
     else:
         node, _ = find_node(state, ask, pod, offered)
     return node
+
+
+def _is_flavored(ask: Ask) -> bool:
+    """Then what is known of its shape does not hold, as that stands for all flavors."""
+    return any(pod.flavoring for pod in ask.pods)
 
 
 def _seat(state: State, ask: Ask, among: Sequence[str] | None) -> Seats | NoRoom:

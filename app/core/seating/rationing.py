@@ -22,8 +22,9 @@ def is_rationed(state: State, reservation: Reservation) -> bool:
 
 def measure_soon(state: State) -> None:
     """Have the idle room measured again, if anything has changed. Call it when the loop runs dry."""
-    kept, changes = state.reservations, state.books.releases + state.tries
-    if changes != kept.measured.changes and (kept.ordinary or kept.quota_only or kept.spenders):
+    kept = state.reservations
+    is_measured = kept.ordinary or kept.quota_only or kept.spenders
+    if is_measured and state.books.releases + state.tries != kept.measured.changes:
         _measure_at(state, max(state.now, kept.measured.taken_at + MEASURE_GAP))
 
 

@@ -20,7 +20,7 @@ def check_paused(ask: Ask) -> QueuePaused | None:
 
 def annotated_priority(ask: Ask) -> int:
     """The highest that any of its pods names, where the leaf allows that."""
-    if ask.queue is None or not ask.queue.allowance.properties.annotated_priorities:
+    if (queue := ask.queue) is None or not queue.allowance.properties.annotated_priorities:
         return 0
     pods = (*ask.pods, *ask.gang.pods) if ask.gang else ask.pods
     return max((pod.facts.leaf_priority for pod in pods if pod.facts.leaf_priority), default=0)

@@ -183,17 +183,18 @@ class Queue(Account):
         if not self._priorities:
             return None
         properties = self.allowance.properties
-        highest = 0 if properties.priority_fence else max(self._priorities)
-        return min(max(highest + properties.priority_offset, LOWEST_PRIORITY), HIGHEST_PRIORITY)
+        shown = (0 if properties.priority_fence else max(self._priorities)) + properties.priority_offset
+        return LOWEST_PRIORITY if shown < LOWEST_PRIORITY else min(shown, HIGHEST_PRIORITY)
 
     def _show_priority(self) -> None:
-        shown = self._priority_to_show()
-        before, self.priority = self.priority, shown
-        if shown != before and self.parent:
-            for priority, change in ((before, -1), (shown, 1)):
-                if priority is not None:
-                    self.parent._priorities.change(priority, change)
-            self.parent._show_priority()
+        before, shown = self.priority, self._priority_to_show()
+        self.priority = shown
+        if shown != before and (parent := self.parent):
+            if before is not None:
+                parent._priorities.change(before, -1)
+            if shown is not None:
+                parent._priorities.change(shown, 1)
+            parent._show_priority()
 
     def _scale(self, name: str) -> float:
         if name in self.allowance.guaranteed:
