@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
+from itertools import groupby
 from typing import TypeAlias
 
 from app.model.counts import Counts
@@ -37,6 +38,14 @@ def total(parts: Iterable[Resources]) -> Tally:
     result = Tally()
     for part in parts:
         result.add(part)
+    return result
+
+
+def total_of_like(parts: Iterable[Resources]) -> Tally:
+    """`total`, but quicker where most parts equal the one before, as those of a gang's members do."""
+    result = Tally()
+    for part, run in groupby(parts):
+        result.add(part, len(list(run)))
     return result
 
 

@@ -16,7 +16,7 @@ from app.core.seating.by_domain import domain_seats
 from app.model.gang import GangOutcome
 from app.model.instructions import FailPod
 from app.model.refusals import AwaitingGangSource, Lapse, QueueClosed, QueuePaused, Refusal
-from app.model.resources import total
+from app.model.resources import total_of_like
 from app.model.wording import list_names
 
 PROMPT_START = 1.0  # a gang that starts within this of its grant is spared a write and an event
@@ -172,7 +172,7 @@ def _seek_room(state: State, gang: Gang, ask: Ask) -> None:
         _release_bound_placeholders(state, gang)
         report_refusal(state, gang, ask.backoff)
     members = [pod for pod in places if pod.stage is Stage.WAITING]
-    request = total(pod.facts.request for pod in members)
+    request = total_of_like([pod.facts.request for pod in members])
     if ask.held_at is not None or members != ask.pods or request != ask.request:
         withdraw(state, gang)
         ask.take(members)

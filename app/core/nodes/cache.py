@@ -6,6 +6,7 @@ from itertools import chain, islice
 import numpy as np
 
 from app.core.nodes import node_rules
+from app.core.nodes.closest import ClosestNodes
 from app.core.nodes.domains import Figures
 from app.core.nodes.node_order import NodeOrder
 from app.core.nodes.occupancy import Occupancy
@@ -24,6 +25,7 @@ from app.model.refusals import (
 from app.model.resources import Resources
 
 MAX_SCORE = 10
+LONG_BACKLOG = 1000  # of changed nodes: a few milliseconds of work
 _HOSTNAME = "kubernetes.io/hostname"
 _FEW_NODES = 3  # so few are quicker to check one by one than through columns
 
@@ -192,6 +194,21 @@ class NodeCache(Occupancy):
         mask = self.devices.candidates(pod, mask, ever=True) if pod.devices else mask
         nodes = self._resources.least_short_first(pod.request, mask)
         return self.devices.passing(pod, nodes, ever=True) if pod.devices else nodes
+
+    def closest_for_many(self, pod: PodFacts, among: Sequence[str] | None) -> ClosestNodes | None:
+        """`closest`, for seating many like pods. None if their claims or devices could rule nodes out."""
+        if pod.claims or pod.devices:
+            return None
+        mask = self._resources.with_attainable_room(pod.request, self._passing_fixed(pod, among))
+        return ClosestNodes(self._table, self._resources, pod.request, mask) if mask.any() else None
+
+    def catch_up(self, pod: PodFacts) -> bool:
+        """If many nodes have changed since the last search, do what one for this pod would begin with."""
+        if self._resources.backlog <= LONG_BACKLOG:
+            return False
+        self._resources.merits()
+        self._resources.with_room(pod.request, self._fixed.passing(pod.constraints.node_rules, ()))
+        return True
 
     def flavor_options(self, pod: PodFacts, charge: Resources) -> list[Flavoring]:
         """The flavorings of the nodes where it could ever fit, in the order listed."""

@@ -80,8 +80,8 @@ class Occupancy:
 
     def seat(self, pod: PodFacts, node: str, permanent: bool = False) -> None:
         """Permanent pods (DaemonSet, static) never leave. Seating a pod there again replaces its facts."""
-        load = self._resources.load(node)
-        if old := load.pods.get(pod.uid):
+        load = self._resources.loads.get(node)
+        if load and (old := load.pods.get(pod.uid)):
             if _weighs_the_same(old, pod) and permanent == (pod.uid in load.permanent_uids):
                 load.pods[pod.uid] = pod
                 if node in self.by_name:
@@ -94,7 +94,7 @@ class Occupancy:
 
     def unseat(self, pod: PodFacts, node: str, permanent: bool = False) -> None:
         """Undoes exactly what `seat` did for this UID. Raises KeyError if it is not seated there."""
-        pod = self._resources.load(node).pods[pod.uid]
+        pod = self._resources.loads[node].pods[pod.uid]
         self._resources.unseat(pod, node)
         if facts := self.by_name.get(node):
             self._count(pod, facts, -1)

@@ -66,6 +66,11 @@ class ResourceFit:
         self._dirty: set[str] = set()
         self._resized: set[str] = set()  # dirty in capacity or permanent pods too
 
+    @property
+    def backlog(self) -> int:
+        """How many nodes the next search must first bring up to date."""
+        return len(self._dirty)
+
     def load(self, node: str) -> NodeLoad:
         return self.loads.get(node, _EMPTY)
 
@@ -161,7 +166,7 @@ class ResourceFit:
     def copies_on(
         self, request: Resources, node: NodeFacts, without: Iterable[PodFacts], beside: Iterable[PodFacts]
     ) -> int:
-        used = self.load(node.name).used
+        used = self.loads.get(node.name, _EMPTY).used
         if without or beside:
             used = total([used, *(other.request for other in beside)])
             for other in without:
@@ -212,12 +217,17 @@ class ResourceFit:
         rows = np.flatnonzero(mask)
         yield from map(self._table.name_at, rows[merit[rows].argsort()[-2::-1]].tolist())
 
-    def least_short_first(self, request: Resources, mask: Mask) -> Iterator[str]:
-        if not mask.any():
-            return
+    def shortfall(self, request: Resources, mask: Mask) -> NDArray[np.float64]:
+        """By row, the largest missing fraction of any requested amount. Infinite outside the mask."""
         shortfall = np.where(mask, 0.0, np.inf)
         for name, amount in request.items():
             np.maximum(shortfall, (amount - self._amounts(name).free) / amount, out=shortfall)
+        return shortfall
+
+    def least_short_first(self, request: Resources, mask: Mask) -> Iterator[str]:
+        if not mask.any():
+            return
+        shortfall = self.shortfall(request, mask)
         least = shortfall == shortfall.min()
         yield from self.best_first(least)
         rows = np.flatnonzero(mask & ~least)
@@ -287,7 +297,7 @@ class ResourceFit:
             return
         table = self._table
         for name in self._dirty:
-            node, row, used = table.nodes[name], table.row_of[name], self.load(name).used
+            node, row, used = table.nodes[name], table.row_of[name], self.loads.get(name, _EMPTY).used
             self._standing[row] = standing = self.standing_of(node)
             if self._merit is not None:
                 self._merit[row] = standing - table.name_rank.item(row)

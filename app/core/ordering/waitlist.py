@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
+from itertools import groupby
 
 from app.core.base.timers import Timers
 from app.core.nodes.cache import NodeCache
@@ -103,7 +104,10 @@ class Waitlist:
     def shape_of(self, ask: Ask) -> AskShape:
         """In whichever flavor."""
         if ask.is_gang:
-            return frozenset(Counter(self.own_shape(pod.facts) for pod in ask.pods).items())
+            members: Counter[PodShape] = Counter()
+            for shape, run in groupby(self.own_shape(pod.facts) for pod in ask.pods):  # hashing one is slow
+                members[shape] += len(list(run))
+            return frozenset(members.items())
         shape, key = self.own_shape(ask.pods[0].facts), ask.pods[0].topology_key
         return shape._replace(topology=key) if key else shape
 
@@ -117,9 +121,8 @@ class Waitlist:
         labels = frozenset(item for item in pod.labels.items() if item[0] in selected) if selected else None
         namespace = pod.namespace if selected or pod.claims else ""
         devices = pod.devices and pod.devices.shape
-        return PodShape(
-            frozenset(pod.request.items()), pod.constraints, pod.claims, namespace, labels, devices=devices
-        )
+        request = frozenset(pod.request.items())
+        return PodShape(request, pod.constraints, pod.claims, namespace, labels, None, None, devices)
 
     def next_lane(self) -> Lane | None:
         self._parked.send_probes()

@@ -22,7 +22,7 @@ from app.core.records.triggers import LineKey, Trigger
 from app.core.records.victim_search import VictimSearch
 from app.model.devices import DeviceClaimKey
 from app.model.refusals import BackingOff, CannotTell, Refusal, StockRefusal
-from app.model.resources import Resources, total
+from app.model.resources import Resources, total_of_like
 
 
 @dataclass(slots=True, eq=False)
@@ -82,7 +82,7 @@ class Ask:
         if len(pods) == 1:
             self.request, self.charge = pods[0].facts.request, pods[0].needed_quota
         else:
-            self.request = total(pod.facts.request for pod in pods)
+            self.request = total_of_like([pod.facts.request for pod in pods])
             self.charge = joint_charge(pods, flavored=True)
 
     def fulfil(self) -> None:
@@ -138,6 +138,7 @@ class Lane:
     rests_until: float = 0.0
     flavor_turn: int = 0  # with `failed_searches`, in which of its flavors victims are sought next
     flavor_charges: Sequence[tuple[str, Resources]] = ()  # of each of its asks, as of the last try
+    just_caught_up: bool = False  # the node cache, for its first ask
     just_counted: bool = False  # its first ask's neighbours
 
     # Written by `preemption`.
@@ -199,7 +200,7 @@ class Reservation:
 
 def joint_charge(pods: Sequence[Pod], *, flavored: bool = False) -> Resources:
     """Of waiting pods, with each claim that they share once. `flavored` adds the flavors that they try."""
-    charge = total(pod.needed_quota if flavored else pod.charge for pod in pods)
+    charge = total_of_like([pod.needed_quota if flavored else pod.charge for pod in pods])
     payers: dict[DeviceClaimKey, Pod] = {}
     for pod in pods:
         for need in pod.paid_claims:

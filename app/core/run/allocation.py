@@ -1,5 +1,7 @@
 """One step of the allocation loop: try the first ask of the lane whose turn it is."""
 
+from itertools import groupby
+
 from app.core.base.timers import HORIZON
 from app.core.books import totals
 from app.core.books.state import State
@@ -55,13 +57,15 @@ def try_lane(state: State, lane: Lane) -> int:
         reservations.cancel(state, ask)
         _park(state, lane, ask, fault, [*map(PodChanged, topology.declarers(ask))], fits_quota=False)
         return 1
+    if ask.is_gang and _catches_up(state, lane, ask):
+        return len(ask.pods)
     if neighbours.must_wait(state, lane, ask):
         return 1
     if state.known_causes and setting_aside.set_aside(state, ask):
         return 1
     flavors = try_flavors(state, ask)
     over_quota = flavors.over_quota[flavors.chosen] if flavors else quota_reservations.check(state, ask)
-    outcome = flavors.outcome if flavors else over_quota or find_seats(state, ask)
+    outcome = flavors.outcome if flavors else over_quota or find_seats(state, ask, to_grant=True)
     elsewhere = flavors.triggers if flavors else ()
     lane.flavor_charges = flavors.choices.named_charges() if flavors else ()
     if isinstance(outcome, dict):
@@ -106,6 +110,13 @@ def try_lane(state: State, lane: Lane) -> int:
         if lane.next_search == searches:
             return 1 if over_quota else len(ask.pods)
     return len(ask.pods) * 50
+
+
+def _catches_up(state: State, lane: Lane, ask: Ask) -> bool:
+    """Give the node cache's backlog a step of its own. The lane stays ready, and its next try goes ahead."""
+    is_due = len(ask.pods) > LARGE_GANG and not lane.just_caught_up
+    lane.just_caught_up = is_due and state.nodes.catch_up(ask.pods[0].facts)
+    return lane.just_caught_up
 
 
 def _await_victims(state: State, lane: Lane, ask: Ask, obstacle: Trigger) -> None:
@@ -155,7 +166,7 @@ def _seek_room(state: State, lane: Lane, ask: Ask, refusal: Refusal) -> list[Tri
 def _room_for(ask: Ask) -> RoomFor:
     least = ask.request
     if ask.is_gang:
-        requests = [pod.facts.request for pod in ask.pods]
+        requests = [request for request, _ in groupby(pod.facts.request for pod in ask.pods)]
         least = {
             name: amount for name, amount in tightest(requests).items() if all(name in r for r in requests)
         }

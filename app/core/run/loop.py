@@ -85,9 +85,10 @@ def _do_deferred(state: State, steps: int) -> int:
             del due.to_review[gang]
             life_cycle.review(state, gang)
             applications.update_state(state, gang.app)
-            taken += (
-                (len(gang.pods) + len(gang.placeholders)) // 50 + len(gang.quorum) + len(gang.stand_ins) // 4
-            )
+            pods = len(gang.pods) + len(gang.placeholders)
+            taken += pods // 50 + len(gang.quorum) + len(gang.stand_ins) // 4
+            if gang.joint_ask and gang.joint_ask.lane:  # a large one is tried in a slice of its own
+                taken += pods // 10
         elif due.to_sweep:
             life_cycle.sweep(state, due.to_sweep.popitem()[0])
         elif due.to_relane:

@@ -16,8 +16,11 @@ from app.model.refusals import NoRoom, RequiredNodeBlocked, RoomKept
 from app.model.resources import total
 
 
-def find_seats(state: State, ask: Ask) -> Seats | NoRoom | RequiredNodeBlocked:
-    """A node with free room for every pod of the ask, or else why not."""
+def find_seats(state: State, ask: Ask, *, to_grant: bool = False) -> Seats | NoRoom | RequiredNodeBlocked:
+    """A node with free room for every pod of the ask, or else why not.
+
+    With `to_grant` the caller must grant the seats at once: a gang's members may be left seated for that.
+    """
     if node := ask.required_node:
         pod = ask.pods[0]
         if failure := state.nodes.check(pod.facts, node):
@@ -28,7 +31,7 @@ def find_seats(state: State, ask: Ask) -> Seats | NoRoom | RequiredNodeBlocked:
     no_room = state.waitlist.no_room
     if no_room and (known := no_room.get(ask.shape)) and not _is_flavored(ask):
         return known
-    result = _seat(state, ask, None)
+    result = _seat(state, ask, None, to_grant)
     if not isinstance(result, NoRoom) or _is_flavored(ask):
         return result
     depends_on_others = any(state.nodes.minds_neighbours(pod.facts) for pod in ask.pods)
@@ -82,9 +85,9 @@ def _is_flavored(ask: Ask) -> bool:
     return any(pod.flavoring for pod in ask.pods)
 
 
-def _seat(state: State, ask: Ask, among: Sequence[str] | None) -> Seats | NoRoom:
+def _seat(state: State, ask: Ask, among: Sequence[str] | None, to_grant: bool = False) -> Seats | NoRoom:
     if ask.is_gang:
-        return _seat_gang(state, ask, among)
+        return _seat_gang(state, ask, among, to_grant)
     node, kept = find_node(state, ask, pod := ask.pods[0], among)
     return {pod: node} if node else _no_room(state, pod, among, kept, 1, 0)
 
@@ -99,10 +102,10 @@ def _no_room(
     return NoRoom(pod.facts.request, nodes, failures, kept, members, with_room)
 
 
-def _seat_gang(state: State, ask: Ask, among: Sequence[str] | None) -> Seats | NoRoom:
+def _seat_gang(state: State, ask: Ask, among: Sequence[str] | None, to_grant: bool) -> Seats | NoRoom:
     """Largest first, each on its best node. Members of different shapes get further tries."""
     members = kinds(state, ask)
-    result, stuck = _seat_in_order(state, ask, members, among)
+    result, stuck = _seat_in_order(state, ask, members, among, to_grant)
     if isinstance(result, NoRoom) and (together := _seat_together(state, ask, members, among)):
         return together
     if not isinstance(result, NoRoom) or len(members) == 1:
@@ -140,7 +143,7 @@ def _seat_together(
 
 
 def _seat_in_order(
-    state: State, ask: Ask, members: list[list[Pod]], among: Sequence[str] | None
+    state: State, ask: Ask, members: list[list[Pod]], among: Sequence[str] | None, to_grant: bool = False
 ) -> tuple[Seats | NoRoom, list[Pod]]:
     """The seats, or else the refusal with the kind of member that lacked room."""
     with TrialSeats(state, ask, among) as trial:
@@ -151,6 +154,9 @@ def _seat_in_order(
             if left := trial.seat_alike(kind, room.nodes_for(kind)):
                 _, kept = find_node(state, ask, left[0], among)
                 return _no_room(state, left[0], among, kept, len(ask.pods), len(trial.seats)), kind
+        # Where claims and devices go depends on the order in which they are booked.
+        if to_grant and not any(pod.facts.claims or pod.facts.devices for pod in ask.pods):
+            return trial.keep(), []
         return dict(trial.seats), []
 
 

@@ -129,7 +129,7 @@ class _BestNodes:
         self._countable = state.nodes.is_countable(pod.facts)
         self._unread = state.nodes.candidates(pod.facts, trial.allowed)
         self._places: dict[str, Places] = {}
-        self._taken: Counter[str] = Counter()
+        self._taken: dict[str, int] = {}
         # Whether only yielded room is left, the sort policy's rank, the node, and how many it had taken.
         self._heap: list[tuple[bool, NodeRank, str, int]] = []
         self._newest = self._read()  # no unread node is better than this one
@@ -140,7 +140,7 @@ class _BestNodes:
             self._push(self._last)
         self._last = node = preferred if preferred and self._left(preferred)[1] else self._best()
         if node:
-            self._taken[node] += 1
+            self._taken[node] = self._taken.get(node, 0) + 1
         return node
 
     def _best(self) -> str | None:
@@ -148,8 +148,8 @@ class _BestNodes:
             is_yielded, _, node, taken = heapq.heappop(self._heap)
             if node == self._newest:
                 self._newest = self._read()
-            if taken == self._taken[node]:
-                open_, usable = self._left(node)
+            if taken == self._taken.get(node, 0):
+                open_, usable = self._left(node, passes=not self._pod.facts.devices)
                 if open_ or (usable and is_yielded):
                     return node
                 if usable:
@@ -157,22 +157,23 @@ class _BestNodes:
         return None
 
     def _read(self) -> str | None:
-        node = next((node for node in self._unread if node not in self._taken), None)
-        if node:
-            self._push(node)
-        return node
+        for node in self._unread:
+            if node not in self._taken:
+                self._push(node)
+                return node
+        return None
 
     def _push(self, node: str) -> None:
-        taken, places = self._taken[node], self._places.get(node)
+        taken, places = self._taken.get(node, 0), self._places.get(node)
         if places is None or taken < places.usable:
             heapq.heappush(self._heap, (False, self._rank(node), node, taken))
 
-    def _left(self, node: str) -> tuple[bool, bool]:
-        """Whether it has an open place, and a usable one."""
+    def _left(self, node: str, *, passes: bool = False) -> tuple[bool, bool]:
+        """Whether it has an open place, and a usable one. With `passes`, a countable pod is known to fit."""
         if not self._countable:
             places = self._room.places(self._pod, node)
             return places.open > 0, places.usable > 0
         if node not in self._places:
-            self._places[node] = self._room.places(self._pod, node)
-        places, taken = self._places[node], self._taken[node]
+            self._places[node] = self._room.places(self._pod, node, passes=passes)
+        places, taken = self._places[node], self._taken.get(node, 0)
         return taken < places.open, taken < places.usable

@@ -1,6 +1,6 @@
 """When an ask may reserve nodes, and which."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
 
@@ -15,7 +15,7 @@ from app.core.seating.by_domain import domain_reserving, topology
 from app.core.seating.due_seats import DueSeats
 from app.core.seating.flavor_choices import each_allowed, follow_seats
 from app.core.seating.quota_reservations import limited_accounts
-from app.core.seating.trial_seats import Seats, TrialSeats
+from app.core.seating.trial_seats import Seats, TrialSeats, kinds
 from app.model.pod import PodFacts
 from app.model.resources import fits_within, total
 
@@ -23,7 +23,10 @@ RESERVE_AFTER = 2.0
 MOVE_AFTER = 30.0  # then the nodes are chosen again, if others may have drained further
 MAX_RESERVATIONS = 32
 MAX_RESERVED_SHARE = 0.5  # of each resource of the cluster
+MANY_MEMBERS = 32  # for fewer, a search for each is quicker than sorting all nodes
 _NODES_CONSIDERED = 50
+
+Lasting = Mapping[str, list[PodFacts]]  # by node, the pods that are not expected to end
 
 
 def reserve_required_node(state: State, ask: Ask) -> None:
@@ -189,22 +192,34 @@ def _choose_seats(state: State, ask: Ask, among: Sequence[str] | None) -> Seats 
     return seats
 
 
-def _seat_closest(
-    state: State, ask: Ask, among: Sequence[str] | None, lasting: Mapping[str, list[PodFacts]]
-) -> Seats | None:
+def _seat_closest(state: State, ask: Ask, among: Sequence[str] | None, lasting: Lasting) -> Seats | None:
     with TrialSeats(state, ask, among) as trial:
-        stuck = trial.seat_members(partial(_choose_node, state, ask, trial, lasting))
-        return None if stuck else dict(trial.seats)
+        for members in kinds(state, ask):
+            if trial.seat_alike(members, _nodes_for(state, ask, trial, lasting, members)):
+                return None
+        return dict(trial.seats)
+
+
+def _nodes_for(
+    state: State, ask: Ask, trial: TrialSeats, lasting: Lasting, members: list[Pod]
+) -> Iterator[str | None]:
+    """A node for each of these like members. Seat each before asking for the next."""
+    many = len(members) >= MANY_MEMBERS
+    closest = state.nodes.closest_for_many(members[0].facts, trial.allowed) if many else None
+    for pod in members:
+        yield (node := _choose_node(state, ask, trial, lasting, pod, closest or trial.closest(pod)))
+        if closest and node:
+            closest.renew(node)
 
 
 def _choose_node(
-    state: State, ask: Ask, trial: TrialSeats, lasting: Mapping[str, list[PodFacts]], pod: Pod
+    state: State, ask: Ask, trial: TrialSeats, lasting: Lasting, pod: Pod, closest: Iterable[str]
 ) -> str | None:
     """The node closest to having room, of those where the pod fits once all that can end has ended."""
     cache, facts, sharing = state.nodes, pod.facts, trial.on_node
     possible = (
         node
-        for node in trial.closest(pod)
+        for node in closest
         if not (beside := [*lasting.get(node, ()), *(other.facts for other in sharing.get(node, ()))])
         or cache.could_ever_fit(facts, node, beside)
     )

@@ -31,6 +31,11 @@ class TrialSeats:
         for pod, node in self.seats.items():
             self._state.nodes.unseat(pod.facts, node)
 
+    def keep(self) -> Seats:
+        """End the trial with its members still seated, which spares a grant seating them again."""
+        seats, self.seats = self.seats, {}
+        return seats
+
     def seat_members(self, choose: Callable[[Pod], str | None]) -> Pod | None:
         """Seat each member where `choose` says, largest first. Returns one that got no node."""
         for members in kinds(self._state, self._ask):

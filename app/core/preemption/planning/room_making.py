@@ -18,6 +18,7 @@ from app.core.seating.free_room import find_node
 from app.core.seating.reservations import standing_in_the_way
 from app.model.pod import PodFacts
 from app.model.refusals import Predicate, PredicateFailure
+from app.model.resources import Tally
 
 # Effort is counted in pods looked at. A slice of a search ends at this much, so the webhooks never stall.
 EFFORT_PER_SLICE = 4_000
@@ -44,29 +45,36 @@ class RoomMaker:
     def _make_room(self, pod: Pod) -> str | None:
         state, victim_set = self._state, self._victim_set
         shape = state.waitlist.pod_shape(pod.facts)
-        if shape not in self._promising:
+        if (nodes := self._promising.get(shape)) is None:
             if self._seating.allowed is None and (node := find_node(state, self._ask, pod)[0]):
                 return node
-            self._promising[shape] = self._promising_nodes(pod.facts, self._search.ruled_out[shape])
+            nodes = self._promising[shape] = self._promising_nodes(pod.facts, self._search.ruled_out[shape])
         best: tuple[PlanCost, str, list[Pod]] | None = None
         options = max(2, OPTIONS_COMPARED // len(self._ask.pods))
-        for node, victims in islice(self._options(pod, shape), options):
+        for node, victims in islice(self._options(pod, nodes, self._search.ruled_out[shape]), options):
+            is_last = not victims or self._effort >= EFFORT_PER_SLICE
+            if is_last and best is None:  # with nothing to compare, its victims stay taken
+                return self._settle_on(node, victims)
             cost = victim_set.cost(victims)
             for victim in victims:
                 victim_set.give_back(victim)
             if best is None or cost < best[0]:
                 best = (cost, node, victims)
-            if not victims or self._effort >= EFFORT_PER_SLICE:
+            if is_last:
                 break
         if best is None:
             return None
-        self._search.unfinished = False
         for victim in best[2]:
             victim_set.take(victim)
-            if whole := victim_set.gang_of(victim):
+        return self._settle_on(best[1], best[2])
+
+    def _settle_on(self, node: str, victims: list[Pod]) -> str:
+        self._search.unfinished = False
+        for victim in victims:
+            if whole := self._victim_set.gang_of(victim):
                 for nodes in self._promising.values():
                     nodes.extendleft(self._seating.among(whole.nodes))
-        return best[1]
+        return node
 
     def _promising_nodes(self, pod: PodFacts, ruled_out: set[str]) -> deque[str]:
         """Room that is being freed, or that this plan has paid for already, is the cheapest."""
@@ -80,9 +88,8 @@ class RoomMaker:
         freed = dict.fromkeys(self._seating.among([pod.node for pod in gangs]))
         return deque(freed | dict.fromkeys(node for node in nodes if node not in ruled_out))
 
-    def _options(self, pod: Pod, shape: PodShape) -> Iterator[tuple[str, list[Pod]]]:
+    def _options(self, pod: Pod, nodes: deque[str], ruled_out: set[str]) -> Iterator[tuple[str, list[Pod]]]:
         """Nodes on which the pod could be made to fit, each with its victims taken."""
-        nodes, ruled_out = self._promising[shape], self._search.ruled_out[shape]
         if (
             self._seating.allowed is None
         ):  # more members of a gang that is broken already cost no further gang
@@ -130,7 +137,7 @@ class RoomMaker:
             return None
         neighbours = [other for other in neighbours if not (other.leaving or other in victim_set)]
         candidates = victim_set.in_order(neighbours)
-        at_best = failure_without(candidates)
+        at_best = failure_without(candidates) if candidates else failure
         if isinstance(at_best, PredicateFailure) and at_best.predicate not in _MAY_NEED_NEIGHBOURS:
             return None
         contested = self._contested(pod, node, gone, beside)
@@ -140,7 +147,7 @@ class RoomMaker:
                 victim_set.take(victim)
                 taken.append(victim)
                 self._effort += EFFORT_PER_TRIAL + len(taken) // 4
-                if failure_without(taken) is None:
+                if (at_best if len(taken) == len(candidates) else failure_without(taken)) is None:
                     for spared in reversed(taken[:-1]):
                         if failure_without(other for other in taken if other is not spared) is None:
                             taken.remove(spared)
@@ -195,16 +202,12 @@ class RoomMaker:
         return False
 
     def _contested(self, pod: PodFacts, node: str, gone: list[PodFacts], beside: list[PodFacts]) -> list[str]:
-        free = self._state.nodes.free(node)
-
-        def room(name: str) -> int:
-            return (
-                free.get(name, 0)
-                + sum(p.request.get(name, 0) for p in gone)
-                - sum(p.request.get(name, 0) for p in beside)
-            )
-
-        short = [name for name, amount in pod.request.items() if amount > room(name)]
+        room = Tally(self._state.nodes.free(node))
+        for other in gone:
+            room.add(other.request)
+        for other in beside:
+            room.subtract(other.request)
+        short = [name for name, amount in pod.request.items() if amount > room.get(name, 0)]
         short += [each.name for each in self._state.nodes.flavors.all if each.resource in short]
         return short + [name for _, name in self._trial.shortages()]
 

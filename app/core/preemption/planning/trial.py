@@ -60,6 +60,8 @@ class Trial:
 
     def shortages(self) -> list[tuple[Account, str]]:
         """Each max that the ask would still exceed."""
+        if not self._accounts:
+            return []
         charge, freed = self._ask.charge, self.victim_set.freed
         if self._state.books.sharers:
             freed = self._without_claims_in_use(freed)
@@ -88,7 +90,10 @@ class Trial:
             return None
         gone, beside, check = self.gone_from(node), self.kept_on(node), self._state.nodes.check
         gone = [facts for facts in gone if facts is not staying.facts] if staying else gone
-        return next((pod for pod in seated if check(pod.facts, node, [pod.facts, *gone], beside)), None)
+        for pod in seated:
+            if check(pod.facts, node, [pod.facts, *gone], beside):
+                return pod
+        return None
 
     def finish(self) -> Draft:
         """Give back every victim that is not needed, the most precious first."""

@@ -89,7 +89,7 @@ class VictimSet:
 
     def gang_of(self, pod: Pod) -> GangVictim | None:
         """What must go with the pod, if it cannot go alone."""
-        if (gang := whole_gang(pod)) is None:
+        if pod.gang is None or (gang := whole_gang(pod)) is None:
             return None
         if gang not in self._gang_victims:
             self._gang_victims[gang] = GangVictim(self._state, gang)
@@ -120,7 +120,11 @@ class VictimSet:
 
     def in_order(self, pods: Iterable[Pod]) -> list[Pod]:
         """Candidates by class, lowest priority and newest, then those that would break a gang, then gangs."""
-        ordered = sorted((pod for pod in pods if self.is_candidate(pod)), key=self.rank)
+        ordered = list(filter(self.is_candidate, pods))
+        if len(ordered) > 1:
+            ordered.sort(key=self.rank)
+        if not any(pod.gang for pod in ordered):
+            return ordered
         seen: Counter[Group] = Counter()
         harmless: list[Pod] = []
         vital: defaultdict[Gang, list[Pod]] = defaultdict(list)
@@ -206,7 +210,9 @@ class VictimSet:
     def cost(self, victims: Collection[Pod]) -> PlanCost:
         """How bad the plan is with these, which are taken, as its latest victims."""
         evicted = [pod for pod in victims if not pod.has_hold]
-        worst = max((self.rank(pod)[:2] for pod in evicted), default=(VictimClass.HOLD, 0))
+        worst = max(
+            [(self._class(pod), pod.facts.priority) for pod in evicted], default=(VictimClass.HOLD, 0)
+        )
         return PlanCost(self._weight, len(self._newly_broken), *worst, len(evicted), len(victims))
 
     def rank(self, pod: Pod) -> VictimRank:
