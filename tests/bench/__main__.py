@@ -10,6 +10,7 @@ import traceback
 from pathlib import Path
 
 from tests.bench import (
+    admitted,
     core,
     large_gangs,
     packing,
@@ -36,6 +37,7 @@ MEASURES = {
     "full-cluster": turnover.full_cluster,
     "long-line": turnover.long_line,
     "500-nodes": plane.small_cluster,
+    "admitted": admitted.admitted,
     "hard-shapes": plane.hard_shapes,
     "packed-nodes": plane.packed_cluster,
     "churn": turnover.churn,
@@ -84,14 +86,16 @@ def save(results, directory):
 
 
 def run(name, rig, results, options):
-    started, fresh = time.monotonic(), {}
+    started, rig.figures, fresh = time.monotonic(), [], {}
     for figure, value in MEASURES[name](rig):
         print(f"  {figure} {value:.4g}", file=sys.stderr)
+        rig.figures.append((figure, value))
+    for figure, value in rig.figures:
         fresh.setdefault(figure, []).append(round(value, 4))
-        results["samples"] |= fresh
-        results["took_seconds"][name] = round(time.monotonic() - started)
-        if not options.profile:
-            save(results, options.out)
+    results["samples"] |= fresh
+    results["took_seconds"][name] = round(time.monotonic() - started)
+    if not options.profile:
+        save(results, options.out)
     print(f"{name} took {time.monotonic() - started:.0f} s", file=sys.stderr)
 
 

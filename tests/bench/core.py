@@ -128,7 +128,7 @@ SHAPES = {
 
 
 def core(rig):
-    for _ in range(rig.runs):
+    for _ in rig.each_run():
         for name, scenario in SHAPES.items():
             for times in (1, 10):
                 profile = rig.profiles and rig.profiles / f"core-{name}-{times}x.txt"

@@ -115,7 +115,7 @@ SCENES = {
 def large_gangs(rig):
     gc.disable()  # as in the service, old objects are not collected
     try:
-        for _ in range(rig.runs):
+        for _ in rig.each_run():
             for name, (_, scene) in SCENES.items():
                 scene(trial := Trial(rig.scale))
                 yield f"gang-steps.{name}_ms", trial.longest[0] * 1000

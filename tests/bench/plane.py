@@ -74,7 +74,7 @@ def backlog(rig):
     client.create(build.pod("occupant", queue="root.full", app="occupant", node="node-0"))
     for arm, waiting in [("idle", 0), ("gated", rig.scaled(10_000))]:
         client.create_all(build.pod(f"gated-{i}", app=f"gated-{i // 100}", **full) for i in range(waiting))
-        for _ in range(rig.runs):
+        for _ in rig.each_run():
             with rig.usher(tree, f"backlog-{arm}") as usher, scheduler_for(rig, usher), usher.profiled():
                 yield f"backlog.{arm}.p99_ms", _fresh_pods_p99(rig) * 1000
             rig.delete_pods(labelSelector="fresh")
@@ -84,7 +84,7 @@ def backlog(rig):
 def _race(rig, name, nodes, pods, arms):
     rig.have_nodes(rig.scaled(nodes, workloads.GROUP_SIZE))
     count = _whole_applications(rig, pods)
-    for _ in range(rig.runs):
+    for _ in rig.each_run():
         for arm, shape in arms.items():
             rig.plane.client.create_all(shape(index, QUEUES) for index in range(count))
             with ExitStack() as running:

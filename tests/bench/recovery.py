@@ -8,6 +8,7 @@ from datetime import datetime
 from app.sandbox import build
 from tests.bench import workloads
 from tests.bench.plane import PATIENCE, QUEUES, scheduler_for, watch_binds
+from tests.bench.rig import REPEATS
 from tests.e2e.harness.pair import LEASE, Pair, lease_holder
 from tests.e2e.harness.usher import queue
 from tests.e2e.harness.waiting import eventually
@@ -19,12 +20,12 @@ def recovery(rig):
     rig.have_nodes(rig.scaled(500, workloads.GROUP_SIZE))
     count = rig.scaled(2000)
     rig.plane.client.create_all(workloads.plain(index, QUEUES) for index in range(count))
-    binds = watch_binds(rig, count + 1 + 2 * rig.runs)
+    binds = watch_binds(rig, count + 1 + 2 * (rig.runs + REPEATS))
     line = _Line(rig.plane.client)
     with rig.usher(TREE, "recovery") as usher, scheduler_for(rig, usher):
         for _ in range(count + 1):
             binds.get(timeout=PATIENCE)
-        for _ in range(rig.runs):
+        for _ in rig.each_run():
             line.join()
             usher.kill()
             line.make_room()
@@ -33,7 +34,7 @@ def recovery(rig):
             yield "recovery.restart_seconds", max(binds.get(timeout=PATIENCE).at - ready_at, 0.001)
     with ExitStack() as stack:
         pairs = [stack.enter_context(Pair(rig.plane, name, json.dumps(TREE))) for name in ("left", "right")]
-        for _ in range(rig.runs):
+        for _ in rig.each_run():
             yield "recovery.failover_seconds", _fail_over(rig.plane.client, pairs, line, binds)
     rig.delete_pods()
 

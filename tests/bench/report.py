@@ -44,8 +44,9 @@ def _against_easy(title, run, easy, least=None, mean=None, longest=None):
 
 
 ROWS = [
-    _against_stock("2,000 pods on 500 nodes", "500-nodes", least=0.6),
-    _against_stock("2,000 pods on 5,000 nodes", "5000-nodes", least=1.0),
+    _against_stock("2,000 pods on 500 nodes", "500-nodes", least=0.7),
+    _against_stock("2,000 pods on 5,000 nodes", "5000-nodes", least=1.1),
+    _against_stock("Created and bound, with the chart's defaults", "admitted"),
     Row(
         "Gangs of 8, against plain pods", "pods/s", "500-nodes.gangs.rate", "500-nodes.usher.rate", least=0.8
     ),
@@ -121,7 +122,7 @@ ROWS = [
         "ms",
         "backlog.gated.p99_ms",
         "backlog.idle.p99_ms",
-        most=2,
+        most=1.5,
     ),
     Row(
         "CPU per pod on 5,000 nodes, against 500",
@@ -144,13 +145,13 @@ ROWS = [
         "5000-nodes.stock.rate",
         least=10,
     ),
-    Row("Peak memory at 150,000 pods (playback)", "MiB", "scale.memory_mib", most=600),
+    Row("Peak memory at 150,000 pods (playback)", "MiB", "scale.memory_mib", most=300),
     Row(
         "Start to ready, against a bare list (playback)",
         "s",
         "scale.ready_seconds",
         "scale.list_seconds",
-        most=3,
+        most=2,
     ),
     *(
         Row(f"Longest stall in {title} (playback)", "ms", f"scale.stall.{trial}_ms", most=100)

@@ -7,17 +7,19 @@ import time
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
+from statistics import median
 from types import MappingProxyType
 
 from app.sandbox.client import path_of
 from app.sandbox.plane import ControlPlane
 from app.sandbox.programs import DEFAULT_VERSION
-from tests.bench import workloads
+from tests.bench import disturbance, workloads
 from tests.e2e.harness.usher import Usher
 from tests.e2e.harness.waiting import eventually
 
 CHECKOUT = Path(__file__).parents[2]
 KUBERNETES = os.environ.get("USHER_KUBERNETES") or DEFAULT_VERSION
+REPEATS = 3  # of disturbed runs, in one series
 
 
 class Rig(ExitStack):
@@ -26,7 +28,24 @@ class Rig(ExitStack):
         self.runs = runs
         self.profiles = profiles  # a directory, or None
         self.scale = scale
+        self.figures = []  # (name, value), of the measure under way
         self._nodes = 0
+        self._loop_seconds = []
+
+    def each_run(self, read=disturbance.read):
+        """Numbers the runs. One that is disturbed has its figures dropped, and is repeated."""
+        quiet = 0
+        for number in range(self.runs + REPEATS):
+            kept, before = len(self.figures), read()
+            yield number
+            after = read()
+            self._loop_seconds += [before.loop_seconds, after.loop_seconds]
+            if cause := disturbance.disturbance(before, after, median(self._loop_seconds)):
+                print(f"  This run does not count: {cause}.", file=sys.stderr)
+                del self.figures[kept:]
+            elif (quiet := quiet + 1) == self.runs:
+                return
+        raise RuntimeError(f"The machine is not quiet: only {quiet} of {number + 1} runs were undisturbed.")
 
     def scaled(self, count, least=1):
         return max(least, round(count * self.scale))
@@ -52,8 +71,9 @@ class Rig(ExitStack):
         self.plane.client.request("DELETE", path_of("Pod"), {"gracePeriodSeconds": 0}, **query)
 
     @contextmanager
-    def usher(self, queues, name, kubeconfig=None):
-        usher = ProbedUsher(self.plane, queues, kubeconfig, self.profiles and self.profiles / f"{name}.txt")
+    def usher(self, queues, name, kubeconfig=None, args=(), **env):
+        profile = self.profiles and self.profiles / f"{name}.txt"
+        usher = ProbedUsher(self.plane, queues, kubeconfig, profile, args, env)
         try:
             started = time.monotonic()
             usher.start(wait=False).process.wait_until(usher.is_ready, timeout=600)
@@ -71,9 +91,9 @@ class Rig(ExitStack):
 class ProbedUsher(Usher):
     settings = MappingProxyType({})  # as shipped
 
-    def __init__(self, plane, queues, kubeconfig, profile):
-        env = {"PYTHONPATH": str(CHECKOUT), "BENCH_PROFILE": str(profile or "")}
-        super().__init__(plane, queues, kubeconfig=kubeconfig, env=env)
+    def __init__(self, plane, queues, kubeconfig, profile, args, env):
+        env = env | {"PYTHONPATH": str(CHECKOUT), "BENCH_PROFILE": str(profile or "")}
+        super().__init__(plane, queues, args, kubeconfig, env=env)
         self.longest_stall = self.seconds_to_ready = None
         self._profile = profile
         self._notes = plane.new_file("notes")

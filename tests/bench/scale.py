@@ -24,7 +24,7 @@ STARVED = queue("starved", guaranteed=workloads.NODE_CORES, properties={"preempt
 
 def scale(rig):
     recording = record(rig.plane.client)
-    for _ in range(rig.runs):
+    for _ in rig.each_run():
         for size, nodes, queues in [("small", 500, 100), ("large", 5000, 1000)]:
             nodes, queues = rig.scaled(nodes, 10), rig.scaled(queues)
             playback = Playback(recording, nodes, nodes * PODS_PER_NODE, queues)

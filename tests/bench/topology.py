@@ -151,7 +151,7 @@ def topology(rig):
     cases = list(filter(None, map(small_case, range(max(round(CASES * rig.scale), 10)))))
     yield "topology.racks", sum(used for used, _ in cases) / len(cases)
     yield "topology.fewest", sum(fewest for _, fewest in cases) / len(cases)
-    for _ in range(rig.runs):
+    for _ in rig.each_run():
         gc.collect()
         gc.disable()  # the service keeps what has lasted out of the collector's sight
         try:

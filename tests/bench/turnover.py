@@ -27,7 +27,7 @@ def churn(rig):
 
     rig.have_nodes(rig.scaled(500, workloads.GROUP_SIZE))
     client, count = rig.plane.client, rig.scaled(500, AT_ONCE)
-    for arm in ("stock", "usher") * rig.runs:
+    for arm in (arm for _ in rig.each_run() for arm in ("stock", "usher")):
         client.create_all(workloads.plain(index, QUEUES) for index in range(count))
         binds = watch_binds(rig, 2 * count)
         with (
@@ -66,7 +66,7 @@ def _idle_behind(rig, name, backlog):
     for arm, options in [("stock", {}), ("usher", {"schedulingGates": build.gates(names.GATE)})]:
         client.create_all(_whole_node(index, node=f"node-{index}") for index in range(nodes))
         made = nodes
-        for run in range(rig.runs):
+        for run in rig.each_run():
             batch = ending if run else waiting
             client.create_all(_whole_node(index, **options) for index in range(made, made + batch))
             made += batch

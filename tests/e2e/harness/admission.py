@@ -18,12 +18,17 @@ QUEUES = queues_file(queue("a", max=2), queue("b", max=2), queue("default"))
 
 
 def install(cluster, port, ca_bundle=None):
+    for manifest in manifests(port, ca_bundle):
+        cluster.client.create(manifest, fieldValidation="Strict")
+
+
+def manifests(port, ca_bundle=None):
     for file in INSTALLED:
         for manifest in yaml.safe_load_all((MANIFESTS / f"{file}.yaml").read_text()):
             for hook in manifest.get("webhooks", ()):
                 url = f"https://{LOOPBACK}:{port}{hook['clientConfig']['service']['path']}"
                 hook["clientConfig"] = {"url": url, "caBundle": ca_bundle and encoded(ca_bundle)}
-            cluster.client.create(manifest, fieldValidation="Strict")
+            yield manifest
 
 
 def start(cluster, port, queues=QUEUES, *args, **options):
