@@ -160,10 +160,9 @@ def test_the_scheduler_offers_exactly_the_nodes_that_pass(cluster, recorder, see
     assert not disputes, "\n".join(disputes)
     assert len(probes) == PROBES
     assert len(recorder.offers) > PROBES / 2
-    # A pod that names its node is never scheduled.
-    assert failed == set(Predicate) - {Predicate.NODE_NAME} - (
-        STORAGE_PREDICATES - {Predicate.VOLUME_BINDING}
-    )
+    # A pod that names its node is never scheduled. Devices and flavors have tests of their own.
+    elsewhere = {Predicate.NODE_NAME, Predicate.DYNAMIC_RESOURCES, Predicate.FLAVOR}
+    assert failed == set(Predicate) - elsewhere - (STORAGE_PREDICATES - {Predicate.VOLUME_BINDING})
 
 
 @pytest.mark.parametrize("seed", [1, 2])

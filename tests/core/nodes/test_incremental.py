@@ -157,9 +157,10 @@ class World:
         failures = {name: cache.check(probe, name) for name in nodes}
         assert {name: failure and failure.predicate for name, failure in failures.items()} == naive
         assert cache.diagnose(probe) == Counter(filter(None, failures.values()))
-        assert list(cache.fitting(probe)) == sorted(
-            (name for name in nodes if not naive[name]), key=self.rank
-        )
+        passing = sorted((name for name in nodes if not naive[name]), key=self.rank)
+        if self.binpacking:  # the pod's preferences and the devices that it strands come first
+            passing.sort(key=lambda name: cache.order_for(probe).rank(name)[:-1])
+        assert list(cache.fitting(probe)) == passing
         among = self.rng.sample(self.names, self.rng.choice([2, 3, 9]))
         assert list(cache.fitting(probe, among)) == [name for name in cache.fitting(probe) if name in among]
         possible = [
