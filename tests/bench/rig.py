@@ -34,6 +34,9 @@ class Rig(ExitStack):
 
     def each_run(self, read=disturbance.read):
         """Numbers the runs. One that is disturbed has its figures dropped, and is repeated."""
+        if self.profiles or self.scale != 1:  # these give nothing to publish
+            yield from range(self.runs)
+            return
         quiet = 0
         for number in range(self.runs + REPEATS):
             kept, before = len(self.figures), read()
