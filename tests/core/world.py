@@ -183,18 +183,24 @@ class World(ApiServer):
 
     def settle(self):
         """Do all that is due now."""
-        for _ in range(20_000):
-            if not self.step():
-                self.engine.validate_state()
-                return self
-        raise AssertionError(f"the world does not settle: {[type(each).__name__ for each in self.log[-10:]]}")
+        self._take_due_steps()
+        self.engine.validate_state()
+        return self
 
     def run(self, seconds):
-        end = self.now + seconds
-        while self.settle().now < end:
+        end = self.settle().now + seconds
+        while self.now < end:
             deadlines = [end, self.engine.next_deadline() or end, *(when for when, _ in self._later)]
             self.now = max(self.now, min(deadlines))
+            if self._take_due_steps() or self.now >= end:  # most timers find nothing to do
+                self.engine.validate_state()
         return self
+
+    def _take_due_steps(self):
+        for steps in range(20_000):
+            if not self.step():
+                return steps
+        raise AssertionError(f"the world does not settle: {[type(each).__name__ for each in self.log[-10:]]}")
 
     def step(self):
         """One slice of the engine's work, call or scheduling attempt. False if there was none."""

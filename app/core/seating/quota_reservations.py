@@ -37,6 +37,8 @@ def check_kept(
     """The reservation that the ask would delay by using its quota until `end`."""
     charge = charge or ask.charge
     for account in ask.app.accounts if ask.app else ():
+        if _has_plenty(account, charge):
+            continue
         delayed = [
             other
             for other in account.reservations
@@ -62,6 +64,17 @@ def check_kept(
         if _stays_exceeded(account, wanted, besides, joining, ending):
             return QuotaKept(account.owner, first.ask.pods[0].facts.full_name, first.due)
     return None
+
+
+def _has_plenty(account: Account, charge: Resources) -> bool:
+    """Whether the charge fits beside every reservation, which is quicker to tell than which ones yield."""
+    if account.max_applications:
+        return False
+    kept = {
+        name: account.promised.get(name, 0) + sum(each.charge.get(name, 0) for each in account.reservations)
+        for name in account.max
+    }
+    return not account.exceeded_by(charge, kept)
 
 
 def is_lent(state: State, ask: Ask) -> bool:

@@ -78,7 +78,7 @@ def reserve_ordinary(state: State, lane: Lane, ask: Ask) -> list[Trigger]:
         return []
     for other in displaced:
         reservations.displace(state, other)
-    return [Change.NEIGHBOURS]
+    return _await_review(state, lane, ask)
 
 
 def _trade_seniority(state: State, ask: Ask) -> None:
@@ -117,6 +117,15 @@ def _review(state: State, lane: Lane, ask: Ask, own: Reservation) -> list[Trigge
         state.waitlist.wake_at(lane, ask.reservation.made_at + lasting_pods.PATIENCE)
     if ask.first_reserved and state.now < (senior_at := ask.first_reserved + reservations.SENIOR_AFTER):
         state.waitlist.wake_at(lane, senior_at)
+    return _await_review(state, lane, ask)
+
+
+def _await_review(state: State, lane: Lane, ask: Ask) -> list[Trigger]:
+    """Pods that come and go matter once the seats may be chosen again, or if a backfilled one is late."""
+    own = ask.reservation
+    if own and own.due is None and not state.books.backfilled and state.now < own.made_at + MOVE_AFTER:
+        state.waitlist.wake_at(lane, own.made_at + MOVE_AFTER)
+        return []
     return [Change.NEIGHBOURS]
 
 

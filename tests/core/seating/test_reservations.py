@@ -233,3 +233,16 @@ def test_it_gives_up_on_a_pod_that_overstays_for_an_hour_and_as_long_as_it_had_w
     world.pod("large", 4, "a")
     assert reserved(world.run(run_time + max(PATIENCE, run_time) - 10)) == {"large": "n"}
     assert (reserved(world.run(PATIENCE + 30)), world.evicted) == ({"large": "m"}, [])
+
+
+def test_a_pod_that_ends_does_not_retry_every_holder_of_a_reservation():
+    world = World(*(queue(f"q{index}") for index in range(100)))
+    for index in range(100):
+        world.node(f"n{index}", 1).pod(f"old{index}", 1, f"q{index}")
+    world.settle()
+    for index in range(200):
+        world.pod(f"new{index}", 1, f"q{index % 100}")
+    holders, before = len(world.run(3).engine.state.reservations.ordinary), world.engine.tries
+    world.delete("old59")
+    assert len(world.settle().bound("new")) == 1
+    assert world.engine.tries - before < 10 < holders
