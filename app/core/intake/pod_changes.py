@@ -11,9 +11,9 @@ from app.core.books.state import State
 from app.core.gangs import joining, placeholders
 from app.core.gangs.queueing import dequeue, enqueue
 from app.core.holds import grants, nominations, setting_aside, unmanaged, wakes
-from app.core.intake import applications, dead_nodes, device_pods, membership, own_pods, submissions
+from app.core.intake import applications, device_pods, membership, own_pods, submissions
 from app.core.intake.bound_pods import mark_bound, settle_growth
-from app.core.intake.pod_kinds import daemon_traits, is_managed, is_over
+from app.core.intake.pod_kinds import ABANDONED_AFTER, daemon_traits, is_abandoned, is_managed, is_over
 from app.core.intake.pod_warnings import warn_of_faults, warn_of_priority
 from app.core.preemption import by_scheduler, evictions
 from app.core.records.application import Application
@@ -109,7 +109,7 @@ def _recheck_charge(state: State, pod: Pod) -> None:
     facts = pod.facts
     if pod.gone or pod.stage is not Stage.BOUND:
         return
-    abandoned = dead_nodes.is_abandoned(state, facts)
+    abandoned = is_abandoned(state, facts)
     if (pod.app is not None) == abandoned and is_managed(state, facts):
         if abandoned:
             message = f"it is past its grace period and node {pod.node} is down, so it is no longer charged"
@@ -127,7 +127,7 @@ def _add(state: State, facts: PodFacts, since: float | None = None) -> None:
     if facts.owner_kind == JOB:
         state.cluster.job_pods.add(facts.owner, pod)
     selected_labels.learn(state, facts.constraints)
-    if is_managed(state, facts) and not (facts.deleted_at and dead_nodes.is_abandoned(state, facts)):
+    if is_managed(state, facts) and not (facts.deleted_at and is_abandoned(state, facts)):
         _enrol(state, pod)
     registry.add_pod(state, pod)
     if facts.device_claims:
@@ -276,7 +276,7 @@ def _note_deletion(state: State, pod: Pod) -> None:
         state.waitlist.signal(PodChanged(pod))
         _check_stuck(state, pod.facts.uid)
         if pod.app:
-            _await_abandonment(state, pod.facts.uid, pod.facts.deleted_at + dead_nodes.ABANDONED_AFTER)
+            _await_abandonment(state, pod.facts.uid, pod.facts.deleted_at + ABANDONED_AFTER)
         state.deferred.review_for(pod)
 
 

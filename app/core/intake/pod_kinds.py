@@ -1,13 +1,27 @@
-"""What a pod is to Usher: over or not, in a queue or not, and a DaemonSet's or not."""
+"""What a pod is to Usher: over, abandoned or neither, in a queue or not, and a DaemonSet's or not."""
 
 from app.core.books.state import State
+from app.model.cluster import DOWN_TAINTS
 from app.model.names import DEFAULT_SCHEDULER, YUNIKORN_SCHEDULER
 from app.model.owners import KUEUE, POD_GROUP_APIS
 from app.model.pod import PodFacts
 
+ABANDONED_AFTER = 10.0  # past the pod's grace period
+
 
 def is_over(facts: PodFacts) -> bool:
     return facts.finished or (facts.deleted_at is not None and not facts.node_name)
+
+
+def is_abandoned(state: State, facts: PodFacts) -> bool:
+    """Whether a bound pod should have ended by now, and its node is down or deleted.
+
+    Only a kubelet would end it, so it could last for ever. It keeps its room, but is in no queue meanwhile.
+    """
+    if facts.deleted_at is None or state.now < facts.deleted_at + ABANDONED_AFTER:
+        return False
+    node = state.nodes.by_name.get(facts.node_name)
+    return node is None or any(taint.key in DOWN_TAINTS for taint in node.taints)
 
 
 def is_managed(state: State, facts: PodFacts) -> bool:

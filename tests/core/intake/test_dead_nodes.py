@@ -1,6 +1,6 @@
 import pytest
 
-from app.core.intake.dead_nodes import ABANDONED_AFTER
+from app.core.intake.pod_kinds import ABANDONED_AFTER
 from app.model.constraints import Taint
 from tests.core.world import World, gang_of, queue
 
