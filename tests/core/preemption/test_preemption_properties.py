@@ -199,3 +199,7 @@ def test_a_second_scheduler_costs_a_queue_one_round_of_victims_at_most():
 @pytest.mark.parametrize("seed", [312, 340])
 def test_a_new_plan_does_not_use_up_the_surplus_that_a_half_done_one_needs(seed):
     assert everyone_at_once(seed)
+
+
+def test_a_parent_stays_protected_while_its_children_preempt_each_other():
+    assert everyone_at_once(892)

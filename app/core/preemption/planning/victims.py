@@ -249,12 +249,15 @@ class VictimSet:
         names = queue.guaranteed.keys() & charge.keys()
         has_surplus = not names
         for name in names:
-            before = queue.settled(name) - queue.promised.get(name, 0) - self.freed[queue].get(name, 0)
+            settled = queue.settled(name) - self.freed[queue].get(name, 0)
+            before, guaranteed = settled - queue.promised.get(name, 0), queue.guaranteed[name]
             needed = charge[name] if elastic is None else min(charge[name], elastic.get(name, 0) + 1)
-            if before - needed >= queue.guaranteed[name]:
+            if before - needed >= guaranteed:
                 has_surplus = True
-            elif before >= queue.guaranteed[name] or name in contested:
+            elif before >= guaranteed or name in contested:
                 return False
+            elif settled >= guaranteed > settled - needed:
+                return False  # it is below only while plans move room between its own pods
         return has_surplus
 
     def _count_elastic(self, gang: Gang, sign: int) -> None:
