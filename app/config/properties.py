@@ -14,6 +14,16 @@ MAX_PROPERTIES = 100
 IGNORED_PROPERTIES = ("application.unschedasks.backoff", "application.unschedasks.backoff.delay")
 
 _DEFAULTS = Properties()
+_ALWAYS_FOLLOWED = ("fairshare.halflife", "queue.state")
+# YuniKorn's own properties do not reach a dynamic queue. Usher's do, or a tenant could make one to escape.
+_PAST_TEMPLATES = (
+    *_ALWAYS_FOLLOWED,
+    "application.runtime.default",
+    "application.runtime.max",
+    "gang.scheduling",
+    "preemption.within.queue",
+    "priority.annotation",
+)
 
 
 def _one_of(meanings: Mapping[str, object], *, any_case: bool = True) -> Callable[[str], object]:
@@ -96,8 +106,7 @@ def read_properties(section: Section, inherited: Properties = _DEFAULTS) -> Prop
     if 0 < properties.max_run_time < properties.default_run_time:
         key = "application.runtime." + ("default" if "default_run_time" in fields else "max")
         section.warn(key, "application.runtime.default is above application.runtime.max, so the max applies")
-        properties = replace(properties, default_run_time=properties.max_run_time)
-    return properties
+    return _within_max_run_time(properties)
 
 
 def handed_down(properties: Properties) -> Properties:
@@ -111,12 +120,17 @@ def handed_down(properties: Properties) -> Properties:
 
 
 def under(parent: Properties, own: Properties, *, is_template: bool) -> Properties:
-    """For a queue that the configuration does not list. A template inherits nothing else, as in YuniKorn."""
-    keys = [key for key in ("fairshare.halflife", "queue.state") if not (is_template and key in own.written)]
+    """For a queue that the configuration does not list: a dynamic one, or one that was removed."""
+    keys = [key for key in _PAST_TEMPLATES if key not in own.written] if is_template else _ALWAYS_FOLLOWED
     if not any(key in parent.written or key in own.written for key in keys):
         return own
     written = {key: text for key, text in own.written.items() if key not in keys}
     written |= {key: parent.written[key] for key in keys if key in parent.written}
-    return replace(
-        own, written=written, **{_FIELDS[key][0]: getattr(parent, _FIELDS[key][0]) for key in keys}
-    )
+    fields = {_FIELDS[key][0]: getattr(parent, _FIELDS[key][0]) for key in keys}
+    return _within_max_run_time(replace(own, written=written, **fields))
+
+
+def _within_max_run_time(properties: Properties) -> Properties:
+    if 0 < properties.max_run_time < properties.default_run_time:
+        return replace(properties, default_run_time=properties.max_run_time)
+    return properties

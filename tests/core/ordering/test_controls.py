@@ -191,6 +191,15 @@ def test_states_reach_dynamic_and_removed_queues_and_a_child_may_differ():
     assert len(world.settle().bound()) == 4
 
 
+@pytest.mark.parametrize(("template", "starts"), [({}, False), ({"application.runtime.max": "3h"}, True)])
+def test_a_dynamic_queue_has_its_parents_max_run_time_unless_its_template_sets_one(template, starts):
+    limited = {"properties": {"application.runtime.max": "1h"}}
+    users = queue("users", parent=True, childtemplate={"properties": template})
+    world = world_of(users, root=limited, placementrules=DYNAMIC)
+    world.pod("long", 1, "users.team.ann", run_time=2 * HOUR)
+    assert bool(world.settle().bound()) == starts
+
+
 def test_a_pause_gives_up_reservations_and_evicts_nobody():
     world = world_of(queue("a", guaranteed=4), queue("b"))
     world.pod("runs", 2, "b")
