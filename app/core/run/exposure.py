@@ -33,6 +33,8 @@ WRITES_PER_TICK, TICK = 25, 0.1
 # A new node would not start these, so they take no part of a quota from pods that it would.
 _NO_NODE_HELPS = (
     refusals.TooLargeForQuota,
+    refusals.QueuePaused,
+    refusals.TopologyMisdeclared,
     refusals.RunTimeTooLong,
     refusals.PastLimit,
     refusals.MissingClaim,

@@ -7,6 +7,7 @@ import pytest
 from app.core.run import exposure
 from app.model import instructions as do
 from tests.core.scenes import running
+from tests.core.topology.racks import IN_RACK, ZONE, job, racks
 from tests.core.world import World, cores, gang_of, queue
 
 BY_NAMESPACE = [{"name": "tag", "value": "namespace", "create": True}]
@@ -110,6 +111,20 @@ def test_an_ungated_pod_that_no_node_would_start_hides_no_other(limit, cpu, fact
     world = World(queue("q", **limit))
     world.pod("stuck", cpu, "q", **facts)
     world.pod("sound", 1, "q", gated=True)
+    assert "sound" in seen(world)
+
+
+def test_an_ungated_pod_of_a_paused_queue_hides_none_under_their_parent():
+    world = World(queue("org", queue("paused", properties={"queue.state": "paused"}), queue("q"), max=2))
+    world.pod("stuck", 2, "org.paused")
+    world.pod("sound", 1, "org.q", gated=True)
+    assert "sound" in seen(world)
+
+
+def test_an_ungated_gang_with_an_unknown_level_hides_no_other():
+    world = racks(queues=[queue("a", max=16)], topology=[ZONE])
+    job(world, 2, IN_RACK)
+    world.pod("sound", 1, "a", gated=True)
     assert "sound" in seen(world)
 
 
