@@ -21,7 +21,8 @@ def queues(
     trouble: Annotated[
         bool,
         typer.Option(
-            "--trouble", help="Only queues whose pods a limit holds back, or that wait under their guarantee."
+            "--trouble",
+            help="Only queues whose pods a limit or a pause holds back, or that wait under their guarantee.",
         ),
     ] = False,
     output: Output = Format.TEXT,

@@ -61,7 +61,7 @@ def simulate(
     ] = None,
     duration: Annotated[
         str | None,
-        typer.Option(metavar="TIME", help="The run time of pods that state none. Default: for ever."),
+        typer.Option(metavar="TIME", help="How long pods last that do not say. Default: for ever."),
     ] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Stop at this simulated time.")] = None,
     output: Annotated[Output, typer.Option("--output", "-o")] = Output.TABLE,

@@ -132,7 +132,7 @@ def remedies(refusal: r.Refusal) -> list[str]:
         case r.RoomContested(_, scheduler) | r.RoomTaken(_, scheduler):
             return [
                 f"Route the pods of {scheduler} through Usher: give them this pod's schedulerName, "
-                "or install Usher's admission webhook, which does.",
+                "or have Usher's admission webhook route every pod (in Helm, admission.routeAllPods).",
                 f"Keep the pods of {scheduler} off these nodes with a taint, or add a node.",
             ]
         case r.MissingClaim(claim):

@@ -64,7 +64,7 @@ groups:
           summary: Room that Usher grants keeps going unused ({{ $labels.cause }}).
       - alert: UsherPodsCannotStart
         expr: >-
-          max by (job, reason) (usher_waiting_pods{reason=~"Unplaced|QueueClosed|TooLargeForQuota|GangRefused|GangMisdeclared|MissingClaim|UnusableClaim|UnusableDeviceClaim"}) > 0
+          max by (job, reason) (usher_waiting_pods{reason=~"Unplaced|QueueClosed|TooLargeForQuota|RunTimeTooLong|PastLimit|GangRefused|GangMisdeclared|TopologyMisdeclared|MissingClaim|UnusableClaim|UnusableDeviceClaim"}) > 0
         for: 30m
         labels: {severity: info}
         annotations:

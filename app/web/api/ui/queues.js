@@ -75,7 +75,7 @@ function marks({ state, dynamic, draining, weight, halfLife, decayedShare, child
     draining && ["draining", "wait"],
     weight !== 1 && [`weight ${number(weight)}`],
     halfLife && children.length > 0 && [`half-life ${duration(halfLife)}`],
-    decayedShare !== null && [`past share ${Math.round(100 * decayedShare)}%`],
+    decayedShare !== null && [`recent share ${Math.round(100 * decayedShare)}%`],
     ...troubles.map(({ kind, resource }) => kind in TROUBLES && [TROUBLES[kind](resource), "wait"]),
   ].filter(Boolean);
 }
