@@ -101,8 +101,6 @@ def remedies(refusal: r.Refusal) -> list[str]:
                 f"Set the annotation {names.RUN_TIME} to {format_duration(limit)} or less.",
                 f"Raise application.runtime.max of queue {queue} to {format_duration(declared)}.",
             ]
-        case r.NoRoom(domain=r.DomainShortfall() as domain):
-            return _for_no_domain(refusal, domain)
         case r.TopologyMisdeclared(r.TopologyMistake.UNKNOWN_LEVEL, named, levels):
             known = [f"Name one of the partition's levels: {', '.join(levels)}."] if levels else []
             return [*known, f"Add {named[0]} to the partition's topology, if nodes have that label."]
@@ -245,7 +243,8 @@ def for_no_room(
     sentences += [f"Request at most {_exactly(smaller)}."] if smaller else []
     sentences += remedies(r.RoomKept()) if refusal.kept else []
     alone = "Add a node that suits it." if refusal.nodes else "Add a node: the cluster has none."
-    return list(dict.fromkeys(sentences)) or [in_all or alone]
+    sentences = list(dict.fromkeys(sentences)) or [in_all or alone]
+    return _for_no_domain(refusal.domain, sentences) if refusal.domain else sentences
 
 
 def check_scheduler() -> str:
@@ -288,17 +287,17 @@ def outside_guarantee(queue: str, enough: Resources) -> str:
     return f"Guarantee {queue} {_exactly(enough)}, so that it may preempt queues above their guarantees."
 
 
-def _for_no_domain(refusal: r.NoRoom, domain: r.DomainShortfall) -> list[str]:
+def _for_no_domain(domain: r.DomainShortfall, for_room: list[str]) -> list[str]:
     kind = short_name(domain.label)
     loosen = f"Require a wider level, or only prefer this one with {names.PREFERRED_TOPOLOGY}."
     label = [f"Give the label {domain.label} to the nodes that lack it."] if domain.unlabelled else []
     if not domain.name:
         return [*label, loosen]
     if domain.is_home:
-        return [*for_no_room(refusal), f"To move to another {kind}, restart the whole gang."]
+        return [*for_room, f"To move to another {kind}, restart the whole gang."]
     if domain.too_small:
         return [f"Make the gang smaller, or add nodes to {kind} {domain.name}.", loosen, *label]
-    return [*for_no_room(refusal), loosen, *label]
+    return [*for_room, loosen, *label]
 
 
 def _in_all(refusal: r.NoRoom, ahead: Ahead) -> str:
@@ -306,7 +305,9 @@ def _in_all(refusal: r.NoRoom, ahead: Ahead) -> str:
     if not ahead.with_its_own or not (ahead.pods or ahead.contested or refusal.members > 1):
         return ""
     whom = ["its gang" if refusal.members > 1 else "it", *([_first(ahead)] if ahead.pods else [])]
-    return f"Add nodes that suit it, with {_exactly(ahead.with_its_own)} in all, for {' and '.join(whom)}."
+    place = f" to {short_name(refusal.domain.label)} {refusal.domain.name}" if refusal.domain else ""
+    amounts = _exactly(ahead.with_its_own)
+    return f"Add nodes that suit it{place}, with {amounts} in all, for {' and '.join(whom)}."
 
 
 def _in_turn(ahead: Ahead) -> str:

@@ -141,8 +141,9 @@ def test_binds_do_not_rewrite_the_status_of_refused_pods(cluster):
     assert "cpu 2.3 of 4 in use" in str(usher.get("/usher/v1/explain/default/refused-0"))
 
 
-def fill_with_slow_pods(cluster, admission=True):
-    queues = queues_file(queue("a", guaranteed=2, properties=SOON), queue("default"))
+def fill_with_slow_pods(cluster, admission=True, within=False):
+    default = queue("default", max=4, properties={"preemption.within.queue": "priority"})
+    queues = queues_file(queue("a", guaranteed=2, properties=SOON), default if within else queue("default"))
     usher = admitting(cluster, queues) if admission else cluster.start_usher(queues)
     cluster.add_nodes(2, cpu=2)
     slow = cluster.add_pods("slow", 2, 2, queue="root.default", app="slow", priority=1)
@@ -168,6 +169,7 @@ PREEMPTORS = {
     "guarantee-gang": lambda cluster: add_gang(cluster, queue="root.a", priority=1),
     "priority": lambda cluster: [cluster.add_pod("p", 2, queue="root.default", priority=100)],
     "priority-gang": lambda cluster: add_gang(cluster, queue="root.default", priority=100),
+    "within-queue": lambda cluster: [cluster.add_pod("p", 2, queue="root.default", priority=100)],
     "required-node": lambda cluster: [cluster.add_daemon_pod("agent", "node-1", 2, priority=1)],
 }
 
@@ -176,7 +178,7 @@ PREEMPTORS = {
     ("kind", "admission"), [*((kind, True) for kind in PREEMPTORS), ("guarantee", False)]
 )
 def test_a_preemptor_is_nominated_while_its_victim_stops(cluster, kind, admission):
-    fill_with_slow_pods(cluster, admission)
+    fill_with_slow_pods(cluster, admission, within=kind == "within-queue")
     pods = PREEMPTORS[kind](cluster)
     admitted_gated = admission and kind != "required-node"
     assert all(bool(pod["spec"].get("schedulingGates")) == admitted_gated for pod in pods)

@@ -72,7 +72,7 @@ def test_every_total_on_the_page_agrees_with_the_api_server(page, cluster):
     cluster.add_pod("theirs", 1.5, memory="1Gi", scheduler="other", node="down-0", resources={GPU: 1})
     cluster.add_pod("theirs-waiting", 3, scheduler="other")
     cluster.add_pod("plain-and-huge", 64, scheduler="default-scheduler")
-    cluster.wait_bound(cluster.add_pod("done", queue="root.web"), "web-0", "web-1")
+    cluster.wait_bound(cluster.add_pod("done", queue="root.web", app="web"), "web-0", "web-1")
     cluster.finish("done")
     cluster.wait_bound_count(4, "train", settle=0)
     for name in ("down-0", "down-1"):
@@ -91,6 +91,9 @@ def test_every_total_on_the_page_agrees_with_the_api_server(page, cluster):
     def of(pods, *queues):
         return [pod for pod in pods if pod["metadata"].get("labels", {}).get(names.QUEUE) in queues]
 
+    def applications(*queues):
+        return len({pod["metadata"]["labels"].get(names.APP_ID) for pod in of(pods, *queues)})
+
     rows = {"root": ("root.ml", "root.web"), "ml": ("root.ml",), "web": ("root.web",)}
     rows |= {"Rejected pods": ("root.missing",), "Pods in no queue": (None,)}
     assert (len(running), len(waiting), len(usable)) == (12, 5, 2)
@@ -103,6 +106,9 @@ def test_every_total_on_the_page_agrees_with_the_api_server(page, cluster):
         parts = (waiting, of(waiting, *rows["root"]), of(waiting, "root.missing"), of(waiting, None))
         assert figures(tiles.nth(1))[:4] == [len(each) for each in parts]
         assert "5\n2 usable, 2 not ready, 1 cordoned" in tiles.nth(2).inner_text()
+        assert figures(tiles.nth(0))[3:] == [applications("root.ml", "root.web", "root.missing")]
+        assert "0 holds, 1 reservation" in tiles.nth(2).inner_text()  # of quota, for the next of `train`
+        assert figures(tiles.nth(3)) == [len(cluster.client.items("Event", fieldSelector="reason=Preempted"))]
         legends = page.locator(".card:has(.plot) .legend")
         assert figures(legends.nth(0)) == [len(running), len(waiting)]
         for column, name in enumerate(RESOURCES, 1):
@@ -116,6 +122,8 @@ def test_every_total_on_the_page_agrees_with_the_api_server(page, cluster):
                 )
                 assert figures(cells.nth(column), name)[0] == requested(of(running, *queues), name)
                 assert figures(cells.last) == [len(of(waiting, *queues))]
+                if None not in queues:
+                    assert figures(cells.nth(-2)) == [applications(*queues)]
                 if title == "root":
                     assert figures(cells.nth(column), name)[1:] == [
                         offered(nodes, name),

@@ -1,141 +1,24 @@
 """Do what a remedy says, going by its words alone. The pod must then start, or name a different cause."""
 
 import os
-import random
 import re
 from dataclasses import replace
 
 import pytest
 
 from app.model import refusals as r
-from app.model.constraints import Constraints, NodeRules, Taint, Toleration
-from app.model.pod import User
+from app.model.constraints import Toleration
 from app.model.quantity import parse_quantity
-from app.model.resources import Tally, fits_within
-from tests.core.world import World, gang_of, queue, selecting
+from app.model.resources import Tally, fits_within, total
+from app.model.topology import TopologyRequest
+from tests.core.flavored import GPU
+from tests.core.topology.racks import RACK
+from tests.core.views.remedy_scenes import ENOUGH, GpuScene, Scene
+from tests.core.world import gang_of, queue
 
 SEEDS = int(os.environ.get("USHER_SEEDS", "120"))
-GPU = "example.com/gpu"
-LEAVES = ("org.a", "org.b", "c")
-DOWN = Taint("node.kubernetes.io/unreachable", "", "NoSchedule")
-SPECIAL = Taint("special", "", "NoSchedule")
-PROPERTIES = [
-    ("application.sort.policy", "fair", 0.3),
-    ("fairshare.weight", "3", 0.2),
-    ("queue.state", "paused", 0.04),
-    ("application.runtime.max", "30m", 0.06),
-]
 OWNER = r"(?:user (\w+) in )?queue (root[\w.]*\w)"
 SURE_OF_A_NODE = r"(?!.*may be taken)(Uncordon|Bring|Give|Loosen|Free room|Guarantee).*"
-ENOUGH = 100_000  # for a pod to be patient
-
-
-class Scene:
-    """A small, crowded cluster, and one pod that waits in it. The same seed gives the same."""
-
-    def __init__(self, seed):
-        self.rng = rng = random.Random(seed)
-        self.queues = {path: self._queue(path) for path in ("org", *LEAVES)}
-        org = self.queues["org"].get("resources", {}).get("max", {})
-        for child in ("org.a", "org.b"):  # as validation demands
-            limits = self.queues[child].get("resources", {}).get("max", {})
-            limits.update({name: min(limits[name], org[name]) for name in limits.keys() & org})
-        if rng.random() < 0.3:
-            self.limit_of("org.a", "ann")["maxresources"] = {"cpu": 2}
-        self.queues["org"]["queues"] = [self.queues["org.a"], self.queues["org.b"]]
-        self.world = world = World(self.queues["org"], self.queues["c"], explains=False)
-        for index in range(rng.randint(1, 4)):
-            odd = rng.choice(
-                [{}, {}, {}, {"unschedulable": True}, {"taints": (DOWN,)}, {"taints": (SPECIAL,)}]
-            )
-            world.node(f"n{index}", rng.choice([2, 4, 8]), {GPU: rng.choice([0, 2]), "memory": 2**35}, **odd)
-        for index in range(rng.randint(4, 12)):
-            self._submit(f"p{index}")
-            world.settle()
-        waiting = [
-            name for name, pod in world.run(3).pods.items() if not (pod.node_name or pod.gang.placeholder)
-        ]
-        self.name = rng.choice(waiting) if waiting else None
-
-    def _queue(self, path):
-        rng, name = self.rng, path.rpartition(".")[2]
-        options = [("cpu", rng.randint(2, 6), 0.5), (GPU, 1, 0.2), ("memory", 2**31 + 1, 0.15)]
-        most = {key: amount for key, amount, chance in options if rng.random() < chance}
-        is_top_leaf = path == "c"
-        return queue(
-            name,
-            max=most or None,
-            guaranteed=2 if is_top_leaf and rng.random() < 0.4 else None,
-            properties={
-                key: value for key, value, chance in PROPERTIES if path != "org" and rng.random() < chance
-            },
-            **({"maxapplications": 2} if path != "org" and rng.random() < 0.2 else {}),
-        )
-
-    def _submit(self, name):
-        rng = self.rng
-        leaf, user, cpu = rng.choice(LEAVES), rng.choice(["ann", "bob"]), rng.choice([1, 1, 2, 3, 5])
-        if rng.random() < 0.12:
-            self.world.pods_of(
-                f"{name}+", 2, cpu, leaf, name, user=User(user), gang=gang_of(ENOUGH, w=(2, cpu)), group="w"
-            )
-            return
-        leaf = "missing" if rng.random() < 0.03 else leaf
-        selects = NodeRules(selector=selecting(zone="east")) if rng.random() < 0.1 else NodeRules()
-        self.world.pod(
-            name,
-            cpu,
-            leaf,
-            rng.choice([name, f"{leaf}-{user}"]),
-            user=User(user),
-            resources=rng.choice([{}, {}, {GPU: 1}, {"memory": 1_234_567_891}]),
-            constraints=Constraints(node_rules=selects),
-            run_time=rng.choice([None, None, 3600.0]),
-        )
-
-    @property
-    def facts(self):
-        return self.world.pods[self.name]
-
-    def members(self):
-        return [name for name in self.world.pods if name.partition("+")[0] == self.name.partition("+")[0]]
-
-    def limit_of(self, path, user):
-        fields = self.queues[path.removeprefix("root.")]
-        return fields.setdefault("limits", [{"limit": user, "users": [user]}])[0] if user else fields
-
-    def reload(self):
-        self.world.reload(self.queues["org"], self.queues["c"])
-
-    def cause(self):
-        """What the explanation names, less the figures that are not part of it."""
-        refusal = self.world.engine.view.blockers(with_figures=True).of(self.world.record(self.name))
-        if isinstance(refusal, r.NoRoom):
-            return {
-                (failure.predicate, failure.detail): n for failure, n in refusal.failures.items()
-            }, refusal.kept
-        return type(refusal), getattr(refusal, "owner", None), getattr(refusal, "pod", None)
-
-    def running(self, path="root", user=None):
-        apps = {name: self.world.record(name).app for name in self.world.bound()}
-        return {
-            name: app
-            for name, app in apps.items()
-            if f"{app.queue.path}.".startswith(f"{path}.") and user in (None, "", app.submission.user.name)
-        }
-
-    def end(self, pods):
-        self.world.delete(*dict.fromkeys(pods))
-
-    def add_node(self, room):
-        capacity = {**self.facts.request, "memory": 2**35, **room, "pods": 110}
-        labels = {"zone": "east"} if self.facts.constraints.node_rules.selector.requirements else {}
-        self.world.node("new", capacity.pop("cpu") / 1000, capacity, labels)
-
-    def edit_rules(self, **changes):
-        rules = self.facts.constraints.node_rules._replace(**changes)
-        for name in self.members():
-            self.world.change(name, constraints=Constraints(node_rules=rules))
 
 
 def amounts(text):
@@ -159,7 +42,7 @@ def raise_limits(scene, clauses):
 
 def end_pods(scene, clauses):
     """As few as the words ask for, and all at once."""
-    before = {name: scene.world.pods[name].request for name in scene.running()}
+    before = {name: scene.world.record(name).charge for name in scene.running()}
     going = []
     for clause in clauses.split(", and "):
         if match := re.fullmatch(rf"pods of {OWNER} free (.*)", clause):
@@ -195,7 +78,12 @@ def await_start(scene, name):
 
 def request_less(scene, text, whole_gang):
     facts, world = scene.facts, scene.world
-    if whole_gang:
+    if whole_gang and facts.gang.ref:
+        members = scene.members()
+        for name in members:
+            each = {resource: amount // len(members) for resource, amount in amounts(text).items()}
+            world.change(name, request=dict(total([{**facts.request, **each}])))
+    elif whole_gang:
         each = amounts(text)["cpu"] // 2
         members = scene.members()
         world.delete(*members)
@@ -211,7 +99,7 @@ def request_less(scene, text, whole_gang):
                 group="w",
             )
     else:
-        world.change(scene.name, request={**facts.request, **amounts(text)})
+        world.change(scene.name, request=dict(total([{**facts.request, **amounts(text)}])))
 
 
 def mend_node(scene, name, labels=None, **fields):
@@ -258,7 +146,34 @@ def name_another_queue(scene):
             scene.world.change(name, submission=pod.submission._replace(queue="root.c"))
 
 
+def submit_again(scene):
+    pods = [scene.world.pods[name] for name in scene.members()]
+    scene.world.delete(*scene.members())
+    for pod in pods:
+        scene.world.pod(pod.name, 1, "c", "again", request=pod.request, ref=pod.gang.ref)
+
+
+def add_level(scene, label):
+    scene.levels.insert(0, label)
+    scene.reload()
+
+
+def grow_rack(scene, rack, text=None):
+    for index in range(-(-amounts(text)[GPU] // 2) if text else len(scene.members())):
+        scene.add_to_rack(rack, f"new{index}")
+
+
 ACTIONS = {
+    r"Submit it again to a queue that is open, .*": submit_again,
+    r"Name one of the partition's levels: (.*)\.": lambda scene, level: scene.edit_gang(
+        topology=TopologyRequest(level)
+    ),
+    r"Add (\S+) to the partition's topology, .*": add_level,
+    r"Require a wider level, or only prefer .*": lambda scene: scene.edit_gang(
+        topology=TopologyRequest(preferred=RACK)
+    ),
+    r"Make the gang smaller, or add nodes to rack (\w+)\.": grow_rack,
+    r"Add nodes that suit it to rack (\w+), with (.*) in all, for .*": grow_rack,
     r"Set the property (\S+) of (\S+) to (\w+)\.": set_property,
     r"Raise (application.runtime.max) of queue (\S+) to (\w+)\.": set_property,
     r"Set the annotation \S+run-time to (?:(\d+)h)?(?:(\d+)m)? or less\.": declare_run_time,
@@ -279,7 +194,9 @@ ACTIONS = {
     r"Uncordon node (\w+)\..*": lambda scene, node: mend_node(scene, node, unschedulable=False),
     r"Bring node (\w+) back: .*": lambda scene, node: mend_node(scene, node, taints=()),
     r"Loosen the pod's node selector .* label node (\w+) .*": lambda scene, node: mend_node(
-        scene, node, {"zone": "east"}
+        scene,
+        node,
+        {each.key: each.values[0] for each in scene.facts.constraints.node_rules.selector.requirements},
     ),
     r"Give the pod a toleration .* \(untolerated taint (\S+)\)\..*": lambda scene, key: scene.edit_rules(
         tolerations=(Toleration(key, "Exists"),)
@@ -297,19 +214,22 @@ def apply(scene, remedy):
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
-def test_a_remedy_starts_the_pod_or_leads_to_another_cause(seed):
-    first = Scene(seed)
+@pytest.mark.parametrize("kind", [Scene, GpuScene])
+def test_a_remedy_starts_the_pod_or_leads_to_another_cause(kind, seed):
+    first = kind(seed)
     if first.name is None:
         return
     cause, remedies = first.cause(), first.world.remedies(first.name)
     assert remedies, f"nothing is advised for {cause}"
     for index, remedy in enumerate(remedies):
-        scene = Scene(seed) if index else first
+        scene = kind(seed) if index else first
         apply(scene, remedy)
         scene.world.run(3)
         if not scene.facts.node_name:
             assert scene.cause() != cause, remedy
-            refusal, is_single = scene.world.why(scene.name), not scene.facts.gang.spec
+        # With flavors and racks, a smaller pod may slip in while a gang waits for the rest of its room.
+        if not scene.facts.node_name and kind is Scene:
+            refusal, is_single = scene.world.why(scene.name), len(scene.members()) == 1
             if remedy.startswith(("Raise the max", "Wait until pods")):  # every limit, not only the one named
                 assert not isinstance(refusal, r.OverQuota | r.TooLargeForQuota | r.TooManyApplications), (
                     remedy

@@ -21,9 +21,11 @@ def quota_remedies(state: State, own: Claim) -> Sliced[list[str]]:
 
     def competes(lane: Lane) -> bool:
         app = lane.asks.first().app
+        in_other_flavors = lane.refusal.alternatives if isinstance(lane.refusal, r.NoRoom) else ()
         could_start = (
             lane.refusal is None
             or isinstance(lane.refusal, _FOR_QUOTA)
+            or any(isinstance(refusal, _FOR_QUOTA) for _, refusal in in_other_flavors)
             or bool(lane.asks.first().reservation)
         )
         return could_start and app is not None and any(each in app.accounts for each in limited)
@@ -43,7 +45,12 @@ def quota_remedies(state: State, own: Claim) -> Sliced[list[str]]:
     if not shortfalls:
         return []
     most = tightest(account.max for account in limited)
-    too_large = {name: limit for name, limit in most.items() if own.charge.get(name, 0) > limit}
+    as_requested = {flavor.name: flavor.resource for flavor in state.nodes.flavors.all}
+    too_large = tightest(
+        {as_requested.get(name, name): limit}
+        for name, limit in most.items()
+        if own.charge.get(name, 0) > limit
+    )
     ahead = Ahead(sum(each.pods for each in first), contested=contested)
     return advice.for_limits(shortfalls, ahead, too_large, own.pods, has_node=own.has_node)
 

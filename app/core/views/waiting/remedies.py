@@ -58,7 +58,7 @@ def _to_lift(state: State, pod: Pod, refusal: r.Refusal) -> Sliced[list[str]]:
     own = own._replace(has_node=(yield from could_ever_start(state, ask.pods if ask else [pod])))
     if isinstance(refusal, r.OverQuota | r.TooLargeForQuota | r.TooManyApplications):
         return (yield from quota_remedies(state, own))
-    if ask and isinstance(refusal, r.NoRoom) and refusal.domain is None:
+    if ask and isinstance(refusal, r.NoRoom):
         return (yield from room_remedies(state, own, ask, refusal))
     return []
 
@@ -71,7 +71,7 @@ def _from_others(state: State, ask: Ask, leaf: Queue, refusal: r.NoRoom | r.Over
             for each in (ask.app.accounts if ask.app else ())
             if each is leaf or each.owner.kind != "queue"
         ]
-        could_help = not check_usage(own, ask.charge, promised=False)
+        could_help = any(not check_usage(own, each, promised=False) for each in charges_of(state, ask))
     else:
         could_help = bool(refusal.kept) or any(failure.eviction_helps for failure in refusal.failures)
     if could_help and ask.reservation and ask.reservation.seats:

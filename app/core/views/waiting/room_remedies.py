@@ -16,7 +16,7 @@ from app.model import advice
 from app.model import refusals as r
 from app.model.advice import Ahead
 from app.model.cluster import DOWN_TAINTS, NodeFacts, NodeState
-from app.model.constraints import Taint
+from app.model.constraints import NodeRules, Taint
 from app.model.pod import PodFacts
 from app.model.resources import PODS, Resources, fits_within
 
@@ -30,7 +30,10 @@ def room_remedies(state: State, own: Claim, ask: Ask, refusal: r.NoRoom) -> Slic
     ahead = yield from _ahead_for_room(state, own, ask, facts)
     openings: dict[r.PredicateFailure, advice.Opening] = {}
     cuts: list[Resources] = []
+    domain = refusal.domain
     for node in list(state.nodes.by_name.values()):
+        if domain and node.labels.get(domain.label) != domain.name:
+            continue
         if failure := node_rules.rules_failure(facts.constraints.node_rules, node):
             if failure not in openings and _would_take(state, facts, node, failure):
                 openings[failure] = advice.Opening(node.name, is_down=node.state is NodeState.NOT_READY)
@@ -72,11 +75,10 @@ def _ahead_for_room(state: State, own: Claim, ask: Ask, facts: PodFacts) -> Slic
 
     def competes(lane: Lane) -> bool:
         theirs = lane.asks.first().pods[0].facts
-        selects = (theirs.constraints.node_rules.selector, theirs.constraints.node_rules.affinity)
         return (
             (lane.refusal is None or isinstance(lane.refusal, _FOR_ROOM))
             and all(name in own.charge for name in theirs.request if "/" in name)
-            and (selects == (rules.selector, rules.affinity) or not (selects[0].requirements or selects[1]))
+            and _may_share_nodes(rules, theirs.constraints.node_rules)
             and (
                 fits_within(theirs.request, state.nodes.capacity)
                 or fits_within({n: theirs.request.get(n, 0) for n in wanted}, wanted)
@@ -91,6 +93,12 @@ def _ahead_for_room(state: State, own: Claim, ask: Ask, facts: PodFacts) -> Slic
         if wanted == before:
             break
     return Ahead(sum(each.pods for each in first), wanted, contested)
+
+
+def _may_share_nodes(one: NodeRules, other: NodeRules) -> bool:
+    if (one.selector, one.affinity) == (other.selector, other.affinity):
+        return True
+    return not all(each.selector.requirements or each.affinity for each in (one, other))
 
 
 def _in_all(ask: Ask, first: list[Claim]) -> Sliced[Resources]:
