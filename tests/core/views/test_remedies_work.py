@@ -127,7 +127,8 @@ def guarantee(scene, path, text):
 
 
 def declare_run_time(scene, hours, minutes):
-    scene.world.change(scene.name, run_time=int(hours or 0) * 3600.0 + int(minutes or 0) * 60)
+    for name in scene.members():
+        scene.world.change(name, run_time=int(hours or 0) * 3600.0 + int(minutes or 0) * 60)
 
 
 def set_property(scene, key, path, value):

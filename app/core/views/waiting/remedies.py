@@ -57,7 +57,8 @@ def _to_lift(state: State, pod: Pod, refusal: r.Refusal) -> Sliced[list[str]]:
         return []
     own = own._replace(has_node=(yield from could_ever_start(state, ask.pods if ask else [pod])))
     if isinstance(refusal, r.OverQuota | r.TooLargeForQuota | r.TooManyApplications):
-        return (yield from quota_remedies(state, own))
+        has_room = state.nodes.copies_fitting(pod.facts) >= own.pods
+        return (yield from quota_remedies(state, own._replace(has_room=has_room)))
     if ask and isinstance(refusal, r.NoRoom):
         return (yield from room_remedies(state, own, ask, refusal))
     return []

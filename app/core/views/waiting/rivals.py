@@ -14,7 +14,7 @@ from app.core.records.application import Application
 from app.core.records.asks import Ask, Lane
 from app.core.records.queues.accounts import Account
 from app.core.records.queues.queue import Queue
-from app.core.records.ranks import AskRank
+from app.core.records.ranks import AskRank, QueueRank
 from app.core.seating.flavor_choices import charges_of
 from app.core.views.waiting.place_in_line import rank_in_leaf
 from app.model.resources import Resources, Tally
@@ -23,6 +23,7 @@ MOST_PLAYED = 5_000  # asks; of a longer line, all count as going first
 _PIECE = 500
 
 Limits = Mapping[Account, Resources]
+_RaceRank = tuple[tuple[int, float, int], bool, QueueRank]
 
 
 class Claim(NamedTuple):
@@ -35,6 +36,8 @@ class Claim(NamedTuple):
     ask: Ask | None  # None for a gang that is not in line yet, and so behind all others
     rank: tuple[bool, AskRank] | None = None  # of another's ask in its leaf
     has_node: bool = True  # else the nodes could never take it, so it holds nobody back
+    has_room: bool = True  # else those behind it can start while it waits for a node
+    passes: bool = False  # it goes first whatever fair order says
 
 
 class Rivals(NamedTuple):
@@ -48,11 +51,11 @@ def waiting_claims(state: State, own: Claim, competes: Callable[[Lane], bool]) -
     for lane in list(state.waitlist.lanes.values()):
         if lane.asks and competes(lane):
             charge = max(charges_of(state, lane.asks.first()), key=lambda each: len(each.keys() & own.charge))
+            slips_in = not own.has_room and state.nodes.copies_fitting(lane.asks.first().pods[0].facts) > 0
             for ask in list(lane.asks.in_order()):
                 if ask is not own.ask and ask.app and ask.app.queue and ask.pods:
-                    claims.append(
-                        Claim(ask.app, ask.app.queue, charge, len(ask.pods), ask, rank_in_leaf(ask))
-                    )
+                    claim = Claim(ask.app, ask.app.queue, charge, len(ask.pods), ask, rank_in_leaf(ask))
+                    claims.append(claim._replace(passes=slips_in or ask.reservation is not None))
                 yield
         yield
     return claims
@@ -60,15 +63,18 @@ def waiting_claims(state: State, own: Claim, competes: Callable[[Lane], bool]) -
 
 def rivals_of(own: Claim, others: list[Claim], raised: Limits) -> Sliced[Rivals]:
     """`raised` has the accounts that are taken to have room for all, each with the max that it would have."""
+    passing, others = [each for each in others if each.passes], [each for each in others if not each.passes]
     in_leaf = [each for each in others if each.leaf is own.leaf]
     elsewhere = [each for each in others if each.leaf is not own.leaf]
     ahead = yield from _ahead_in_leaf(own, in_leaf)
     is_fair = own.leaf.allowance.properties.fair_applications
-    contested = bool(elsewhere) or (is_fair and any(each.app is not own.app for each in in_leaf))
-    if len(ahead) + len(elsewhere) > MOST_PLAYED:
-        return Rivals([*ahead, *elsewhere], contested)
+    contested = any(
+        each.leaf is not own.leaf or (is_fair and each.app is not own.app) for each in (*passing, *others)
+    )
+    if len(passing) + len(ahead) + len(elsewhere) > MOST_PLAYED:
+        return Rivals([*passing, *ahead, *elsewhere], contested)
     first = []
-    for claim in _Race(own, [*ahead, *elsewhere], raised).run():
+    for claim in _Race(own, [*ahead, *elsewhere], raised).run(passing):
         first += [claim] if claim else []
         yield
     return Rivals(first, contested)
@@ -109,28 +115,33 @@ class _Race:
         self._joined: defaultdict[Account, set[Application]] = defaultdict(set)
         self._lines: defaultdict[Queue, deque[Claim]] = defaultdict(deque)
         self._branches: defaultdict[Queue, set[Queue]] = defaultdict(set)  # the children with claims below
-        self._ranks: dict[Queue, tuple[tuple[int, float, int], bool, str]] = {}
+        self._ranks: dict[Queue, _RaceRank] = {}
         for claim in [*sorted(others, key=attrgetter("rank")), own]:
             self._lines[claim.leaf].append(claim)
             for queue in claim.leaf.lineage:
                 if queue.parent:
                     self._branches[queue.parent].add(queue)
 
-    def run(self) -> Iterator[Claim | None]:
+    def run(self, passing: list[Claim]) -> Iterator[Claim | None]:
         """Each claim that starts before its own, and None for each that cannot."""
+        yield from map(self._start, passing)
         root = self._own.leaf.lineage[-1]
         while self._lines[root] or self._branches[root]:
             if (claim := self._next(root)) is self._own:
                 if claim.has_node:
                     return
                 continue
-            fits = all(self._has_room(account, claim) for account in claim.app.accounts)
-            for account in claim.app.accounts if fits else ():
-                self._added[account].add(claim.charge)
-                self._joined[account].update(() if claim.app.counted else [claim.app])
-            for queue in claim.leaf.lineage if fits else ():
-                self._ranks.pop(queue, None)
-            yield claim if fits else None
+            yield self._start(claim)
+
+    def _start(self, claim: Claim) -> Claim | None:
+        if not all(self._has_room(account, claim) for account in claim.app.accounts):
+            return None
+        for account in claim.app.accounts:
+            self._added[account].add(claim.charge)
+            self._joined[account].update(() if claim.app.counted else [claim.app])
+        for queue in claim.leaf.lineage:
+            self._ranks.pop(queue, None)
+        return claim
 
     def _next(self, root: Queue) -> Claim:
         leaf = root
@@ -142,13 +153,16 @@ class _Race:
                 self._branches[queue.parent].discard(queue)
         return claim
 
-    def _rank(self, queue: Queue) -> tuple[tuple[int, float, int], bool, str]:
+    def _rank(self, queue: Queue) -> _RaceRank:
         """A tie goes against it."""
         if queue not in self._ranks:
             usage = Tally(queue.used)
             usage.add(self._added[queue])
-            rank = queue.with_limits(self._raised).rank_with(usage)
-            self._ranks[queue] = (rank.without_ties, queue in self._own.leaf.lineage, queue.path)
+            twin = queue.with_limits(self._raised)
+            twin.pending = Tally(queue.pending)
+            twin.pending.subtract(self._added[queue])
+            rank = twin.rank_with(usage)
+            self._ranks[queue] = (rank.without_ties, queue in self._own.leaf.lineage, rank)
         return self._ranks[queue]
 
     def _has_room(self, account: Account, claim: Claim) -> bool:

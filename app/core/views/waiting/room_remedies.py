@@ -11,14 +11,14 @@ from app.core.nodes import node_rules
 from app.core.records.asks import Ask, Lane
 from app.core.records.pod import Pod
 from app.core.records.shapes import PodShape
-from app.core.views.waiting.rivals import Claim, add_up, rivals_of, waiting_claims
+from app.core.views.waiting.rivals import Claim, Limits, add_up, rivals_of, waiting_claims
 from app.model import advice
 from app.model import refusals as r
 from app.model.advice import Ahead
 from app.model.cluster import DOWN_TAINTS, NodeFacts, NodeState
 from app.model.constraints import NodeRules, Taint
 from app.model.pod import PodFacts
-from app.model.resources import PODS, Resources, fits_within
+from app.model.resources import PODS, Resources, fits_within, total
 
 _OF_THE_NODE = (r.Predicate.NODE_UNSCHEDULABLE, r.Predicate.TAINT_TOLERATION, r.Predicate.NODE_AFFINITY)
 _ROUNDS = 3
@@ -88,7 +88,8 @@ def _ahead_for_room(state: State, own: Claim, ask: Ask, facts: PodFacts) -> Slic
     wanted, first, contested = (yield from _in_all(ask, [])), list[Claim](), False
     for _ in range(_ROUNDS):  # what is too large for today's cluster may fit what is to be added
         others = yield from waiting_claims(state, own, competes)
-        first, contested = yield from rivals_of(own._replace(has_node=True), others, {})
+        grown: Limits = {state.tree.root: total([state.nodes.capacity, wanted])}  # shares are measured by it
+        first, contested = yield from rivals_of(own._replace(has_node=True), others, grown)
         before, wanted = wanted, (yield from _in_all(ask, first))
         if wanted == before:
             break
