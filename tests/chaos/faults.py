@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from app.sandbox import build
 from app.sandbox.client import path_of
-from tests.chaos.churn import BATCH, GUARANTEED, NODE_CPU, NODES
+from tests.chaos.layout import BATCH, GUARANTEED, NODE_CPU, NODES, node
 from tests.e2e.harness.pair import lease_holder
 from tests.e2e.harness.proxy import (
     BINDINGS,
@@ -127,7 +127,7 @@ def restart_api_server(run):
 def remove_node(run):
     run.client.delete("Node", name := run.random.choice(NODES))
     run.pause()
-    return run.client.create(build.node(name, NODE_CPU))
+    return run.client.create(node(name))
 
 
 def change_node(subresource, change, change_back, run):
@@ -159,18 +159,13 @@ def disturb_a_gangs_eviction(run):
     """In the churn single pods are always the cheaper victims, so here only gangs have the room."""
     churn = run.churn
 
-    def emptied():
-        for pod in churn.pods():
-            churn.finish(pod)
-        return not run.observer.world.pods
-
     def bound():
         return len(churn.pods(lambda pod: pod.node))
 
     with churn.paused():
-        eventually(emptied, what="the cluster to empty")
+        churn.empty()
         for _ in range(4):
-            churn.add_whole_gang(BATCH, 4)
+            churn.add_whole_gang(BATCH, 4, {})
         eventually(lambda: bound() == 16, what="the gangs to start")
         trouble = run.random.choice([Trouble.REFUSE, Trouble.APPLY_THEN_FAIL, Trouble.HOLD])
         with run.leader().proxy.fault(trouble, EVICTIONS) as fault:

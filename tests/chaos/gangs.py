@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from app.model import names
 from app.sandbox import build
 from app.sandbox.client import ignoring
-from tests.chaos.world import WHOLE_GANG
+from tests.chaos.facts import WHOLE_GANG
 from tests.e2e.harness.gangs import AS_GANG
 from tests.e2e.harness.operators import COSCHEDULING, JOB_SET, LWS, VOLCANO, CustomResources, resource
 
@@ -55,6 +55,7 @@ class _Gang:
     kind: str
     path: str
     size: int
+    shape: dict  # of each member
     made: bool = False
     ended: bool = False
 
@@ -73,8 +74,8 @@ class WholeGangs:
         self._custom.define(JOB_SETS, "JobSet")
         self._custom.define(LEADER_WORKER_SETS, "LeaderWorkerSet")
 
-    def add(self, kind, name, path, size):
-        self._gangs[name] = _Gang(kind, path, size)
+    def add(self, kind, name, path, size, shape):
+        self._gangs[name] = _Gang(kind, path, size, shape)
         self.tend()
 
     def end(self, name):
@@ -100,6 +101,6 @@ class WholeGangs:
         annotations = annotations | {WHOLE_GANG: str(gang.size)}
         for index in range(gang.size):
             with ignoring(409):
-                options = {"app": name, "labels": labels, "annotations": annotations}
+                options = {"app": name, "labels": labels, "annotations": annotations, **gang.shape}
                 self._churn.submit(gang.path, name=f"{name}-{index}", owners=owners, **options)
         gang.made = True

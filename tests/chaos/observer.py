@@ -14,6 +14,7 @@ class Observer:
     def __init__(self, client):
         self.events = []
         self.world = World()  # the latest
+        self.deleted = set()  # UIDs
         self.gaps = []
         self._client = client
         self._lock = threading.Lock()
@@ -28,15 +29,20 @@ class Observer:
     def __exit__(self, *_):
         self._stopped = True
 
+    def note(self, change, item):
+        with self._lock:
+            self.events.append((change, item))
+            self.world = self.world.after(change, item)
+            if change == "DELETED":
+                self.deleted.add(item["metadata"]["uid"])
+
     def _follow(self, kind, version):
         while not self._stopped:
             try:
                 for change, item in self._client.watch(kind, resourceVersion=version):
                     item["metadata"].pop("managedFields", None)
                     version = item["metadata"]["resourceVersion"]
-                    with self._lock:
-                        self.events.append((change, item))
-                        self.world = self.world.after(change, item)
+                    self.note(change, item)
             except SandboxError as error:
                 if isinstance(error, RequestFailed) and error.status == 410:
                     self.gaps.append(f"the observer lost its place in the watch on {kind}")

@@ -1,45 +1,53 @@
 """One chaos run: two scheduler and Usher pairs on a real control plane, a churn, faults, and a verdict."""
 
 import hashlib
+import itertools
 import json
 import time
 import traceback
 from collections import Counter
 from contextlib import ExitStack, suppress
-from functools import partial
 from random import Random
 
 from app.sandbox import build
 from app.sandbox.errors import SandboxError
-from tests.chaos import faults, promises
-from tests.chaos.churn import NODE_CPU, NODES, Churn
+from tests.chaos import faults, layout, promises, reservations
+from tests.chaos.churn import Churn
 from tests.chaos.observer import Observer
+from tests.chaos.scenes import SCENES
 from tests.chaos.world import FAULTS_MAP
 from tests.e2e.harness.pair import Pair, lease_holder
 from tests.e2e.harness.waiting import eventually
 
 RELOAD_EVERY = 4  # faults
 CALM_EVERY = 10
+SCENE_EVERY = 20
 PATIENCE = 45  # seconds for a calm cluster to serve a pod that fits
 
 
 class Run:
-    def __init__(self, plane, seed, say=print):
+    def __init__(self, plane, devices, seed, say=print):
         self.plane = plane
         self.client = plane.client
         self.random = Random(seed)
         self.observer = Observer(plane.client)
-        self.churn = Churn(plane, self.observer, Random(seed))
+        self.churn = Churn(plane, self.observer, devices, Random(seed))
         self.pairs = [Pair(plane, name) for name in ("left", "right")]
         self.problems = []
         self.struck = Counter()
         self.missed = 0  # faults that met no request
         self.calm_waits = []
+        self.scenes = Counter()
+        self._devices = devices
         self._say = say
 
     def perform(self, count, short=False):
         """Returns the observer's verdict. Whatever else went wrong is in `problems`."""
         self.churn.whole_gangs.define()
+        for item in self._devices.publish(self.plane):
+            self.observer.note("ADDED", item)
+        scenes = [name for name, scene in SCENES.items() if self._devices or not scene.needs_devices]
+        in_turn = itertools.cycle(scenes)
         with ExitStack() as stack:
             for part in (self.observer, *self.pairs):
                 stack.enter_context(part)
@@ -50,7 +58,11 @@ class Run:
                     self._strike(number, name)
                     if number % CALM_EVERY == 0:
                         self._check_calm(number)
+                    if number % SCENE_EVERY == 0:
+                        self._play(next(in_turn))
                 self._drain()
+                for name in [name for name in scenes if name not in self.scenes]:
+                    self._play(name)
                 self._check_health()
             except (AssertionError, SandboxError):
                 self.problems.append(traceback.format_exc())
@@ -79,15 +91,28 @@ class Run:
         return [lease["spec"].get("renewTime") for lease in self.client.items("Lease", "default")]
 
     def _set_up(self):
-        self.client.create_all(build.node(name, NODE_CPU) for name in NODES)
+        self.client.create_all(map(layout.node, layout.NODES))
         self.churn.declare_in_force(self.churn.write_queues(self.random))
         self.recover()
         self.churn.start()
 
+    def _mark(self, text):
+        self.client.apply(build.manifest("ConfigMap", FAULTS_MAP, "default", data={"fault": text}))
+
+    def _play(self, name):
+        started = time.monotonic()
+        with self.churn.paused():
+            self.churn.empty()
+            self._mark(name)
+            SCENES[name].play(self)
+            self._expect_none("idle room", reservations.idle, f"after {name}")
+            self.churn.empty()
+        self.scenes[name] += 1
+        self._say(f"     {name} ({time.monotonic() - started:.1f} s)")
+
     def _strike(self, number, name):
         started = time.monotonic()
-        marker = build.manifest("ConfigMap", FAULTS_MAP, "default", data={"fault": f"{number}: {name}"})
-        self.client.apply(marker)
+        self._mark(f"{number}: {name}")
         reload = self.churn.write_queues(self.random) if number % RELOAD_EVERY == 0 else None
         if faults.KINDS[name].strike(self):
             self.struck[name] += 1
@@ -112,33 +137,40 @@ class Run:
     def _check_calm(self, number):
         """With the churn still, no later event can wake a pod that Usher has forgotten."""
         with self.churn.paused():
-            self.churn.whole_gangs.tend()
+            self.churn.tend()
             time.sleep(0.2)
-            started = time.monotonic()
-            self._expect_served(lambda world: not promises.stranded(world), f"after fault {number}")
-            broken = partial(promises.broken, self.observer.events)
-            self._expect_served(
-                lambda _: not broken(), f"after fault {number}", lambda _: broken(), "broken gang"
-            )
+            started, when = time.monotonic(), f"after fault {number}"
+            self._expect_none("idle room", reservations.idle, when)
+            self._expect_none("broken gang", lambda _: promises.broken(self.observer.events), when)
+            self._expect_none("idle room", self._idle_without_excuse, f"{when}, with nobody to reserve")
             self.calm_waits.append(time.monotonic() - started)
             self._say(f"     calm after {self.calm_waits[-1]:.1f} s")
+
+    def _idle_without_excuse(self, world):
+        """Withdraws whoever could reserve, so all the others must start."""
+        for ask in reservations.blocked(world):
+            self.churn.withdraw(ask.pod.app)
+        return [ask.pod.name for ask in world.asks if world.has_queue(ask.pod)]
 
     def _drain(self):
         """Pods end as they are bound, so all who wait must get a turn, and no placeholder may stay."""
         self.churn.stop()
         self._await_reload(self.churn.write_queues(self.random, every_queue=True))
 
-        def empty(world):
-            self.churn.whole_gangs.tend()
+        def remaining(world):
             for pod in self.churn.pods(lambda pod: pod.node):
                 self.churn.finish(pod)
-            return not world.pods
+            return [pod.name for pod in world.pods.values()]
 
-        self._expect_served(empty, "at the end", lambda world: [pod.name for pod in world.pods.values()])
+        self._expect_none("stranded", remaining, "at the end")
 
-    def _expect_served(self, served, when, culprits=promises.stranded, problem="stranded"):
+    def _expect_none(self, problem, culprits, when):
+        def served():
+            self.churn.tend()
+            return self.leader() and not culprits(self.observer.world)
+
         with suppress(AssertionError):
-            eventually(lambda: self.leader() and served(self.observer.world), PATIENCE)
+            eventually(served, PATIENCE)
             return
         for name in culprits(self.observer.world):
             events = self.client.items("Event", fieldSelector=f"involvedObject.name={name}")

@@ -1,147 +1,183 @@
-"""The cluster as its watch events tell it. Nothing here comes from Usher's code, not even a name.
+"""The cluster as its watch events tell it: what is used, what is free and what would fit."""
 
-It understands only what the churn makes: whole CPUs, queues named by label, and one container a pod.
-"""
-
-import json
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
 
-QUEUE = "yunikorn.apache.org/queue"
-APPLICATION = "yunikorn.apache.org/app-id"
-TASK_GROUPS = "yunikorn.apache.org/task-groups"
-PLACEHOLDER = "internal.yunikorn.apache.org/placeholder"
-GANG_OUTCOME = "kube-usher/gang-outcome"
+from tests.chaos.facts import DEVICES, Pod, read_amounts, read_configuration, read_pod
+
 QUEUES_MAP = "yunikorn-configs"
 
 # What the run itself writes, so that it takes its place among the events.
-ENDED_BY_OWNER = "chaos/ended-by-owner"  # on a pod, before the churn deletes it
-WHOLE_GANG = "chaos/whole-gang"  # the size of a gang that is not of task groups
 IN_FORCE = "chaos/in-force"  # on the queues' ConfigMap, once every Usher has loaded it
-FAULTS_MAP = "chaos-faults"  # rewritten as each fault begins
+FAULTS_MAP = "chaos-faults"  # rewritten as each fault or scene begins
+FIRST_MAP = "chaos-first-in-line"  # names an application that has had the time to reserve, and has no rival
 
 
-@dataclass(frozen=True)
-class Pod:
-    name: str
-    namespace: str
-    queue: str
-    app: str
-    cpu: int
-    node: str
-    leaving: bool
-    ended_by_owner: bool
-    placeholder: bool
-    gang_cpu: int  # of the whole gang that it declares
-    whole: bool  # its gang is evicted whole
-    gave_up: bool  # its gang is Soft, and timed out
+class Node(NamedTuple):
+    capacity: Counter
+    labels: dict
+    is_open: bool  # neither cordoned nor removed
 
-    def is_under(self, queue):
-        return f"{self.queue}.".startswith(f"{queue}.")
 
-    @property
-    def waiting(self):
-        return not (self.node or self.leaving or self.placeholder)
+class Ask(NamedTuple):
+    """Like pods that need room all at once."""
+
+    pod: Pod
+    count: int
 
 
 @dataclass(frozen=True)
 class World:
     pods: dict = field(default_factory=dict)  # by UID; those that have not finished
-    nodes: dict = field(default_factory=dict)  # name -> CPUs, of those that take new pods
-    configurations: tuple = ()  # each {path: (max, guaranteed)}; several while a reload is on its way
+    nodes: dict = field(default_factory=dict)
+    devices: dict = field(default_factory=dict)  # node -> how many it has
+    configurations: tuple = ()  # several while a reload is on its way
     faults: tuple = ()  # every one begun so far
+    first_in_line: str = ""
 
     def after(self, change, item):
-        metadata = item["metadata"]
+        metadata, spec = item["metadata"], item.get("spec")
         gone = change == "DELETED"
         if item["kind"] == "Pod":
-            over = gone or item.get("status", {}).get("phase") in ("Succeeded", "Failed")
-            return replace(self, pods=_with(self.pods, metadata["uid"], None if over else read_pod(item)))
+            pods = self.pods | {metadata["uid"]: self._with_user(read_pod(item))}
+            if gone or item.get("status", {}).get("phase") in ("Succeeded", "Failed"):
+                del pods[metadata["uid"]]
+            return replace(self, pods=pods)
         if item["kind"] == "Node":
-            closed = gone or item["spec"].get("unschedulable")
-            cpu = None if closed else int(item["status"]["allocatable"]["cpu"])
-            return replace(self, nodes=_with(self.nodes, metadata["name"], cpu))
+            capacity = read_amounts(item["status"]["allocatable"])
+            node = Node(capacity, metadata["labels"], not (gone or spec.get("unschedulable")))
+            return replace(self, nodes=self.nodes | {metadata["name"]: node})
+        if item["kind"] == "ResourceSlice":
+            return replace(self, devices=self.devices | {spec["nodeName"]: len(spec["devices"])})
         if metadata["name"] == QUEUES_MAP:
-            [root] = json.loads(item["data"]["queues.yaml"])["partitions"][0]["queues"]
             earlier = () if IN_FORCE in metadata.get("annotations", {}) else self.configurations
-            return replace(self, configurations=(*earlier, dict(_read_queues(root, ""))))
+            return replace(self, configurations=(*earlier, read_configuration(item["data"]["queues.yaml"])))
         if metadata["name"] == FAULTS_MAP:
             return replace(self, faults=(*self.faults, item["data"]["fault"]))
+        if metadata["name"] == FIRST_MAP:
+            return replace(self, first_in_line=item["data"]["application"])
         return self
 
-    def cpu(self, chosen):
-        return sum(pod.cpu for pod in self.pods.values() if chosen(pod))
+    def only(self, chosen):
+        return replace(self, pods={uid: pod for uid, pod in self.pods.items() if chosen(pod)})
 
-    def used(self, queue):
-        return self.cpu(lambda pod: pod.node and pod.is_under(queue))
+    @cached_property
+    def bound(self):
+        return [pod for pod in self.pods.values() if pod.node]
 
-    def limit(self, queue, choose):
-        """The `max` or `min` of a queue's maximum in the configurations that Usher may be going by."""
-        unlimited = (float("inf"), 0)
-        return choose(queues.get(queue, unlimited)[0] for queues in self.configurations)
-
-    def guarantee(self, queue):
-        return self.configurations[-1].get(queue, (0, 0))[1]
-
-    def headroom(self, leaf, choose):
-        return min(self.limit(queue, choose) - self.used(queue) for queue in lineage(leaf))
-
-    def free(self, counted=lambda pod: True):
-        return [
-            max(0, cpu - self.cpu(lambda pod, node=node: pod.node == node and counted(pod)))
-            for node, cpu in self.nodes.items()
-        ]
-
+    @cached_property
     def asks(self):
-        """Each waiting pod with the CPUs that it needs. A gang that has not started is one ask."""
-        for app in {pod.app for pod in self.pods.values() if pod.waiting}:
+        """A gang that has not started is one ask."""
+        asks = []
+        for app in dict.fromkeys(pod.app for pod in self.pods.values() if pod.waiting):
             members = [pod for pod in self.pods.values() if pod.app == app]
             waiting = [pod for pod in members if pod.waiting]
-            started = any(pod.node and not pod.placeholder for pod in members)
-            if waiting[0].whole and not started and len(waiting) < waiting[0].gang_cpu:
-                continue  # it lacks members
-            if waiting[0].gang_cpu and not started:
-                placed = sum(pod.cpu for pod in members if pod.node and not pod.leaving)
-                yield waiting[0], max(waiting[0].gang_cpu - placed, 0)
-            else:
-                yield from ((pod, pod.cpu) for pod in waiting)
+            size = waiting[0].gang_size
+            if not size or any(pod.node and not pod.placeholder for pod in members):
+                asks += [Ask(pod, 1) for pod in waiting]
+            elif not waiting[0].whole or len(waiting) >= size:  # else it lacks members
+                placed = sum(bool(pod.node) and not pod.leaving for pod in members)
+                asks.append(Ask(waiting[0], max(size - placed, 0)))
+        return asks
+
+    # Room
+
+    @cached_property
+    def capacity(self):
+        """Of each node that takes new pods."""
+        return {
+            name: node.capacity + Counter({DEVICES: self.devices.get(name, 0)})
+            for name, node in self.nodes.items()
+            if node.is_open
+        }
+
+    @cached_property
+    def free(self):
+        return {
+            node: capacity - total(pod.request for pod in self.bound if pod.node == node)
+            for node, capacity in self.capacity.items()
+        }
+
+    def nodes_for(self, pod):
+        """Those that could take it if they were empty."""
+        selected = [node for node in self.capacity if self._matches(node, pod.selector)]
+        return [node for node in selected if pod.request <= self.capacity[node]]
+
+    # Quota
+
+    @property
+    def flavors(self):
+        return self.configurations[-1].flavors
+
+    def charge(self, amounts, node):
+        """The amounts, also under the names of the node's flavors."""
+        flavors = [flavor for flavor in self.flavors if self._matches(node, flavor["nodeselector"])]
+        return amounts + Counter({flavor["name"]: amounts[flavor["resource"]] for flavor in flavors})
+
+    @cached_property
+    def used(self):
+        used = defaultdict(Counter)
+        for pod in self.bound:
+            charge = self.charge(pod.request, pod.node)
+            for account in pod.accounts:
+                used[account].update(charge)
+        return used
+
+    def limit(self, account, resource, choose):
+        """The `max` or `min` of a limit in the configurations that Usher may be going by."""
+        return choose(each.limit(account, resource) for each in self.configurations)
+
+    def headroom(self, account, resource, choose):
+        return self.limit(account, resource, choose) - self.used[account][resource]
+
+    def has_queue(self, pod):
+        return pod.queue in self.configurations[-1].guarantees
+
+    def guarantee(self, queue):
+        return self.configurations[-1].guarantees.get(queue, {})
+
+    def options(self, ask):
+        """For each flavor that it could have: its whole charge, and the nodes."""
+        nodes = defaultdict(list)
+        for node in self.nodes_for(ask.pod):
+            nodes[frozenset(self.charge(times(ask.count, ask.pod.request), node).items())].append(node)
+        return [(Counter(dict(charge)), each) for charge, each in nodes.items()]
+
+    def lacking(self, pod, charge, kept=None):
+        """The pod's accounts that cannot take this charge, beside what is kept in them."""
+        kept = kept or defaultdict(Counter)
+        return [
+            account
+            for account in pod.accounts
+            if any(charge[name] + kept[account][name] > self.headroom(account, name, min) for name in charge)
+        ]
+
+    def fits(self, ask, free=None, kept=None):
+        free = free or self.free
+        return any(
+            sum(copies(ask.pod.request, free[node]) for node in nodes) >= ask.count
+            and not self.lacking(ask.pod, charge, kept)
+            for charge, nodes in self.options(ask)
+        )
+
+    def _with_user(self, pod):
+        """A placeholder names no user, and has its application's."""
+        users = (other.user for other in self.pods.values() if other.app == pod.app)
+        return replace(pod, user=next(users, pod.user)) if pod.placeholder else pod
+
+    def _matches(self, node, selector):
+        return selector.items() <= self.nodes[node].labels.items()
 
 
-def lineage(queue):
-    parts = queue.split(".")
-    return [".".join(parts[:depth]) for depth in range(len(parts), 0, -1)]
+def total(amounts):
+    return sum(amounts, Counter())
 
 
-def read_pod(item):
-    metadata = item["metadata"]
-    labels, annotations = metadata["labels"], metadata.get("annotations", {})
-    groups = json.loads(annotations.get(TASK_GROUPS, "[]"))
-    whole = int(annotations.get(WHOLE_GANG, 0))
-    return Pod(
-        name=metadata["name"],
-        namespace=metadata["namespace"],
-        queue=labels[QUEUE],
-        app=labels[APPLICATION],
-        cpu=int(item["spec"]["containers"][0]["resources"]["requests"]["cpu"]),
-        node=item["spec"].get("nodeName", ""),
-        leaving="deletionTimestamp" in metadata,
-        ended_by_owner=ENDED_BY_OWNER in annotations,
-        placeholder=PLACEHOLDER in annotations,
-        gang_cpu=sum(group["minMember"] * int(group["minResource"]["cpu"]) for group in groups) + whole,
-        whole=bool(whole),
-        gave_up=annotations.get(GANG_OUTCOME) == "dissolved",
-    )
+def times(count, amounts):
+    return total([amounts] * count)
 
 
-def _read_queues(queue, parent):
-    path, resources = parent + queue["name"], queue.get("resources", {})
-    cpus = {key: int(amounts["vcore"].removesuffix("m")) / 1000 for key, amounts in resources.items()}
-    yield path, (cpus.get("max", float("inf")), cpus.get("guaranteed", 0))
-    for child in queue.get("queues", ()):
-        yield from _read_queues(child, f"{path}.")
-
-
-def _with(mapping, key, value):
-    changed = mapping | {key: value}
-    if value is None:
-        del changed[key]
-    return changed
+def copies(request, room):
+    return min(room[name] // amount for name, amount in request.items())
