@@ -20,7 +20,9 @@ def charge_on(state: State, pod: Pod, node: str) -> Resources:
 
 
 def _with_flavors(state: State, pod: Pod, node: str, charge: Resources) -> Resources:
-    """With no node, only the flavors that the pod's own rules settle."""
+    """With no node, only the flavors that the pod's own rules settle. On a deleted one, those it had."""
     flavors = state.nodes.flavors
-    flavoring = flavors.on(node, charge) or flavors.implied(pod.facts.constraints.node_rules, charge)
-    return flavoring.added_to(charge)
+    flavoring = flavors.on(node, charge)
+    if node and not flavoring:  # a deleted node may register again, with the pod still running
+        flavoring = flavors.charged_in(pod.charge)
+    return (flavoring or flavors.implied(pod.facts.constraints.node_rules, charge)).added_to(charge)

@@ -70,6 +70,12 @@ class NodeFlavors:
         resources = self.asked_in(charge)
         return _narrowed(self._of_node[node], resources) if resources and node in self._of_node else None
 
+    def charged_in(self, charge: Resources) -> Flavoring | None:
+        """The flavors that a booked charge names, if any."""
+        resources = self.asked_in(charge)
+        named = tuple(flavor for flavor in self.all if flavor.name in charge) if resources else ()
+        return _narrowed(named, resources) if named else None
+
     def of_node(self, node: str) -> Flavors:
         return self._of_node.get(node, ())
 

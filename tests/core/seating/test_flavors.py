@@ -289,6 +289,19 @@ def test_a_change_recharges_and_evicts_only_with_quota_preemption(change, quota_
     assert len(world.run(120).evicted) == quota_preemption
 
 
+@pytest.mark.parametrize("returns", [False, True])
+def test_a_pod_keeps_its_flavor_while_its_node_is_deleted(returns):
+    world = world_of(queue("a", max={H100: 1}), t4=0)
+    gpu_pods(world, "p", 2, "a")
+    [(first, node)] = world.settle().bound().items()
+    world.remove_node(node)
+    if returns:
+        gpu_node(world.settle(), node)
+    assert gpus(world.run(5), "a") == {GPU: 1, H100: 1}
+    world.delete(first)
+    assert len(world.run(5).bound().keys() - {first}) == 1
+
+
 def test_a_hold_leaves_a_node_that_changes_its_flavor():
     world = world_of(queue("a", max={H100: 0}), h100=0, t4=1)
     world.scheduler_runs = False
