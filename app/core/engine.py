@@ -17,6 +17,7 @@ from app.core.intake import (
     pod_changes,
     recalling,
     reconciling,
+    unwatched_pods,
 )
 from app.core.preemption import evictions
 from app.core.records.pod import Pod, Stage
@@ -96,6 +97,7 @@ class Engine:
         cluster_changes.gone(self._at(now), facts)
 
     def pod_seen(self, facts: PodFacts, now: float) -> None:
+        unwatched_pods.shown(self.state, facts.uid)
         if not self._synced or facts.uid in self._listed:
             self._listed[facts.uid] = facts
             return
@@ -107,6 +109,7 @@ class Engine:
 
     def pod_gone(self, uid: str, now: float) -> None:
         self._listed.pop(uid, None)
+        unwatched_pods.shown(self.state, uid)
         pod_changes.pod_gone(self._at(now), uid)
         if uid in self.state.evictions.in_flight:
             self.state.timers.at(now + evictions.OUTCOME_LAG, evictions.vanished, self.state, uid)
@@ -213,7 +216,8 @@ class Engine:
             binding.fenced(state, pod)
 
     def caught_up(self, to: float, now: float) -> None:
-        evictions.caught_up(self._at(now), to)
+        unwatched_pods.caught_up(self._at(now), to)
+        evictions.caught_up(self.state, to)
 
     def awaits_admission(self, group: ObjectName) -> bool:
         return pod_groups.awaits_admission(self.state, group)
@@ -282,8 +286,7 @@ class Engine:
             and facts.uid not in state.books.tombstones
             and not facts.node_name
         ):
-            # Until the watch shows this pod, it may not have shown the room that was freed before it.
-            pod_changes.pod_seen(state, facts._replace(may_preempt=False))
+            unwatched_pods.take_in(state, facts)
         pod = state.books.pods.get(facts.uid)
         if pod and pod.facts.other_gates and not facts.other_gates:
             pod_changes.pod_seen(state, facts)

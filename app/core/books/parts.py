@@ -62,6 +62,7 @@ class ClusterObjects:
     )  # those with a shared generated id
     vetted_apps: dict[tuple[str, Submission], Application] = field(default_factory=dict)  # spares a placement
     foreign_pods: dict[Pod, None] = field(default_factory=dict)  # that another scheduler has refused
+    unwatched: dict[str, float] = field(default_factory=dict)  # UID -> when a webhook alone showed the pod
     vacated: set[Pod] = field(default_factory=set)  # Usher's own, which have ended but keep their room
     owners: dict[str, OwnerFacts] = field(default_factory=dict)  # by UID
     owners_by_name: dict[ObjectName, OwnerFacts] = field(default_factory=dict)
