@@ -56,7 +56,7 @@ def _needs(world, soon, pod, victim):
     entitled = [node for node in world.nodes_for(pod) if _is_entitled(soon, pod, node)]
     if not entitled:
         return False
-    claims = _claims(world, soon)
+    claims = _claims(world, soon, pod)
     full = {node: _full_quotas(world, soon, claims, pod, node) for node in world.nodes_for(pod)}
     held = product(
         [each for each in victim.accounts if not each.user], soon.charge(victim.request, victim.node)
@@ -88,7 +88,7 @@ def _full_quotas(world, soon, claims, pod, node):
     }
 
 
-def _claims(world, soon):
+def _claims(world, soon, needy):
     """For each leaf: its waiting pods' accounts, what they are owed, and what else they may hold."""
     claims = []
     for leaf in {ask.pod.queue for ask in world.asks}:
@@ -102,8 +102,21 @@ def _claims(world, soon):
         wanted = total(_most(world, ask, lambda pod, node: True) for ask in asks)
         queues = [account for account in asks[0].pod.accounts if not account.user]
         allowed = Counter({name: min(world.headroom(each, name, max) for each in queues) for name in wanted})
+        if leaf == needy.queue:  # what its own leaf holds counts towards the guarantee, so is among the owed
+            wanted = Counter({name: wanted[name] for name in wanted.keys() - _guaranteed(world, needy)})
         claims.append(({each for ask in asks for each in ask.pod.accounts}, owed, (wanted & allowed) - owed))
     return claims
+
+
+def _guaranteed(world, pod):
+    """The names that count against its queue's guarantee on every node that the pod could use."""
+    guarantee, nodes = world.guarantee(pod.queue), world.nodes_for(pod)
+    by_flavor = {
+        name
+        for name in pod.request
+        if all(world.charge(Counter([name]), node).keys() & guarantee.keys() for node in nodes)
+    }
+    return guarantee.keys() | by_flavor
 
 
 def _most(world, ask, chosen):

@@ -145,6 +145,10 @@ EVICTIONS = {
     "for-a-flavor": (borrowed(ANY_GPU).pods("a1", **ANY_GPU).evict("b1"), []),
     "for-a-flavors-max": (History({H100: 1}).run("b1", **ANY_GPU).pods("a1", **ANY_GPU).evict("b1"), []),
     "past-a-flavors-guarantee": (borrowed(ANY_GPU).pods("a1 a2", **ANY_GPU).evict("b1 b2"), NEEDLESS),
+    "past-it-once-the-first-victim-is-gone": (
+        borrowed(ANY_GPU).pods("a1 a2", **AN_H100).evict("b1").remove("b1").evict("b2"),
+        NEEDLESS,
+    ),
     "a-pod-with-no-gpu": (borrowed(ANY_GPU).pods("a1", gpus=1).evict("b3"), NEEDLESS),
     "beside-another-flavor": (borrowed(ANY_GPU, two_flavors()).pods("a1", **ANY_GPU).evict("b1"), NEEDLESS),
     "in-a-flavor-that-is-not-owed": (
