@@ -83,6 +83,7 @@ def cancel(state: State, ask: Ask, kept: dict[Pod, str] | None = None) -> None:
     state.waitlist.quota_freed(reservation.accounts)
     if reservation.line:
         state.waitlist.signal(reservation.line)
+        state.waitlist.signal(Change.RESERVATIONS)  # also if it is met: its place under the bound is free
     for pod, node in reservation.seats.items():
         del state.reservations.by_node[node][pod]
         if not state.reservations.by_node[node]:

@@ -48,9 +48,10 @@ def test_backfill_never_delays_a_reservation_when_run_times_are_true(seed):
     for _ in range(14):
         stream.submit(*stream.any_size(), declared=1)
         world.run(stream.dice.uniform(3, 4 * MINUTE))
-        for reservation in world.engine.state.reservations.all:
-            if reservation.seats:
-                promised.setdefault(reservation.ask.pods[0].facts.name, reservation.due)
+        # Only for the oldest: a job that is ahead in line, and lacked quota, may take reserved nodes.
+        oldest = next((name for name, pod in world.pods.items() if not pod.node_name), None)
+        if oldest and (reservation := world.record(oldest).ask.reservation) and reservation.seats:
+            promised.setdefault(oldest, reservation.due)
     world.run(14 * 21 * MINUTE)
     assert (world.pods, world.evicted) == ({}, [])
     assert {name: started[name] - due for name, due in promised.items() if started[name] > due} == {}
@@ -75,3 +76,7 @@ def test_an_ask_that_can_fit_starts_under_endless_smaller_arrivals(seed):
         if large not in world.run(5 * MINUTE).pods or world.bound(large):
             return
     pytest.fail(f"it still waits: {world.why(large)}")
+
+
+def test_an_ask_that_the_bound_kept_from_reserving_is_woken_when_a_reservation_is_met():
+    test_an_ask_that_can_fit_starts_under_endless_smaller_arrivals(154)

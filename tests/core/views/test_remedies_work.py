@@ -69,7 +69,7 @@ def let_pods_end(scene, *_):
 
 def await_start(scene, name):
     for _ in range(100):
-        if scene.world.pods[name].node_name:
+        if scene.world.pods[name].node_name or scene.facts.node_name:
             return
         scene.end([*scene.running()][:1])
         scene.world.run(3)

@@ -37,7 +37,7 @@ class Claim(NamedTuple):
     rank: tuple[bool, AskRank] | None = None  # of another's ask in its leaf
     has_node: bool = True  # else the nodes could never take it, so it holds nobody back
     has_room: bool = True  # else those behind it can start while it waits for a node
-    passes: bool = False  # it goes first whatever fair order says
+    passes: bool = False  # it may go first whatever fair order says
 
 
 class Rivals(NamedTuple):
@@ -63,21 +63,18 @@ def waiting_claims(state: State, own: Claim, competes: Callable[[Lane], bool]) -
 
 def rivals_of(own: Claim, others: list[Claim], raised: Limits) -> Sliced[Rivals]:
     """`raised` has the accounts that are taken to have room for all, each with the max that it would have."""
-    passing, others = [each for each in others if each.passes], [each for each in others if not each.passes]
     in_leaf = [each for each in others if each.leaf is own.leaf]
     elsewhere = [each for each in others if each.leaf is not own.leaf]
     ahead = yield from _ahead_in_leaf(own, in_leaf)
     is_fair = own.leaf.allowance.properties.fair_applications
-    contested = any(
-        each.leaf is not own.leaf or (is_fair and each.app is not own.app) for each in (*passing, *others)
-    )
-    if len(passing) + len(ahead) + len(elsewhere) > MOST_PLAYED:
-        return Rivals([*passing, *ahead, *elsewhere], contested)
-    first = []
-    for claim in _Race(own, [*ahead, *elsewhere], raised).run(passing):
-        first += [claim] if claim else []
+    contested = bool(elsewhere) or (is_fair and any(each.app is not own.app for each in in_leaf))
+    first = {each.ask: each for each in others if each.passes}
+    line = [*ahead, *elsewhere]
+    for claim in line if len(line) > MOST_PLAYED else _Race(own, line, raised).run():
+        if claim:
+            first[claim.ask] = claim
         yield
-    return Rivals(first, contested)
+    return Rivals(list(first.values()), contested)
 
 
 def add_up(amounts: Iterable[Resources]) -> Sliced[Tally]:
@@ -122,26 +119,21 @@ class _Race:
                 if queue.parent:
                     self._branches[queue.parent].add(queue)
 
-    def run(self, passing: list[Claim]) -> Iterator[Claim | None]:
+    def run(self) -> Iterator[Claim | None]:
         """Each claim that starts before its own, and None for each that cannot."""
-        yield from map(self._start, passing)
         root = self._own.leaf.lineage[-1]
         while self._lines[root] or self._branches[root]:
             if (claim := self._next(root)) is self._own:
                 if claim.has_node:
                     return
                 continue
-            yield self._start(claim)
-
-    def _start(self, claim: Claim) -> Claim | None:
-        if not all(self._has_room(account, claim) for account in claim.app.accounts):
-            return None
-        for account in claim.app.accounts:
-            self._added[account].add(claim.charge)
-            self._joined[account].update(() if claim.app.counted else [claim.app])
-        for queue in claim.leaf.lineage:
-            self._ranks.pop(queue, None)
-        return claim
+            fits = all(self._has_room(account, claim) for account in claim.app.accounts)
+            for account in claim.app.accounts if fits else ():
+                self._added[account].add(claim.charge)
+                self._joined[account].update(() if claim.app.counted else [claim.app])
+            for queue in claim.leaf.lineage if fits else ():
+                self._ranks.pop(queue, None)
+            yield claim if fits else None
 
     def _next(self, root: Queue) -> Claim:
         leaf = root
