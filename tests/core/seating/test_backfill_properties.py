@@ -38,6 +38,13 @@ class Stream:
         return cpu, self.dice.randint(1, min(self.nodes, (self.limit or 99) // cpu))
 
 
+def yielding_to_none(world):
+    """Any other reservation may be delayed by a job that is ahead in line, or that reserved quota before."""
+    oldest = next((name for name, pod in world.pods.items() if not pod.node_name), None)
+    senior = min(world.engine.state.reservations.all, key=lambda each: each.ask.first_reserved, default=None)
+    return senior if senior and senior.ask.pods[0].facts.name == oldest else None
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_backfill_never_delays_a_reservation_when_run_times_are_true(seed):
     stream = Stream(seed, shared=False)
@@ -48,10 +55,8 @@ def test_backfill_never_delays_a_reservation_when_run_times_are_true(seed):
     for _ in range(14):
         stream.submit(*stream.any_size(), declared=1)
         world.run(stream.dice.uniform(3, 4 * MINUTE))
-        # Only for the oldest: a job that is ahead in line, and lacked quota, may take reserved nodes.
-        oldest = next((name for name, pod in world.pods.items() if not pod.node_name), None)
-        if oldest and (reservation := world.record(oldest).ask.reservation) and reservation.seats:
-            promised.setdefault(oldest, reservation.due)
+        if (reservation := yielding_to_none(world)) and reservation.seats:
+            promised.setdefault(reservation.ask.pods[0].facts.name, reservation.due)
     world.run(14 * 21 * MINUTE)
     assert (world.pods, world.evicted) == ({}, [])
     assert {name: started[name] - due for name, due in promised.items() if started[name] > due} == {}
