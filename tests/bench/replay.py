@@ -11,7 +11,9 @@ import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
-from statistics import fmean, geometric_mean, quantiles
+from statistics import fmean, geometric_mean
+
+import numpy
 
 from app.simulator.inputs.loading import load_scenario
 from app.simulator.simulation import Simulation
@@ -62,7 +64,7 @@ def simulation_of(jobs, nodes):
     with tempfile.TemporaryDirectory() as directory:
         queues, trace = Path(directory, "queues.yaml"), Path(directory, "window.swf")
         queues.write_text(json.dumps({"partitions": [PARTITION]}))
-        trace.write_text("".join(_swf_line(index, job) for index, job in enumerate(jobs)))
+        trace.write_text("".join(_swf_line(index, job) for index, job in enumerate(jobs, 1)))
         scenario = load_scenario(queues=str(queues), nodes=[f"{nodes}:gpu={GPUS}"], traces=[str(trace)])
         scenario.arrivals = [list(arrivals) for arrivals in scenario.arrivals]
     return Simulation(scenario)
@@ -82,7 +84,7 @@ def usher(jobs, nodes=NODES):
     assert result.ended == "finished" and all(row.end is not None for row in rows), result.unstarted
     ends = {row.name: row.end for row in rows}
     # Not the first pod's start: a job that was evicted, or whose gang started in part, waited for longer.
-    starts = [max(job.arrival, ends[f"job-{index}"] - job.duration) for index, job in enumerate(jobs)]
+    starts = [max(job.arrival, ends[f"job-{index}"] - job.duration) for index, job in enumerate(jobs, 1)]
     return measures(jobs, starts) | {"cpu_seconds": cpu_seconds}
 
 
@@ -93,18 +95,18 @@ def estimate_errors(jobs):
 
     def ask_about_arrivals(_):
         for pod in [pod for pod in view.unbound if pod.facts.created == cluster.now and pod.app]:
-            if (name := pod.app.id) not in expected:
+            if (name := _number_in(pod.app.id)) not in expected:
                 expected[name] = finish(view.expected_start(pod)).at
 
     simulation.run(on_progress=ask_about_arrivals, on_job=rows.append)
-    known = [row for row in rows if expected.get(row.name) is not None]
-    errors = [abs(expected[row.name] - cluster.start - row.start) / HOUR for row in known]
-    deciles = quantiles(errors, n=10) if len(errors) > 1 else [0] * 9
-    return {
-        "median_error_h": deciles[4],
-        "p90_error_h": deciles[8],
-        "given": len(known) / max(len(expected), 1),
-    }
+    starts = {_number_in(row.name): cluster.start + row.start for row in rows}
+    errors = [abs(at - starts[job]) / HOUR for job, at in expected.items() if at is not None]
+    median, p90 = numpy.percentile(errors, [50, 90]).tolist()
+    return {"median_error_h": median, "p90_error_h": p90, "given": len(errors) / len(expected)}
+
+
+def _number_in(name):
+    return int(name.removeprefix("job-"))
 
 
 def easy(jobs):

@@ -48,6 +48,7 @@ def test_usher_and_easy_agree_where_there_is_no_choice(tmp_path):
             found[f"replay.{run}.{name}"] for name in ("utilisation", "mean_wait_h", "longest_wait_h")
         ]
         assert measured == pytest.approx([1, 0.25, 0.5], rel=0.01)
+    assert found["replay.estimates.given"] == 1
     table = report.table({figure: [value] for figure, value in found.items()})
     assert "| Replay, none declared: mean wait, against EASY |" in table
 

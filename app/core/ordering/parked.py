@@ -10,12 +10,16 @@ from app.core.records.asks import Lane, order
 from app.core.records.ranks import AskRank
 from app.core.records.triggers import (
     Change,
+    GangLeftLine,
     LineKey,
+    QuotaFreed,
     RoomFor,
     Trigger,
 )
 from app.model.counts import Groups
 from app.model.resources import Resources
+
+_Line = LineKey | GangLeftLine  # these wake one lane at a time, in order
 
 MAX_SCREENED = 1000  # lanes in one step; more are woken, and tried in slices
 
@@ -25,12 +29,12 @@ class ParkedLanes:
         self.by_trigger: Groups[Trigger, Lane] = Groups()
         self._wake, self._cache = wake, cache
         self._room_triggers: dict[RoomFor, None] = {}
-        self._lines: dict[LineKey, Ranking[Lane, AskRank]] = {}
+        self._lines: dict[_Line, Ranking[Lane, AskRank]] = {}
         self._fired: dict[Trigger, None] = {}
         self._freed: set[str] = set()
         self._staggered = StaggeredWakes(self.by_trigger, wake, self._wake_each, timers)
         self.send_probes = self._staggered.send_probes
-        self._turns: dict[Lane, LineKey] = {}  # lanes that were woken to reserve
+        self._turns: dict[Lane, _Line] = {}  # lanes that were woken as the first of a line
         self._new_screen: Callable[[], Callable[[Lane], bool]] = lambda: lambda _: True
 
     def add(self, lane: Lane, triggers: Iterable[Trigger]) -> None:
@@ -40,10 +44,9 @@ class ParkedLanes:
             self.by_trigger.add(trigger, lane)
             if type(trigger) is RoomFor:
                 self._room_triggers[trigger] = None
-            elif type(trigger) is LineKey:
-                self._lines.setdefault(trigger, Ranking()).put(
-                    lane, order(lane.asks.first(), with_usage=True)
-                )
+            elif isinstance(trigger, _Line):
+                rank = order(lane.asks.first(), with_usage=type(trigger) is LineKey)
+                self._lines.setdefault(trigger, Ranking()).put(lane, rank)
         self._staggered.parked(lane)
         self.pass_turn_on(lane)
 
@@ -61,10 +64,9 @@ class ParkedLanes:
 
     def lines(self) -> list[LineKey]:
         """Those in which a lane waits to reserve."""
-        return list(self._lines)
+        return [line for line in self._lines if type(line) is LineKey]
 
-    def first_in_line(self, line: LineKey) -> Lane | None:
-        """Of the lanes that wait to reserve."""
+    def first_in_line(self, line: _Line) -> Lane | None:
         return self._lines[line].first() if line in self._lines else None
 
     def screen_with(self, new_screen: Callable[[], Callable[[Lane], bool]]) -> None:
@@ -84,18 +86,18 @@ class ParkedLanes:
         for trigger in fired:
             if trigger is Change.EVERYTHING:
                 self._staggered.wake_all(trigger)
-            elif type(trigger) is LineKey:
+            elif isinstance(trigger, _Line):
                 self._give_turn(trigger)
             else:
                 self._staggered.wake_in_turn(trigger, now)
         return bool(fired)
 
     def _wake_each(self, trigger: Trigger, lanes: list[Lane]) -> None:
-        could_fit = self._new_screen() if type(trigger) is RoomFor and len(lanes) <= MAX_SCREENED else None
-        for lane in filter(could_fit, lanes):
+        is_screened = type(trigger) in (RoomFor, QuotaFreed) and len(lanes) <= MAX_SCREENED
+        for lane in filter(self._new_screen() if is_screened else None, lanes):
             self._wake(lane)
 
-    def _give_turn(self, line: LineKey) -> None:
+    def _give_turn(self, line: _Line) -> None:
         if first := self.first_in_line(line):
             self._turns[first] = line
             self._wake(first)
@@ -112,7 +114,7 @@ class ParkedLanes:
             self.by_trigger.discard(trigger, lane)
             if type(trigger) is RoomFor and trigger not in self.by_trigger:
                 del self._room_triggers[trigger]
-            elif type(trigger) is LineKey:
+            elif isinstance(trigger, _Line):
                 self._lines[trigger].discard(lane)
                 if not self._lines[trigger]:
                     del self._lines[trigger]

@@ -1,4 +1,4 @@
-"""A quick look at whether freed room could start an ask, so that a pod that ends retries only those."""
+"""A quick look at whether what was freed could start an ask, so that a pod that ends retries only those."""
 
 import math
 from collections import Counter
@@ -34,6 +34,8 @@ class RoomScreen:
         state, ask = self._state, lane.asks.first()
         if not isinstance(lane.refusal, NoRoom) or ask.reservation:
             return True
+        if not all(isinstance(refusal, NoRoom) for _, refusal in lane.refusal.alternatives):
+            return True  # it waits for another flavor's quota too
         if lane.refusal.domain:
             return self._domains.has_news(ask, lane.refusal)
         if state.nodes.flavors.asked_in(ask.charge):
