@@ -337,3 +337,7 @@ def test_books_and_promises_hold_under_random_events(seed):
     assert not (
         root.used or root.pending or root.promised or root.exposed or root.running or root.pods_in_doubt
     )
+
+
+def test_a_plan_that_counts_on_a_leaving_pods_volume_is_not_dropped_and_made_again_for_ever():
+    test_books_and_promises_hold_under_random_events(896)

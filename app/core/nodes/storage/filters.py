@@ -117,7 +117,9 @@ class StorageFilters:
         return min(filter(None, (unbound, in_use, full)), key=lambda each: each.eviction_helps, default=None)
 
     def fixed_failure(self, pod: PodFacts, node: NodeFacts) -> PredicateFailure | None:
-        failure = self.failure(pod, node)
+        """With every other pod gone from the node, since one may give up a volume that was picked for it."""
+        others = [each for each in self._on_node.get(node.name, {}).values() if each.uid != pod.uid]
+        failure = self.failure(pod, node, others)
         return None if failure and failure.eviction_helps else failure
 
     def passing(self, pod: PodFacts, nodes: Iterator[str]) -> Iterator[str]:
