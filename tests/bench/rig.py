@@ -1,5 +1,6 @@
 """What measures share: the options, one control plane with its nodes, and Usher under observation."""
 
+import math
 import os
 import signal
 import sys
@@ -39,9 +40,10 @@ class Rig(ExitStack):
             return
         quiet = 0
         for number in range(self.runs + REPEATS):
-            kept, before = len(self.figures), read()
+            usual = median(self._loop_seconds or [math.inf])
+            kept, before = len(self.figures), read(usual)
             yield number
-            after = read()
+            after = read(min(usual, before.loop_seconds))
             self._loop_seconds += [before.loop_seconds, after.loop_seconds]
             if cause := disturbance.disturbance(before, after, median(self._loop_seconds)):
                 print(f"  This run does not count: {cause}.", file=sys.stderr)

@@ -60,7 +60,7 @@ START, QUIET = Reading(0, 0, 0, 1.0), Reading(1000, 950, 900, 1.1)
 
 def figures_of_two_runs(*ends):
     rig, readings = Rig(1, 2, None), iter([reading for end in ends for reading in (START, end)])
-    for number in rig.each_run(lambda: next(readings)):
+    for number in rig.each_run(lambda _: next(readings)):
         rig.figures.append(number)
     return rig.figures
 
@@ -76,6 +76,6 @@ def test_a_machine_that_stays_busy_gives_no_figures():
 
 
 def test_the_time_of_a_program_that_the_benchmark_started_is_its_own():
-    before = read()
+    before = read(1)
     subprocess.run([sys.executable, "-c", "import time\nwhile time.process_time() < 1: pass"], check=True)
-    assert read().own - before.own >= 95
+    assert read(1).own - before.own >= 95
