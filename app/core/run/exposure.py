@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import count
 
-from app.core.base.jobs import Job, Sliced
+from app.core.base.jobs import SLICE_GAP, Job
 from app.core.books.state import State
 from app.core.holds import wakes
 from app.core.preemption import doubts
@@ -25,9 +25,11 @@ from app.model.counts import Counts
 from app.model.refusals import NoRoom
 from app.model.resources import PODS, Tally, total
 
-_Rank = tuple[tuple[tuple[int, float, int], ...], str, AskRank]
+_Share = tuple[int, float, int]
+_Rank = tuple[tuple[_Share, ...], str, AskRank]
 
 REST_PER_STEP = 0.0005
+STEPS_PER_BREAK = 100  # a pass runs whenever pods end, and a freed node waits for each slice of it
 # Marks share the API server and their connections with the writes that start pods.
 WRITES_PER_TICK, TICK = 25, 0.1
 # A new node would not start these, so they take no part of a quota from pods that it would.
@@ -57,9 +59,10 @@ def _pass(state: State) -> Job:
     try:
         state.waitlist.note_exposure(due=False)
         showing = _Showing(state)
-        chosen = yield from showing.choose()
-        steps += len(chosen)
-        for number, _ in enumerate(_write(state, chosen, showing.untried), 1):
+        for number, _ in enumerate(showing.choose(), 1):
+            yield None if number % STEPS_PER_BREAK else SLICE_GAP
+        steps += len(showing.chosen)
+        for number, _ in enumerate(_write(state, showing.chosen, showing.untried), 1):
             yield None if number % WRITES_PER_TICK else TICK
     finally:
         state.exposure.under_way, state.exposure.next_pass = False, state.now + steps * REST_PER_STEP
@@ -86,14 +89,15 @@ class _Showing:
     """The accounts as they would be if the ungated waiting pods, and those chosen so far, were running."""
 
     def __init__(self, state: State) -> None:
+        self.chosen: dict[Ask, NoRoom] = {}
         self.untried: set[Ask] = set()
         self._state = state
         self._ahead: dict[Account, Tally] = {}
+        self._shares: dict[Account, _Share] = {}
         self._apps: dict[Account, Counts[Application]] = {}
         self._highest: defaultdict[Queue | None, float] = defaultdict(lambda: float("-inf"))
 
-    def choose(self) -> Sliced[dict[Ask, NoRoom]]:
-        chosen: dict[Ask, NoRoom] = {}
+    def choose(self) -> Iterator[None]:
         heap: list[tuple[_Rank, int, Ask, NoRoom, Iterator[Ask]]] = []
         tickets, untried = count(), self.untried
 
@@ -120,10 +124,9 @@ class _Showing:
             if ask.lane and rank != self._rank(ask):
                 push(ask, refusal, rest)
             elif ask.lane is None or self._take(ask):
-                chosen[ask] = refusal
+                self.chosen[ask] = refusal
                 push(next(rest, None), refusal, rest)
             yield
-        return chosen
 
     def _take(self, ask: Ask) -> bool:
         if not self._fits_some_flavor(ask) or (self._is_crowded() and not self._cannot_wait(ask)):
@@ -151,6 +154,7 @@ class _Showing:
             for account in self._accounts_of(ask):
                 self._ahead[account].add(ask.charge, sign)
                 self._apps[account].change(app, sign)
+                self._shares.pop(account, None)
 
     def _accounts_of(self, ask: Ask) -> Sequence[Account]:
         accounts = ask.app.accounts if ask.app else ()
@@ -173,13 +177,15 @@ class _Showing:
         self._highest[ask.queue] = max(ask.priority, self._highest[ask.queue])
 
     def _rank(self, ask: Ask) -> _Rank:
-        lineage = ask.queue.lineage[-2::-1] if ask.queue else ()
-        usages = (total((queue.used, self._ahead.get(queue, queue.exposed))) for queue in lineage)
-        # Without the ties: they change with every pod, which would hold back the lane just served.
-        shares = tuple(
-            queue.rank_with(usage).without_ties for queue, usage in zip(lineage, usages, strict=True)
-        )
+        shares = tuple(map(self._share, ask.queue.lineage[-2::-1] if ask.queue else ()))
         return (shares, ask.queue.path if ask.queue else "", order(ask, with_usage=True))
+
+    def _share(self, queue: Queue) -> _Share:
+        """Without the ties: they change with every pod, which would hold back the lane just served."""
+        if queue not in self._shares:
+            usage = total((queue.used, self._ahead.get(queue, queue.exposed)))
+            self._shares[queue] = queue.rank_with(usage).without_ties
+        return self._shares[queue]
 
 
 def _lack_of_room(lane: Lane) -> NoRoom | None:
