@@ -86,6 +86,8 @@ class Playback:
     async def _read(self, request):
         if "watch" in request.query:
             return await self._watch(request)
+        if "limit" not in request.query:  # no list: discovery, or the usage history
+            return web.json_response({"message": "not found"}, status=404)
         count, render = {
             "/api/v1/pods": (self.pods, lambda index: self._pod(self._recording.running, index)),
             "/api/v1/nodes": (self.nodes, self._node),
@@ -93,7 +95,9 @@ class Playback:
         }.get(request.path, (0, None))
         start = int(request.query.get("continue", 0))
         end = min(count, start + int(request.query["limit"]))
-        metadata = orjson.dumps({"resourceVersion": "0", "continue": str(end) if end < count else ""})
+        is_proof = request.path == "/api/v1/pods" and request.query["limit"] == "1"  # of having caught up
+        version = str(len(self._events) if is_proof else 0)
+        metadata = orjson.dumps({"resourceVersion": version, "continue": str(end) if end < count else ""})
         items = b",".join(render(index) for index in range(start, end))
         return web.Response(body=b'{"metadata":%s,"items":[%s]}' % (metadata, items))
 
