@@ -1,6 +1,6 @@
 """Public job traces through the simulator, beside EASY backfilling: `python -m tests.bench.replay`.
 
-docs/performance.md gives the method. Every figure is a geometric mean over windows of a trace.
+docs/performance.md gives the method.
 """
 
 import argparse
@@ -139,9 +139,15 @@ def figures(corpus, windows, size, variants):
             cells = "  ".join(f"{name} {value:.3f}" for name, value in measured.items())
             print(f"  {window:18} {run:16} {cells}", file=sys.stderr)
             for name, value in measured.items():
-                samples[f"replay.{run}.{name}"].append(max(value, 1 / HOUR))  # a zero has no logarithm
+                samples[f"replay.{run}.{name}"].append(value)
     for figure, values in samples.items():
-        yield figure, geometric_mean(values)
+        yield figure, over_windows(figure, values)
+
+
+def over_windows(figure, values):
+    if figure.endswith("_error_h"):  # often zero, which would swamp a geometric mean
+        return max(values)
+    return geometric_mean(max(value, 1 / HOUR) for value in values)  # a zero has no logarithm
 
 
 def replay(rig):

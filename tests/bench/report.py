@@ -71,8 +71,8 @@ ROWS = [
     *_against_easy("none declared", "undeclared", "easy", 0.93, 2.0, 1.8),
     *_against_easy("declared 1 to 5 times too long", "overstated", "easy-overstated"),
     Row("Replay: share of waiting jobs with an expected start", "", "replay.estimates.given"),
-    Row("Replay: error of the expected start, median", "h", "replay.estimates.median_error_h"),
-    Row("Replay: error of the expected start, p90", "h", "replay.estimates.p90_error_h"),
+    Row("Replay: its median error, in the worst window", "h", "replay.estimates.median_error_h"),
+    Row("Replay: its p90 error, in the worst window", "h", "replay.estimates.p90_error_h"),
     Row(
         "Replay: CPU time, against ten times the nodes",
         "s",
