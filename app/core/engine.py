@@ -15,7 +15,6 @@ from app.core.intake import (
     cluster_changes,
     leadership,
     pod_changes,
-    recalling,
     reconciling,
     unwatched_pods,
 )
@@ -127,13 +126,13 @@ class Engine:
             )
             # Unlike a generator, a map goes on after an exception: one bad pod cannot keep Usher unready.
             self._at(now).jobs.before_grants(map(self._replay, order))
-            self.state.jobs.before_grants(recalling.recall(self.state, self._memory))
+            self.state.jobs.before_grants(leadership.recall(self.state, self._memory))
             self.state.jobs.before_grants(leadership.become_ready(self.state))
 
     def recall(self, memory: Memory, now: float) -> None:
         """Go on from what another process saved. Before `synced`, it counts for the very first grant."""
         if self._synced:
-            self._at(now).jobs.before_grants(recalling.recall(self.state, memory))
+            self._at(now).jobs.before_grants(leadership.recall(self.state, memory))
         else:
             self._memory = memory
 

@@ -66,7 +66,9 @@ def test_every_total_on_the_page_agrees_with_the_api_server(page, cluster):
     cluster.start_controllers("daemonset", "nodelifecycle", args=["--node-monitor-grace-period=1h"])
     cluster.create(build.daemon_set("agent", cpu=0.25, memory="256Mi"))
     cluster.wait_bound_count(5, "agent", settle=0)
-    cluster.add_pods("train", 6, 1, memory="1Gi", queue="root.ml", app="train", resources={GPU: 1})
+    cluster.add_pods(
+        "train", 6, 1, memory="1Gi", queue="root.ml", app="train", resources={GPU: 1}, restartPolicy="Never"
+    )
     cluster.add_pods("web", 2, 0.5, memory="512Mi", queue="root.web", app="web")
     cluster.add_pod("lost", 2, memory="2Gi", queue="root.missing")
     cluster.add_pod("theirs", 1.5, memory="1Gi", scheduler="other", node="down-0", resources={GPU: 1})

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 
-from app.core.books import receipts, totals
+from app.core.books import closings, receipts, totals
 from app.core.books.state import State
 from app.core.gangs import life_cycle, pod_groups
 from app.core.gangs.queueing import enqueue
 from app.core.holds import binding, grants, nominations, wakes
-from app.core.intake import pod_warnings
+from app.core.intake import applications, pod_warnings
 from app.core.preemption import gang_evictions, run_limits
 from app.core.records.pod import Stage
 from app.core.records.triggers import Change
 from app.core.seating import reservations
+from app.model.memory import Memory
 from app.model.refusals import NotActing
 
 
@@ -75,3 +76,16 @@ def _stand_by(state: State) -> None:
     for pod in [*state.books.unbound, *state.books.stand_ins.values()]:
         if pod.ask and pod.has_hold:
             grants.revoke(state, pod.ask, NotActing(standby=True))
+
+
+def recall(state: State, memory: Memory) -> Iterator[None]:
+    """Take in what another process saved.
+
+    Run it once the pods are booked, as a meter counts what runs now for the time since the save.
+    """
+    for use in memory.uses:
+        state.tree.meters.recall(use)
+        yield
+    state.deferred.rerank_queues()
+    if closings.recall(state, memory):
+        yield from applications.place_again(state, state.books.all_apps())

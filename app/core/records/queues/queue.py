@@ -152,12 +152,17 @@ class Queue(Account):
         share = self.blended_share(meter or self.meter, usage) if self.meter else self.share(usage)
         return QueueRank(leading, share / self.weight, urgency, cpu, memory, pods, self.path)
 
-    def with_limits(self, limits: Mapping[Account, Resources]) -> Queue:
-        """A copy to take ranks of, as they would be if these queues had these maxima."""
+    def supposing(self, limits: Mapping[Account, Resources], started: Resources) -> Queue:
+        """A copy to take ranks of, as if these queues had these maxima, and `started` no longer waited."""
         lineage = tuple(map(copy, self.lineage))
         for real, twin in zip(self.lineage, lineage, strict=True):
             twin.max, twin.lineage = limits.get(real, real.max), lineage[lineage.index(twin) :]
-        return lineage[0]
+        return lineage[0]._without_pending(started)
+
+    def _without_pending(self, started: Resources) -> Queue:
+        self.pending = Tally(self.pending)
+        self.pending.subtract(started)
+        return self
 
     def forget_ranks(self) -> None:
         """Its own and its ancestors'."""

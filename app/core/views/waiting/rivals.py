@@ -150,10 +150,7 @@ class _Race:
         if queue not in self._ranks:
             usage = Tally(queue.used)
             usage.add(self._added[queue])
-            twin = queue.with_limits(self._raised)
-            twin.pending = Tally(queue.pending)
-            twin.pending.subtract(self._added[queue])
-            rank = twin.rank_with(usage)
+            rank = queue.supposing(self._raised, self._added[queue]).rank_with(usage)
             self._ranks[queue] = (rank.without_ties, queue in self._own.leaf.lineage, rank)
         return self._ranks[queue]
 
