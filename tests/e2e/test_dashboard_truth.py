@@ -66,9 +66,7 @@ def test_every_total_on_the_page_agrees_with_the_api_server(page, cluster):
     cluster.start_controllers("daemonset", "nodelifecycle", args=["--node-monitor-grace-period=1h"])
     cluster.create(build.daemon_set("agent", cpu=0.25, memory="256Mi"))
     cluster.wait_bound_count(5, "agent", settle=0)
-    cluster.add_pods(
-        "train", 6, 1, memory="1Gi", queue="root.ml", app="train", resources={GPU: 1}, restartPolicy="Never"
-    )
+    cluster.add_pods("train", 6, 1, memory="1Gi", queue="root.ml", app="train", resources={GPU: 1})
     cluster.add_pods("web", 2, 0.5, memory="512Mi", queue="root.web", app="web")
     cluster.add_pod("lost", 2, memory="2Gi", queue="root.missing")
     cluster.add_pod("theirs", 1.5, memory="1Gi", scheduler="other", node="down-0", resources={GPU: 1})
@@ -109,7 +107,7 @@ def test_every_total_on_the_page_agrees_with_the_api_server(page, cluster):
         assert figures(tiles.nth(1))[:4] == [len(each) for each in parts]
         assert "5\n2 usable, 2 not ready, 1 cordoned" in tiles.nth(2).inner_text()
         assert figures(tiles.nth(0))[3:] == [applications("root.ml", "root.web", "root.missing")]
-        assert "0 holds, 1 reservation" in tiles.nth(2).inner_text()  # of quota, for the next of `train`
+        assert "0 holds, 0 reservations" in tiles.nth(2).inner_text()  # `train` lacks quota, not nodes
         assert figures(tiles.nth(3)) == [len(cluster.client.items("Event", fieldSelector="reason=Preempted"))]
         legends = page.locator(".card:has(.plot) .legend")
         assert figures(legends.nth(0)) == [len(running), len(waiting)]
