@@ -80,8 +80,8 @@ class Playback:
         return web.json_response({}, status=201)
 
     async def _accept(self, request):
-        """Reviews of Usher's rights, events and patches."""
-        return web.json_response({"status": {"allowed": True}})
+        """Reviews of Usher's rights, events, patches and the usage history."""
+        return web.json_response({"metadata": {"resourceVersion": "1"}, "status": {"allowed": True}})
 
     async def _read(self, request):
         if "watch" in request.query:
