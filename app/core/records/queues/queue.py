@@ -21,7 +21,7 @@ from app.model.counts import Counts
 from app.model.pod import User
 from app.model.pod_limits import RESOURCE_NAMES
 from app.model.refusals import LimitOwner
-from app.model.resources import CPU, MEMORY, PODS, Resources, Tally
+from app.model.resources import CPU, MEMORY, PODS, Resources, Tally, total
 
 if TYPE_CHECKING:
     from app.core.records.application import Application
@@ -144,25 +144,24 @@ class Queue(Account):
             self._rank = self.rank_with(self.used)
         return self._rank
 
-    def rank_with(self, usage: Resources, meter: UsageMeter | None = None) -> QueueRank:
+    def rank_with(
+        self, usage: Resources, meter: UsageMeter | None = None, waiting: Resources | None = None
+    ) -> QueueRank:
         urgency = -(LOWEST_PRIORITY if self.priority is None else self.priority)
         by_priority = self.parent is None or self.parent.allowance.properties.sorts_by_priority
-        pending, leading = self.pending.get, urgency if by_priority else 0
+        pending, leading = (self.pending if waiting is None else waiting).get, urgency if by_priority else 0
         cpu, memory, pods = -pending(CPU, 0), -pending(MEMORY, 0), -pending(PODS, 0)
         share = self.blended_share(meter or self.meter, usage) if self.meter else self.share(usage)
         return QueueRank(leading, share / self.weight, urgency, cpu, memory, pods, self.path)
 
-    def supposing(self, limits: Mapping[Account, Resources], started: Resources) -> Queue:
-        """A copy to take ranks of, as if these queues had these maxima, and `started` no longer waited."""
+    def rank_supposing(self, limits: Mapping[Account, Resources], started: Resources) -> QueueRank:
+        """Its rank if these queues had these maxima, and `started` ran instead of waiting."""
         lineage = tuple(map(copy, self.lineage))
         for real, twin in zip(self.lineage, lineage, strict=True):
             twin.max, twin.lineage = limits.get(real, real.max), lineage[lineage.index(twin) :]
-        return lineage[0]._without_pending(started)
-
-    def _without_pending(self, started: Resources) -> Queue:
-        self.pending = Tally(self.pending)
-        self.pending.subtract(started)
-        return self
+        waiting = Tally(self.pending)
+        waiting.subtract(started)
+        return lineage[0].rank_with(total((self.used, started)), waiting=waiting)
 
     def forget_ranks(self) -> None:
         """Its own and its ancestors'."""

@@ -148,9 +148,7 @@ class _Race:
     def _rank(self, queue: Queue) -> _RaceRank:
         """A tie goes against it."""
         if queue not in self._ranks:
-            usage = Tally(queue.used)
-            usage.add(self._added[queue])
-            rank = queue.supposing(self._raised, self._added[queue]).rank_with(usage)
+            rank = queue.rank_supposing(self._raised, self._added[queue])
             self._ranks[queue] = (rank.without_ties, queue in self._own.leaf.lineage, rank)
         return self._ranks[queue]
 
