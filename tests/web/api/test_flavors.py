@@ -35,7 +35,8 @@ def test_queues_and_nodes(served):
 def test_the_explanation_has_a_remedy_for_each_flavor(served):
     remedies = " ".join(served.own("explain/default/p3")["remedies"])
     assert "Free room on 1 node" in remedies
-    assert f"root.a to {H100} 3. That also covers 1 pod that goes first." in remedies  # `picky`
+    # `picky` goes first.
+    assert f"Raise the max of queue root.a to {H100} 3. That also covers 1 pod that goes first." in remedies
 
 
 def test_metrics(served):
