@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Sequence
 from itertools import count
-from typing import Any
 
 from app.kube.client import ApiError, backoff
 from app.kube.inbox import Inbox
@@ -14,7 +13,7 @@ from app.model.instructions import CatchUp
 class WatchBarrier:
     """One proof runs at a time, and the next answers all who asked meanwhile."""
 
-    def __init__(self, inbox: Inbox, watches: Sequence[Watch[Any]]) -> None:
+    def __init__(self, inbox: Inbox, watches: Sequence[Watch]) -> None:
         self._inbox = inbox
         self._watches = watches
         self._asked = asyncio.Event()
@@ -32,7 +31,7 @@ class WatchBarrier:
             self._inbox.tell(self._inbox.engine.caught_up, at)
 
 
-async def _catch_up(watch: Watch[Any]) -> None:
+async def _catch_up(watch: Watch) -> None:
     for attempt in count(1):
         try:
             await watch.catch_up()

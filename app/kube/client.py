@@ -16,6 +16,7 @@ from typing import Any
 import aiohttp
 import orjson
 from aiohttp.connector import Connection
+from msgspec import Raw
 
 from app.kube.credentials import Credentials, CredentialsError
 
@@ -270,9 +271,9 @@ def _limits(queue_seconds: float, seconds: float) -> aiohttp.ClientTimeout:
     )
 
 
-def parse(body: bytes) -> Json:
+def parse(body: bytes | Raw) -> Json:
     try:
-        document = orjson.loads(body)
+        document = orjson.loads(memoryview(body))
     except orjson.JSONDecodeError as error:
         raise ApiError(f"the API server's reply is not JSON: {error}") from error
     if not isinstance(document, dict):

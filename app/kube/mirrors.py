@@ -1,10 +1,13 @@
 """Turns watched objects into the core's events, leaving out changes that the core would not notice."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from msgspec import Raw
 
 from app.kube import decode
-from app.kube.client import Json, Pool
+from app.kube.client import Json, Pool, parse
+from app.kube.envelopes import Identity, identity_of
 from app.kube.inbox import Inbox
 from app.kube.watch import Watch
 from app.model.cluster import ClusterFacts
@@ -37,18 +40,15 @@ class PodMirror:
         self.pods: dict[str, PodFacts] = {}  # the very values that the core holds, so no second copy
         self._inbox = inbox
 
-    def key(self, item: Json) -> str:
-        uid: str = item["metadata"]["uid"]
-        return uid
+    def key(self, identity: Identity) -> str:
+        return identity.uid
 
     def held(self) -> set[str]:
         return self._inbox.engine.pod_uids() | self.pods.keys()
 
-    def put(self, item: Json) -> None:
-        facts = self.decode(item)
-        old = self.pods.get(facts.uid)
-        # Only an unbound pod's version matters: it is the precondition of its Binding.
-        if old is not None and old.node_name and facts._replace(version=old.version) == old:
+    def put(self, item: Raw) -> None:
+        facts = decode.read_pod(item)
+        if facts.node_name and self.pods.get(facts.uid) == facts:
             return
         self.pods.pop(facts.uid, None)  # else the dictionary would keep the old copy of the UID alive
         self.pods[facts.uid] = facts
@@ -73,8 +73,8 @@ class FactsMirror:
         self._decode = decode_one
         self._known: dict[str, tuple[str, ClusterFacts]] = {}  # by name: the UID and the facts
 
-    def key(self, item: Json) -> str:
-        return f"{item['metadata'].get('namespace', '')}/{item['metadata']['name']}"
+    def key(self, identity: Identity) -> str:
+        return identity.full_name
 
     def held(self) -> set[str]:
         return set(self._known)
@@ -82,11 +82,12 @@ class FactsMirror:
     def facts(self) -> list[ClusterFacts]:
         return [facts for _, facts in self._known.values()]
 
-    def put(self, item: Json) -> None:
-        key, uid = self.key(item), item["metadata"]["uid"]
+    def put(self, item: Raw) -> None:
+        identity = identity_of(item)
+        key, uid = self.key(identity), identity.uid
         if key in self._known and self._known[key][0] != uid:  # deleted and made again during a gap
             self.remove(key)
-        facts = self._decode(item)
+        facts = self._decode(parse(item))
         if self._known.get(key) != (uid, facts):
             self._known[key] = (uid, facts)
             self._inbox.tell(self._inbox.engine.seen, facts)
@@ -96,7 +97,7 @@ class FactsMirror:
             self._inbox.tell(self._inbox.engine.gone, known[1])
 
 
-def cluster_watches(pool: Pool, inbox: Inbox, pods: PodMirror, nodes: FactsMirror) -> list[Watch[Any]]:
+def cluster_watches(pool: Pool, inbox: Inbox, pods: PodMirror, nodes: FactsMirror) -> list[Watch]:
     """The watch on pods comes first, and then the one on nodes."""
     mirrors = [nodes, *(FactsMirror(inbox, kind.decode) for kind in KINDS[1:])]
     others = [Watch(pool, kind.resource, kind.path, each) for kind, each in zip(KINDS, mirrors, strict=True)]

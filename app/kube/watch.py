@@ -9,22 +9,23 @@ import asyncio
 import logging
 import math
 import time
-from collections import deque
-from collections.abc import Container, Hashable, Mapping
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import aiohttp
+from msgspec import Raw
 
-from app.kube.client import CONNECT_SECONDS, ApiError, Json, Pool, backoff, parse
+from app.kube.client import CONNECT_SECONDS, ApiError, Pool, backoff, parse
+from app.kube.envelopes import Event, Identity, identity_of, read_event, read_page
 
 log = logging.getLogger(__name__)
 
 WATCH_SECONDS = 10
 SILENCE_SECONDS = 15.0
 PAGE_SIZE = 250
-PAGE_BYTES = 4 * 2**20  # a page is parsed in one go, and a tenant decides how large its objects are
+PAGE_BYTES = 4 * 2**20  # a page is split in one go, and a tenant decides how large its objects are
 _SHORT_SECONDS = 1
 _BOOKMARK_SECONDS = 3  # the server sends a bookmark about 2 s before a watch ends
 _LONG_LIST = 2500  # fewer objects are listed sooner than a bookmark is sure to come
@@ -34,16 +35,14 @@ _SLICE = 25  # objects handled between two turns of the event loop
 _CHUNK_BYTES = 64 * 1024
 _MAX_BACKOFF = 2.0  # a stale view costs more than a spare request
 
-Key = TypeVar("Key", bound=Hashable)
 
+class Mirror(Protocol):
+    """Receives a collection's objects, unparsed."""
 
-class Mirror(Protocol[Key]):
-    """Receives a collection's objects."""
-
-    def key(self, item: Json) -> Key: ...
-    def held(self) -> set[Key]: ...
-    def put(self, item: Json) -> None: ...
-    def remove(self, key: Key) -> None: ...
+    def key(self, identity: Identity) -> str: ...
+    def held(self) -> set[str]: ...
+    def put(self, item: Raw) -> None: ...
+    def remove(self, key: str) -> None: ...
 
 
 @dataclass(slots=True)
@@ -74,9 +73,9 @@ class _Target(NamedTuple):
     seconds: int  # how long a watch may try. Only a long list is worth the wait for a bookmark
 
 
-class Watch(Generic[Key]):
+class Watch:
     def __init__(
-        self, pool: Pool, name: str, path: str, mirror: Mirror[Key], query: Mapping[str, str] | None = None
+        self, pool: Pool, name: str, path: str, mirror: Mirror, query: Mapping[str, str] | None = None
     ) -> None:
         self.health = WatchHealth(name)
         self.listed = asyncio.Event()
@@ -136,15 +135,15 @@ class Watch(Generic[Key]):
         upcoming: asyncio.Task[bytes] | None = asyncio.create_task(self._page(""))
         try:
             while upcoming:
-                page = parse(await upcoming)
-                version, token = page["metadata"]["resourceVersion"], page["metadata"].get("continue")
+                page = read_page(await upcoming)
+                version, token = page.metadata["resourceVersion"], page.metadata.get("continue")
                 upcoming = asyncio.create_task(self._page(token)) if token else None
-                items = deque(page.pop("items", None) or ())  # each is freed as soon as it is decoded
-                while items:
-                    await asyncio.sleep(0)
-                    for _ in range(min(_SLICE, len(items))):
-                        missing.discard(self._mirror.key(items[0]))
-                        self._put(items.popleft())
+                for index, item in enumerate(page.items or ()):
+                    if index % _SLICE == 0:
+                        await asyncio.sleep(0)
+                    if missing:
+                        missing.discard(self._mirror.key(identity_of(item)))
+                    self._put(item)
         finally:
             if upcoming:
                 upcoming.cancel()
@@ -209,7 +208,7 @@ class Watch(Generic[Key]):
             while chunk := await stream.read(_CHUNK_BYTES):
                 *lines, partial = (partial + chunk).split(b"\n")
                 for line in filter(None, lines):
-                    self._handle(parse(line))
+                    self._handle(read_event(line))
                 await asyncio.sleep(0)  # a read from a full buffer does not yield
         if partial or (self._version == version and time.monotonic() - started < seconds / 2):
             raise ApiError("the watch ended early")
@@ -217,28 +216,26 @@ class Watch(Generic[Key]):
             self._version = ""  # it came no nearer, so only a list can tell
         self._note_contact()
 
-    def _handle(self, event: Json) -> None:
-        kind, item = event["type"], event["object"]
-        if kind == "ERROR":
-            retry_after = (item.get("details") or {}).get("retryAfterSeconds", 0)
-            raise ApiError(item.get("message", "the watch failed"), item.get("code", 0), retry_after)
-        if kind == "DELETED":
-            self._mirror.remove(self._mirror.key(item))
-        elif kind != "BOOKMARK":
-            self._put(item)
-        self._version = item["metadata"]["resourceVersion"]
+    def _handle(self, event: Event) -> None:
+        if event.type == "ERROR":
+            status = parse(event.object)
+            retry_after = (status.get("details") or {}).get("retryAfterSeconds", 0)
+            raise ApiError(status.get("message", "the watch failed"), status.get("code", 0), retry_after)
+        identity = identity_of(event.object)
+        if event.type == "DELETED":
+            self._mirror.remove(self._mirror.key(identity))
+        elif event.type != "BOOKMARK":
+            self._put(event.object)
+        self._version = identity.resource_version
         self._note_contact()
 
-    def _put(self, item: Json) -> None:
+    def _put(self, item: Raw) -> None:
         try:
             self._mirror.put(item)
         except Exception as error:  # one odd object must not hide all the others
             self.health.skipped += 1
-            metadata = item["metadata"]
-            name = f"{metadata.get('namespace', '')}/{metadata.get('name')}".lstrip("/")
-            log.error(
-                "skipped an object", extra={"watch": self.health.name, "object": name, "problem": repr(error)}
-            )
+            about = {"watch": self.health.name, "object": identity_of(item).full_name, "problem": repr(error)}
+            log.error("skipped an object", extra=about)
 
     def _note_contact(self) -> None:
         self.health.last_contact = time.monotonic()

@@ -64,7 +64,7 @@ class PodFacts(NamedTuple):
     name: str
     created: float
     request: Resources  # `pods: 1` included, zero amounts left out
-    version: str = ""  # metadata.resourceVersion
+    version: str = ""  # metadata.resourceVersion, the precondition of its Binding; empty once it is bound
     labels: Mapping[str, str] = MappingProxyType({})
     scheduler_name: str = ""
     node_name: str = ""

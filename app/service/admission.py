@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, Generic, TypeVar
 
+from msgspec import Raw
+
 from app.config.loading import CONFIGS_MAP, DEFAULTS_MAP, ConfigError, load_config_maps
 from app.core.engine import Admission
 from app.kube import decode
@@ -19,6 +21,7 @@ from app.kube.certificates import (
     ServedCertificate,
 )
 from app.kube.client import ApiError, Client, Json, Pool, backoff, parse
+from app.kube.envelopes import Identity, identity_of
 from app.kube.watch import Watch
 from app.model.cluster import NamespaceFacts, PriorityClassFacts
 from app.model.pod import PodFacts
@@ -149,14 +152,14 @@ class _ByName(Generic[Facts]):
         self.facts: dict[str, Facts] = {}
         self._decode: Callable[[Json], Facts] = decode_one
 
-    def key(self, item: Json) -> str:
-        return str(item["metadata"]["name"])
+    def key(self, identity: Identity) -> str:
+        return identity.name
 
     def held(self) -> set[str]:
         return set(self.facts)
 
-    def put(self, item: Json) -> None:
-        self.facts[self.key(item)] = self._decode(item)
+    def put(self, item: Raw) -> None:
+        self.facts[identity_of(item).name] = self._decode(parse(item))
 
     def remove(self, key: str) -> None:
         self.facts.pop(key, None)

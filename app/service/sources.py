@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
+from msgspec import Raw
+
 from app.config.loading import (
     CONFIGS_MAP,
     DEFAULTS_MAP,
@@ -14,7 +16,8 @@ from app.config.loading import (
     load_config_maps,
     load_document,
 )
-from app.kube.client import Json, Pool
+from app.kube.client import Json, Pool, parse
+from app.kube.envelopes import Identity
 from app.kube.events import ObjectReference
 from app.kube.watch import Watch
 
@@ -29,7 +32,7 @@ class Unusable(Exception):
 class Source(Protocol):
     name: str
     subject: ObjectReference  # what events about it are attached to
-    watches: Sequence[Watch[str]]
+    watches: Sequence[Watch]
 
     async def load(self) -> Configuration:
         """The configuration as it is now. Raises `Unusable`."""
@@ -44,7 +47,7 @@ class FileSource:
     def __init__(self, path: Path, subject: ObjectReference) -> None:
         self.name = str(path)
         self.subject = subject
-        self.watches: Sequence[Watch[str]] = ()
+        self.watches: Sequence[Watch] = ()
         self._path = path
         self._content: bytes | str | None = None  # a string says why the file could not be read
 
@@ -81,7 +84,7 @@ class ConfigMapSource:
         self._changed = asyncio.Event()
         self._maps = [_OneMap(self._changed), _OneMap(self._changed)]
         path = f"/api/v1/namespaces/{namespace}/configmaps"
-        self.watches: Sequence[Watch[str]] = [
+        self.watches: Sequence[Watch] = [
             Watch(pool, name, path, mirror, {"fieldSelector": f"metadata.name={name}"})
             for name, mirror in zip((DEFAULTS_MAP, CONFIGS_MAP), self._maps, strict=True)
         ]
@@ -117,16 +120,17 @@ class _OneMap:
         self.was_deleted = False
         self._changed = changed
 
-    def key(self, item: Json) -> str:
-        return str(item["metadata"]["name"])
+    def key(self, identity: Identity) -> str:
+        return identity.name
 
     def held(self) -> set[str]:
-        return {self.key(self.item)} if self.item else set()
+        return {self.item["metadata"]["name"]} if self.item else set()
 
-    def put(self, item: Json) -> None:
-        if self.item is None or any(item.get(part) != self.item.get(part) for part in ("data", "binaryData")):
+    def put(self, item: Raw) -> None:
+        new = parse(item)
+        if self.item is None or any(new.get(part) != self.item.get(part) for part in ("data", "binaryData")):
             self._changed.set()
-        self.item, self.was_deleted = item, False
+        self.item, self.was_deleted = new, False
 
     def remove(self, key: str) -> None:
         self.item, self.was_deleted = None, True

@@ -150,14 +150,14 @@ async def test_an_undecodable_pod_keeps_its_last_facts_and_stops_no_other(api, i
 def test_a_new_version_alone_matters_only_for_an_unbound_pod(inbox):
     mirror = PodMirror(inbox)
     for version, where in [("1", ""), ("2", ""), ("3", "n"), ("4", "n")]:
-        mirror.put(pod_object("a", version=version, node=where))
-    assert [facts.version for _, facts in inbox.calls] == ["1", "2", "3"]
+        mirror.put(json.dumps(pod_object("a", version=version, node=where)).encode())
+    assert [facts.version for _, facts in inbox.calls] == ["1", "2", ""]
 
 
 def test_a_heartbeat_is_not_passed_on_but_a_change_or_a_namesake_is(inbox):
     mirror = FactsMirror(inbox, decode_node)
     for item in [node("one"), node("one", version="2"), node("one", cpu="8"), node("two", cpu="8")]:
-        mirror.put(item)
+        mirror.put(json.dumps(item).encode())
     assert [(event, facts.capacity["cpu"]) for event, facts in inbox.calls] == [
         ("seen", 4000),
         ("seen", 8000),

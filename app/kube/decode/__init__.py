@@ -14,7 +14,7 @@ from app.kube.decode.cluster import (
     decode_service,
 )
 from app.kube.decode.fields import DecodeError
-from app.kube.decode.pod import decode_pod
+from app.kube.decode.pod import decode_pod, read_pod
 from app.kube.decode.storage import (
     decode_capacity,
     decode_claim,
@@ -39,4 +39,5 @@ __all__ = [
     "decode_service",
     "decode_storage_class",
     "decode_volume",
+    "read_pod",
 ]

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from app.config.values import parse_integer, parse_run_time
-from app.kube.decode.fields import Json, children, text
+from app.kube.decode.fields import text
 from app.kube.decode.gang import decode_gang
+from app.kube.decode.pod_fields import Spec
 from app.kube.decode.sharing import shared
 from app.kube.decode.topology import decode_topology
 from app.model import names
@@ -74,7 +75,7 @@ def decode_leaf_priority(written: str) -> tuple[int, str]:
 
 
 def decode_gang_marks(
-    annotations: Mapping[str, str], namespace: str, spec: Json, ref: GangRef | None
+    annotations: Mapping[str, str], namespace: str, spec: Spec, ref: GangRef | None
 ) -> GangMarks:
     task_groups = annotations.get(names.TASK_GROUPS)
     group = annotations.get(names.TASK_GROUP_NAME, "")
@@ -86,7 +87,7 @@ def decode_gang_marks(
         return _only(ref, topology) if ref or topology else _NO_GANG
     declared = None
     if task_groups:
-        secrets = [name for secret in children(spec, "imagePullSecrets") if (name := text(secret, "name"))]
+        secrets = [name for secret in spec.image_pull_secrets or () if (name := text(secret, "name"))]
         declared = decode_gang(task_groups, annotations.get(names.GANG_PARAMETERS, ""), namespace, secrets)
     return GangMarks(
         spec=declared,

@@ -8,7 +8,6 @@ import re
 import zlib
 from functools import lru_cache
 
-from app.kube.decode.fields import Json, text
 from app.model import names
 from app.model.pod import FailedAttempt
 
@@ -39,8 +38,7 @@ _DEVICES = re.compile(
 _SELECTOR_ERROR = "CEL runtime error"
 
 
-def decode_attempt(condition: Json) -> FailedAttempt | None:
-    reason, message = text(condition, "reason"), text(condition, "message")
+def decode_attempt(reason: str, message: str) -> FailedAttempt | None:
     if reason == "SchedulingGated":
         return None
     fingerprint = zlib.crc32(f"{reason}\n{message}".encode())

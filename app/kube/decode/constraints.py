@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from app.kube.decode import sizes
 from app.kube.decode.fields import Json, child, children, integer, text, text_map, texts
+from app.kube.decode.pod_fields import Spec
 from app.kube.decode.sharing import shared
 from app.model import pod_limits as limits
 from app.model.constraints import (
@@ -42,18 +43,24 @@ class DecodedConstraints(NamedTuple):
 
 
 def pod_constraints(
-    spec: Json, ports: list[Json], namespace: str, labels: Mapping[str, str]
+    spec: Spec, ports: list[Json], namespace: str, labels: Mapping[str, str]
 ) -> DecodedConstraints:
     """`ports` are the container ports that name a host port."""
-    written = {field: spec[field] for field in CONSTRAINT_FIELDS if field in spec}
+    spreads = spec.topology_spread_constraints
+    written = {
+        "nodeSelector": spec.node_selector,
+        "tolerations": spec.tolerations,
+        "affinity": spec.affinity,
+        "topologySpreadConstraints": spreads,
+    }
     # Only what the result depends on goes into the key, so that more pods share it.
     spread_labels = {
         key: labels[key]
-        for spread in children(spec, "topologySpreadConstraints")
+        for spread in spreads or ()
         for key in texts(spread, "matchLabelKeys")
         if key in labels
     }
-    return _constraints(written, ports, namespace if "affinity" in written else "", spread_labels, {})
+    return _constraints(written, ports, namespace if spec.affinity else "", spread_labels, {})
 
 
 def template_constraints(template: Json, namespace: str, labels: Mapping[str, str]) -> DecodedConstraints:

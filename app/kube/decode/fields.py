@@ -93,21 +93,28 @@ def flag(parent: Json, key: str) -> bool:
 
 
 def timestamp(parent: Json, key: str) -> float | None:
-    """Unix seconds."""
-    if not (value := text(parent, key)):
+    return seconds(text(parent, key), key)
+
+
+def seconds(written: str | None, key: str) -> float | None:
+    """A timestamp in Unix seconds."""
+    if not written:
         return None
     try:
-        moment = datetime.fromisoformat(value)
+        moment = datetime.fromisoformat(written)
     except ValueError:
-        raise wrong_type(key, "an RFC 3339 time", value) from None
+        raise wrong_type(key, "an RFC 3339 time", written) from None
     if moment.tzinfo is None:
-        raise wrong_type(key, "an RFC 3339 time", value)
+        raise wrong_type(key, "an RFC 3339 time", written)
     return moment.timestamp()
 
 
 def annotations_of(metadata: Json) -> dict[str, str]:
+    return texts_only(metadata.get("annotations"))
+
+
+def texts_only(annotations: object) -> dict[str, str]:
     """Those that hold text. An empty one counts as absent."""
-    written = metadata.get("annotations")
-    if type(written) is not dict:
+    if type(annotations) is not dict:
         return {}
-    return {key: value for key, value in written.items() if value and type(value) is str}
+    return {key: value for key, value in annotations.items() if value and type(value) is str}

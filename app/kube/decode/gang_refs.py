@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from app.kube.decode.fields import Json, child, children, text
+from app.kube.decode.fields import Json, children, text
+from app.kube.decode.pod_fields import Spec
 from app.model import names, owners
 from app.model.gang import MAX_MEMBERS, GangRef
 
@@ -47,7 +48,7 @@ def decode_controller(metadata: Json) -> OwnerRef:
 
 
 def decode_gang_ref(
-    labels: Mapping[str, str], annotations: Mapping[str, str], spec: Json, owner: OwnerRef
+    labels: Mapping[str, str], annotations: Mapping[str, str], spec: Spec, owner: OwnerRef
 ) -> GangRef | None:
     """Usher's own annotation comes before other systems' marks. None if the pod can be in no gang."""
     written = annotations.get(names.GANG)
@@ -75,7 +76,7 @@ def _controller(api_version: str, kind: str, name: str, uid: str) -> OwnerRef:
     return OwnerRef(kind if group in ("", "apps", "batch") else f"{kind}.{group}", name, uid)
 
 
-def _of_other_system(labels: Mapping[str, str], annotations: Mapping[str, str], spec: Json) -> GangRef | None:
+def _of_other_system(labels: Mapping[str, str], annotations: Mapping[str, str], spec: Spec) -> GangRef | None:
     if name := annotations.get(VOLCANO_GROUP):
         role = annotations.get(VOLCANO_TASK) or labels.get(VOLCANO_TASK) or _role(labels)
         return GangRef(owners.VOLCANO, name[:_LONGEST_NAME], role=role[:_LONGEST_NAME], asked=True)
@@ -84,9 +85,9 @@ def _of_other_system(labels: Mapping[str, str], annotations: Mapping[str, str], 
     if name := labels.get(KUEUE_GROUP) or annotations.get(KUEUE_GROUP):
         ref = GangRef(owners.KUEUE, name[:_LONGEST_NAME])
         return _sized(ref, KUEUE_COUNT, annotations.get(KUEUE_COUNT, ""))
-    if "schedulingGroup" in spec and (name := text(child(spec, "schedulingGroup"), "podGroupName")):
+    if spec.scheduling_group and (name := text(spec.scheduling_group, "podGroupName")):
         return GangRef(owners.POD_GROUP, name, role=_role(labels), asked=True)
-    if "workloadRef" in spec and (name := text(workload := child(spec, "workloadRef"), "name")):
+    if (workload := spec.workload_ref) and (name := text(workload, "name")):
         replica, part = text(workload, "podGroupReplicaKey"), text(workload, "podGroup")
         return GangRef(owners.WORKLOAD, name, f"{part}/{replica}", _role(labels), part=part, asked=True)
     return None

@@ -17,6 +17,7 @@ from app.kube.decode.fields import (
     timestamp,
 )
 from app.kube.decode.gang_refs import JOB_SET_ROLE, LWS_PREFIX, LWS_WORKER, decode_controller, opts_out
+from app.kube.decode.pod_fields import Spec, fields_of
 from app.kube.decode.requests import decode_request
 from app.kube.decode.topology import decode_topology
 from app.model import names, owners
@@ -176,19 +177,19 @@ def _shape(name: str, template: Json, namespace: str) -> TaskGroup:
     rules = {field: spec[field] for field in ("nodeSelector", "tolerations") if spec.get(field)}
     if to_nodes := child(child(spec, "affinity"), "nodeAffinity"):
         rules["affinity"] = {"nodeAffinity": to_nodes}
-    containers, init_containers = (
-        [_with_defaults(container) for container in children(spec, key)]
+    containers = {
+        key: [_with_defaults(container) for container in children(spec, key)]
         for key in ("containers", "initContainers")
-    )
-    request = decode_request(spec, {}, containers, init_containers, False)
+    }
+    fields = fields_of(spec | containers, Spec)
     constraints, past_limit = template_constraints(rules, namespace, {})
     return TaskGroup(
         name,
         1,
-        request,
+        decode_request(fields),
         constraints,
         template={} if past_limit else rules,
-        device_claims=decode_pod_claims(spec, {})[: DEVICE_CLAIMS.most],
+        device_claims=decode_pod_claims(fields)[: DEVICE_CLAIMS.most],
         topology=decode_topology(annotations_of(child(template, "metadata"))),
     )
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from itertools import islice
 from sys import intern
 
+from msgspec import Raw
+
 from app.kube.decode.annotations import (
     OWN_LABELS,
     decode_gang_marks,
@@ -15,19 +17,20 @@ from app.kube.decode.annotations import (
 from app.kube.decode.attempts import decode_attempt
 from app.kube.decode.constraints import pinned_node, pod_constraints
 from app.kube.decode.devices import decode_pod_claims, with_kept_devices
-from app.kube.decode.fields import (
-    Json,
-    annotations_of,
-    child,
-    children,
-    integer,
-    text,
-    timestamp,
-    whole_object,
+from app.kube.decode.fields import Json, child, children, seconds, text, texts_only, timestamp
+from app.kube.decode.gang_refs import OwnerRef, decode_controller, decode_gang_ref
+from app.kube.decode.pod_fields import (
+    NO_METADATA,
+    NO_SPEC,
+    NO_STATUS,
+    PodFields,
+    Spec,
+    Status,
+    fields_of,
+    read_fields,
 )
-from app.kube.decode.gang_refs import decode_controller, decode_gang_ref
 from app.kube.decode.requests import decode_request, is_sidecar
-from app.kube.decode.sharing import shared_labels
+from app.kube.decode.sharing import shared, shared_labels
 from app.kube.decode.storage import INLINE_DISKS
 from app.model import names
 from app.model import pod_limits as limits
@@ -42,87 +45,93 @@ _EXACT_BOOLEANS = {"true": True, "false": False}
 
 def decode_pod(pod: object) -> PodFacts:
     """A pod under admission has no UID or creation time and perhaps no name: those are left empty."""
-    whole = whole_object(pod, "a pod")
-    metadata, spec, status = child(whole, "metadata"), child(whole, "spec"), child(whole, "status")
-    name, namespace = text(metadata, "name"), intern(text(metadata, "namespace"))
-    (labels, past_for_labels), annotations = _labels(metadata), annotations_of(metadata)
-    node_name = intern(text(spec, "nodeName"))
-    containers, init_containers = children(spec, "containers"), children(spec, "initContainers")
-    ports = _host_ports(containers, init_containers)
-    constraints, past_for_constraints = pod_constraints(spec, ports, namespace, labels)
+    return _facts(fields_of(pod, PodFields))
+
+
+def read_pod(encoded: bytes | Raw) -> PodFacts:
+    """`decode_pod` straight from JSON, which is several times as quick as parsing all of it first."""
+    return _facts(read_fields(encoded))
+
+
+def _facts(pod: PodFields) -> PodFacts:
+    metadata, spec, status = pod.metadata or NO_METADATA, pod.spec or NO_SPEC, pod.status or NO_STATUS
+    name, namespace = metadata.name or "", intern(metadata.namespace or "")
+    (labels, past_for_labels), annotations = _labels(metadata.labels), texts_only(metadata.annotations)
+    node_name = intern(spec.node_name or "")
+    constraints, past_for_constraints = pod_constraints(spec, _host_ports(spec), namespace, labels)
     node_terms = constraints.node_rules.affinity
-    gates = [text(gate, "name") for gate in children(spec, "schedulingGates")]
-    phase = text(status, "phase")
-    owner = decode_controller(metadata)
-    claims, unchecked = _claims(spec, name)
+    gates = [text(gate, "name") for gate in spec.scheduling_gates] if spec.scheduling_gates else ()
+    owner, daemon_set, replica = _owners(metadata.owner_references)
+    claims, unchecked = _claims(spec.volumes, name) if spec.volumes else ((), ())
 
     preempted_by = ""
-    failed_attempt, infeasible = None, status.get("resize") == "Infeasible"
-    shown, started = False, timestamp(status, "startTime") if node_name else None
-    for condition in children(status, "conditions"):
-        kind = condition.get("type")
-        if kind == "PodScheduled" and condition.get("status") == "False":
-            shown = text(condition, "message").startswith(names.GATED_PREFIX)
-            failed_attempt = None if shown else decode_attempt(condition)
+    failed_attempt, infeasible = None, status.resize == "Infeasible"
+    shown, started = False, seconds(status.start_time, "startTime") if node_name else None
+    for condition in status.conditions or ():
+        kind = condition.type
+        if kind == "PodScheduled" and condition.status == "False":
+            message = condition.message or ""
+            shown = message.startswith(names.GATED_PREFIX)
+            failed_attempt = None if shown else decode_attempt(condition.reason or "", message)
         elif kind == "PodScheduled" and started is None:
-            started = timestamp(condition, "lastTransitionTime")
-        elif kind == "PodResizePending" and condition.get("reason") == "Infeasible":
+            started = seconds(condition.last_transition_time, "lastTransitionTime")
+        elif kind == "PodResizePending" and condition.reason == "Infeasible":
             infeasible = True
-        elif condition.get("reason") == "PreemptionByScheduler" and condition.get("status") == "True":
-            preempted_by = text(condition, "message").partition(":")[0][:253] or "of the cluster"
+        elif condition.reason == "PreemptionByScheduler" and condition.status == "True":
+            preempted_by = (condition.message or "").partition(":")[0][:253] or "of the cluster"
 
     written = annotations.get(names.RUN_TIME)
     run_time, run_time_fault = decode_run_time(written) if written else (None, "")
     written = annotations.get(names.PRIORITY)
     leaf_priority, leaf_priority_fault = decode_leaf_priority(written) if written else (0, "")
-    finished = phase in ("Succeeded", "Failed")
+    finished = status.phase in ("Succeeded", "Failed")
 
     facts = PodFacts(
-        uid=text(metadata, "uid"),
+        uid=metadata.uid or "",
         namespace=namespace,
         name=name,
-        created=timestamp(metadata, "creationTimestamp") or 0.0,
-        request=decode_request(spec, status, containers, init_containers, infeasible),
-        version=text(metadata, "resourceVersion"),
+        created=seconds(metadata.creation_timestamp, "creationTimestamp") or 0.0,
+        request=decode_request(spec, status, infeasible),
+        version="" if node_name else metadata.resource_version or "",
         labels=labels,
-        scheduler_name=intern(text(spec, "schedulerName") or "default-scheduler"),
+        scheduler_name=intern(spec.scheduler_name or "default-scheduler"),
         node_name=node_name,
         constraints=constraints,
         claims=claims,
         unchecked=unchecked,
-        device_claims=decode_pod_claims(spec, status) if "resourceClaims" in spec else (),
+        device_claims=decode_pod_claims(spec, status) if spec.resource_claims else (),
         submission=decode_submission(labels, annotations),
         receipt=decode_receipt(annotations) if node_name else None,
         gang=decode_gang_marks(
             annotations, namespace, spec, decode_gang_ref(labels, annotations, spec, owner)
         ),
-        priority=integer(spec, "priority"),
-        priority_class=intern(text(spec, "priorityClassName")),
+        priority=spec.priority or 0,
+        priority_class=intern(spec.priority_class_name or ""),
         leaf_priority=leaf_priority,
         leaf_priority_fault=leaf_priority_fault,
-        may_preempt=spec.get("preemptionPolicy") != "Never",
+        may_preempt=spec.preemption_policy != "Never",
         allows_preemption=_EXACT_BOOLEANS.get(annotations.get(names.ALLOW_PREEMPTION, "")),
         owner=owner.uid,
         owner_kind=owner.kind,
         run_time=run_time,
         run_time_fault=run_time_fault,
-        active_deadline=integer(spec, "activeDeadlineSeconds") or None,
-        endless=spec.get("restartPolicy") == "Always",
-        daemon_set=_daemon_set(metadata),
+        active_deadline=spec.active_deadline_seconds or None,
+        endless=spec.restart_policy == "Always",
+        daemon_set=daemon_set,
         pinned_node=pinned_node(node_terms) if node_terms else "",
-        replica="ownerReferences" in metadata and _is_replica(metadata),
+        replica=replica,
         static=MIRROR in annotations,
         gated=names.GATE in gates,
         shown=shown,
         other_gates=tuple(gate for gate in gates if gate != names.GATE) if gates else (),
         failed_attempt=failed_attempt,
         woken=names.WAKE in annotations,
-        nominated_node=text(status, "nominatedNodeName"),
+        nominated_node=status.nominated_node_name or "",
         started=started,
-        running=phase == "Running",
+        running=status.phase == "Running",
         finished=finished,
         ended=_ended(status) if finished else None,
-        deleted_at=timestamp(metadata, "deletionTimestamp"),
+        deleted_at=seconds(metadata.deletion_timestamp, "deletionTimestamp"),
         preempted_by=preempted_by,
         past_limit=past_for_constraints or past_for_labels,
     )
@@ -131,16 +140,15 @@ def decode_pod(pod: object) -> PodFacts:
     return _within_limits(facts)
 
 
-def _ended(status: Json) -> float | None:
-    containers = (*children(status, "initContainerStatuses"), *children(status, "containerStatuses"))
-    ends = (timestamp(child(child(each, "state"), "terminated"), "finishedAt") for each in containers)
-    unready = (each for each in children(status, "conditions") if each.get("type") == "Ready")
-    last_change = next((timestamp(each, "lastTransitionTime") for each in unready), None)
-    return max(filter(None, ends), default=last_change)
+def _ended(status: Status) -> float | None:
+    containers = (*(status.init_container_statuses or ()), *(status.container_statuses or ()))
+    ends = (timestamp(each.state.terminated or {}, "finishedAt") for each in containers if each.state)
+    unready = (each.last_transition_time for each in status.conditions or () if each.type == "Ready")
+    return max(filter(None, ends), default=seconds(next(unready, None), "lastTransitionTime"))
 
 
-def _labels(metadata: Json) -> tuple[Mapping[str, str], PastLimit | None]:
-    written = child(metadata, "labels")
+def _labels(written: dict[str, str] | None) -> tuple[Mapping[str, str], PastLimit | None]:
+    written = written or {}
     if past := limits.LABELS.check(len(written)):
         own = {key: written[key] for key in OWN_LABELS if key in written}
         written = dict(islice(written.items(), past.limit)) | own
@@ -166,15 +174,17 @@ def _within_limits(pod: PodFacts) -> PodFacts:
     )
 
 
-def _host_ports(containers: list[Json], init_containers: list[Json]) -> list[Json]:
-    lasting = [*filter(is_sidecar, init_containers), *containers] if init_containers else containers
-    return [port for container in lasting for port in children(container, "ports") if "hostPort" in port]
+def _host_ports(spec: Spec) -> list[Json]:
+    lasting = spec.containers or []
+    if spec.init_containers:
+        lasting = [*filter(is_sidecar, spec.init_containers), *lasting]
+    return [port for container in lasting for port in container.ports or () if "hostPort" in port]
 
 
-def _claims(spec: Json, pod_name: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def _claims(volumes: list[Json], pod_name: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Its volume claims, and what else it claims that Usher has no predicate for."""
     claims, has_disks = [], False
-    for volume in children(spec, "volumes"):
+    for volume in volumes:
         if volume.get("persistentVolumeClaim") is not None:
             claims.append(text(child(volume, "persistentVolumeClaim"), "claimName"))
         elif volume.get("ephemeral") is not None and pod_name:
@@ -184,15 +194,14 @@ def _claims(spec: Json, pod_name: str) -> tuple[tuple[str, ...], tuple[str, ...]
     return tuple(claims), ("inline disks",) if has_disks else ()
 
 
-def _is_replica(metadata: Json) -> bool:
-    return any(
+@shared
+def _owners(references: object) -> tuple[OwnerRef, str, bool]:
+    """Its controller, the UID of the DaemonSet that it names, and whether it is a replica."""
+    metadata = {"ownerReferences": references}
+    owners = children(metadata, "ownerReferences")
+    daemon_sets = (text(owner, "uid") for owner in owners if owner.get("kind") == "DaemonSet")
+    is_replica = any(
         owner.get("controller") is True and (owner.get("apiVersion"), owner.get("kind")) in _REPLICATORS
-        for owner in children(metadata, "ownerReferences")
+        for owner in owners
     )
-
-
-def _daemon_set(metadata: Json) -> str:
-    for owner in children(metadata, "ownerReferences"):
-        if owner.get("kind") == "DaemonSet":
-            return intern(text(owner, "uid"))
-    return ""
+    return decode_controller(metadata), intern(next(daemon_sets, "")), is_replica

@@ -3,7 +3,8 @@
 import sys
 from typing import Any
 
-from app.kube.decode.fields import DecodeError, Json, child, children, text, whole_object
+from app.kube.decode.fields import DecodeError, whole_object
+from app.kube.decode.pod_fields import NO_STATUS, Container, ContainerStatus, Spec, Status
 from app.kube.decode.sharing import shared
 from app.model.quantity import MAX_AMOUNT, QuantityTooLarge, parse_quantity
 from app.model.resources import CPU, MEMORY, PODS, Resources, Tally
@@ -28,41 +29,40 @@ def decode_amounts(written: object) -> dict[str, int]:
     return amounts
 
 
-def decode_request(
-    spec: Json, status: Json, containers: list[Json], init_containers: list[Json], infeasible: bool
-) -> Resources:
+def decode_request(spec: Spec, status: Status = NO_STATUS, infeasible: bool = False) -> Resources:
     """`infeasible` says that the kubelet has refused the resize that the spec asks for."""
-    running = _asked(containers, children(status, "containerStatuses"), infeasible)
+    running = _asked(spec.containers or [], status.container_statuses, infeasible)
     starting: list[tuple[bool, _Asked]] = []
-    if init_containers:
-        asked = _asked(init_containers, children(status, "initContainerStatuses"), infeasible)
-        starting = list(zip(map(is_sidecar, init_containers), asked, strict=True))
-    pod_level = child(spec, "resources").get("requests")
+    if spec.init_containers:
+        asked = _asked(spec.init_containers, status.init_container_statuses, infeasible)
+        starting = list(zip(map(is_sidecar, spec.init_containers), asked, strict=True))
+    pod_level = spec.resources and spec.resources.requests
     resized: _Asked = (pod_level,)
-    if pod_level and status.get("resources") is not None:
+    if pod_level and status.resources:
         resized = _with_status(pod_level, status, infeasible)
-    return _charge(running, starting, pod_level, resized, spec.get("overhead"))
+    return _charge(running, starting, pod_level, resized, spec.overhead)
 
 
-def is_sidecar(init_container: Json) -> bool:
-    return init_container.get("restartPolicy") == "Always"
+def is_sidecar(init_container: Container) -> bool:
+    return init_container.restart_policy == "Always"
 
 
-def _asked(containers: list[Json], statuses: list[Json], infeasible: bool) -> list[_Asked]:
-    by_name = {text(status, "name"): status for status in statuses}
+def _asked(
+    containers: list[Container], statuses: list[ContainerStatus] | None, infeasible: bool
+) -> list[_Asked]:
+    by_name = {status.name: status for status in statuses} if statuses else {}
     result: list[_Asked] = []
     for container in containers:
-        wanted = child(container, "resources").get("requests")
-        status = by_name.get(text(container, "name")) if by_name else None
+        wanted = container.resources and container.resources.requests
+        status = by_name.get(container.name)
         result.append((wanted,) if status is None else _with_status(wanted, status, infeasible))
     return result
 
 
-def _with_status(wanted: object, status: Json, infeasible: bool) -> _Asked:
+def _with_status(wanted: object, status: ContainerStatus | Status, infeasible: bool) -> _Asked:
     """During a resize, what is wanted, allocated and in use all count, but not a size that was refused."""
-    refused = infeasible and status.get("resources") is not None
-    actual = child(status, "resources").get("requests")
-    return (None if refused else wanted, status.get("allocatedResources"), actual)
+    actual = status.resources
+    return (None if infeasible and actual else wanted, status.allocated_resources, actual and actual.requests)
 
 
 @shared

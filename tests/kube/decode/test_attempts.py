@@ -25,13 +25,13 @@ UNBOUND = "pod has unbound immediate PersistentVolumeClaims"
 def test_a_cause_is_what_usher_could_not_have_found(reasons, cause, storage_cause):
     for ending in ("", PREEMPTION):
         message = f"0/3 nodes are available: {reasons}.{ending}"
-        attempt = decode_attempt({"reason": "Unschedulable", "message": message})
+        attempt = decode_attempt("Unschedulable", message)
         assert (attempt.cause, attempt.storage_cause) == (cause, storage_cause)
 
 
 def test_an_error_or_an_empty_cluster_is_no_cause():
-    assert not decode_attempt({"reason": "SchedulerError", "message": "0/1 nodes are available: no"}).cause
-    assert not decode_attempt({"reason": "Unschedulable", "message": "no nodes available"}).cause
+    assert not decode_attempt("SchedulerError", "0/1 nodes are available: no").cause
+    assert not decode_attempt("Unschedulable", "no nodes available").cause
 
 
 @pytest.mark.parametrize(
@@ -43,14 +43,14 @@ def test_an_error_or_an_empty_cluster_is_no_cause():
 )
 def test_reasons_about_devices_are_kept_apart(reasons, cause):
     message = f"0/3 nodes are available: {reasons}. still not schedulable,{PREEMPTION}"
-    assert decode_attempt({"reason": "Unschedulable", "message": message}).device_cause == cause
+    assert decode_attempt("Unschedulable", message).device_cause == cause
 
 
 def test_a_selector_that_fails_is_a_cause():
     message = (
         'running "DynamicResources" filter plugin: claim a/b: selector #0: CEL runtime error: no such key'
     )
-    assert decode_attempt({"reason": "SchedulerError", "message": message}).cause == "a device selector fails"
+    assert decode_attempt("SchedulerError", message).cause == "a device selector fails"
 
 
 def test_inline_disks_are_unchecked():

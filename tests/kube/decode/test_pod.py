@@ -98,7 +98,7 @@ def test_charge(pod, expected):
 
 def test_plain_fields():
     pod = decode_pod(EVERYTHING)
-    assert (pod.uid, pod.full_name, pod.version, pod.node_name) == ("u1", "ns/web-0", "7", "n1")
+    assert (pod.uid, pod.full_name, pod.version, pod.node_name) == ("u1", "ns/web-0", "", "n1")
     assert (pod.created, pod.deleted_at) == (1767225600, 1767225630)
     assert (pod.priority, pod.priority_class, pod.may_preempt) == (5, "high", False)
     assert (pod.daemon_set, pod.pinned_node, pod.nominated_node) == ("ds", "n1", "n2")
@@ -243,9 +243,9 @@ def test_garbage_annotations_never_raise(garbage):
 @pytest.mark.parametrize(
     ("pod", "message"),
     [
-        ([], "a pod must be an object"),
-        (a_pod(priority="high"), "priority must be an integer, not 'high'"),
-        (a_pod(labels={"a": 1}), "labels must be a map of strings"),
+        ([], "Expected `object`, got `array`"),
+        (a_pod(priority="high"), r"got `str` - at `\$.spec.priority`"),
+        (a_pod(labels={"a": 1}), r"Expected `str`, got `int` - at `\$.metadata.labels"),
         (a_pod(containers=[container(cpu="lots")]), "cpu: 'lots' is not a quantity"),
         ({"metadata": {"creationTimestamp": "2026-01-01"}}, "must be an RFC 3339 time"),
     ],
