@@ -12,7 +12,7 @@ from app.core.books import registry, totals
 from app.core.books.state import State
 from app.core.holds import grants, wakes
 from app.core.records.asks import Ask
-from app.core.records.pod import Pod, Stage
+from app.core.records.pod import SETTLED, Pod, Stage
 from app.core.records.queues.quota import check_held
 from app.core.records.run_time import UNKNOWN
 from app.core.seating.by_domain import topology
@@ -43,7 +43,7 @@ def called_again(state: State, pod: Pod) -> None:
 def confirmed(state: State, pod: Pod, node: str) -> None:
     """The pod is bound to `node`, by whomever."""
     grants.answer_bind(state, pod, None if node == pod.node else OtherNode(node))
-    pod.progress.fencing = False
+    pod.progress = SETTLED
 
 
 def proceed(state: State, pod: Pod) -> None:

@@ -72,6 +72,19 @@ class Progress:
     fencing: bool = False  # the outcome of its Binding is unknown
 
 
+class _Settled(Progress):
+    """Nothing is noted of a bound pod, so they all share one."""
+
+    __slots__ = ()
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if not hasattr(self, name):
+            super().__setattr__(name, value)
+
+
+SETTLED: Progress = _Settled()
+
+
 @dataclass(slots=True)
 class StandIn:
     """A placeholder that does not exist yet. Written by `gangs`."""

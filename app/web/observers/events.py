@@ -1,10 +1,13 @@
 """YuniKorn's event records. The ring keeps the journal's own entries, and renders one when it is read."""
 
+from collections import deque
 from collections.abc import Callable
 from enum import IntEnum
-from typing import Any, NamedTuple, Required, cast
+from itertools import islice
+from typing import Any, NamedTuple, Required, Self, cast
 from uuid import uuid4
 
+from msgspec import Struct
 from typing_extensions import TypedDict
 
 from app.config.settings import Settings
@@ -94,45 +97,85 @@ _BY_STATE: dict[AppState, tuple[EventCode, ...]] = {
 }
 
 
+class KeptEntry(Struct, gc=False):
+    """A journal entry with only a little of its pod, as the rest of one that has ended may be large."""
+
+    at: float
+    kind: Kind
+    queue: str
+    namespace: str
+    app_id: str
+    node: str
+    detail: object
+    uid: str = ""
+    name: str = ""
+    created: float = 0.0
+    request: Resources | None = None  # None if it is about no pod
+    priority: int = 0
+
+    @classmethod
+    def of(cls, entry: Entry) -> Self:
+        at, kind, queue, namespace, app_id, pod, node, detail = entry
+        if pod is None:
+            return cls(at, kind, queue, namespace, app_id, node, detail)
+        little = (pod.uid, pod.name, pod.created, pod.request, pod.priority)
+        return cls(at, kind, queue, pod.namespace, app_id, node, detail, *little)
+
+    def restored(self) -> Entry:
+        pod = None
+        if self.request is not None:
+            pod = PodFacts(
+                self.uid, self.namespace, self.name, self.created, self.request, priority=self.priority
+            )
+        return Entry(self.at, self.kind, self.queue, self.namespace, self.app_id, pod, self.node, self.detail)
+
+
 class EventRing:
     """A record's id is its position, counted from the start of the process."""
 
     def __init__(self, settings: Callable[[], Settings]) -> None:
         self.instance = str(uuid4())
-        self.lowest = 0
         self.next = 0
         self._settings = settings
-        self._kept: dict[int, tuple[EventCode, Entry]] = {}
+        self._codes: deque[EventCode] = deque()
+        self._entries: deque[KeptEntry] = deque()  # one for each code
+
+    @property
+    def lowest(self) -> int:
+        return self.next - len(self._codes)
 
     def note(self, entry: Entry) -> None:
         settings = self._settings()
-        codes = _codes(entry) if settings.event_tracking else ()
-        if codes and (pod := entry.pod):  # the rest of a pod that has ended may be large
-            kept = PodFacts(pod.uid, pod.namespace, pod.name, pod.created, pod.request, priority=pod.priority)
-            entry = entry._replace(pod=kept)
-        for code in codes:
-            if _object_id(code, entry):
-                self._kept[self.next] = (code, entry)
-                self.next += 1
-        while len(self._kept) > settings.event_capacity:
-            del self._kept[self.lowest]
-            self.lowest += 1
+        if settings.event_capacity != self._codes.maxlen:
+            self._codes = deque(self._codes, settings.event_capacity)
+            self._entries = deque(self._entries, settings.event_capacity)
+        if settings.event_tracking and (codes := _BY_KIND.get(entry.kind) or _codes_by_detail(entry)):
+            kept = KeptEntry.of(entry)
+            for code in codes:
+                if _object_id(code, kept):
+                    self._codes.append(code)
+                    self._entries.append(kept)
+                    self.next += 1
 
-    def all(self) -> list[tuple[EventCode, Entry]]:
-        return list(self._kept.values())
+    def entries(self) -> list[KeptEntry]:
+        """An entry is there once for each object that it touches."""
+        return list(self._entries)
 
-    def take(self, start: int, count: int) -> list[tuple[EventCode, Entry]]:
+    def take(self, start: int, count: int) -> list[tuple[EventCode, KeptEntry]]:
         """Nothing if `start` has been overwritten."""
-        end = min(start + count, self.next) if start >= self.lowest else start
-        return [self._kept[position] for position in range(start, end)]
+        if not self.lowest <= start < self.next:
+            return []
+        span = (start - self.lowest, min(start + count, self.next) - self.lowest)
+        return list(zip(islice(self._codes, *span), islice(self._entries, *span), strict=True))
 
 
-def show_event(code: EventCode, entry: Entry) -> EventRecord:
+def show_event(code: EventCode, kept: KeptEntry) -> EventRecord:
+    entry = kept.restored()
     resources = {name: {"value": amount} for name, amount in amounts(_resources(code, entry)).items()}
     names_a_pod = entry.pod and code.object_type in (_APP, _NODE)
     record = EventRecord(
         type=code.object_type,
-        objectID=_object_id(code, entry),
+        objectID=_object_id(code, kept),
         referenceID=entry.pod.uid
         if entry.pod and names_a_pod
         else ""
@@ -147,10 +190,8 @@ def show_event(code: EventCode, entry: Entry) -> EventRecord:
     return sparse(EventRecord, record)
 
 
-def _codes(entry: Entry) -> tuple[EventCode, ...]:
+def _codes_by_detail(entry: Entry) -> tuple[EventCode, ...]:
     kind, detail = entry.kind, cast(Any, entry.detail)
-    if codes := _BY_KIND.get(kind):
-        return codes
     if kind is Kind.POD_ENDED:
         return _BY_ENDING.get(detail, ())
     if kind is Kind.APP_STATE:
@@ -174,12 +215,12 @@ def _changed(pair: tuple[object, object], **codes: EventCode) -> tuple[EventCode
     return tuple(code for name, code in codes.items() if getattr(pair[0], name) != getattr(pair[1], name))
 
 
-def _object_id(code: EventCode, entry: Entry) -> str:
+def _object_id(code: EventCode, entry: KeptEntry) -> str:
     if code.object_type is _APP:
         return entry.app_id
     if code.object_type is _NODE:
         return entry.node
-    return entry.pod.uid if entry.pod else entry.queue
+    return entry.uid or entry.queue
 
 
 def _resources(code: EventCode, entry: Entry) -> Resources:

@@ -218,7 +218,7 @@ def test_random_changes(seed, monkeypatch):
         (lambda cache: cache._table.label(HOST).codes.fill(0), "column for host"),
         (lambda cache: cache._passing_fixed(builders.pod(), None).fill(False), "cached nodes"),
         (lambda cache: next(iter(cache._pod_counts._counts.values())).add("b", 1), "count of pods for"),
-        (lambda cache: cache._pod_counts.pods.remove(*cache.seated("a").values(), "a"), "label index"),
+        (lambda cache: cache._pod_counts.pods.remove(*cache.seated("a").values()), "label index"),
         (lambda cache: cache._ports.count(*cache.seated("a").values(), "b", 1), "host port 80"),
         (lambda cache: cache._ports.count(*cache.seated("a").values(), "a", -1), "host port 80"),
         (lambda cache: cache._affinity.count(*cache.seated("a").values(), cache.by_name["b"], 1), "carry"),

@@ -6,8 +6,6 @@ from typing import Generic, Protocol, TypeVar
 from app.model.constraints import PodTerm, Selector
 from app.model.pod import PodFacts
 
-Seat = tuple[str, str]  # a pod's UID and its node
-
 MAX_PLACES = 16  # of one term in a TermIndex
 
 
@@ -22,9 +20,9 @@ class Family:
     def __init__(self, first: PodFacts) -> None:
         self.namespace = first.namespace
         self.keys: Collection[str] = first.labels
-        self.pods: dict[Seat, PodFacts] = {}
-        self.by_value: dict[str, dict[str, dict[Seat, PodFacts]]] = {}
-        self.unindexed: dict[str, list[Seat]] = {}  # those that were here before the key was asked for
+        self.pods: dict[str, PodFacts] = {}  # by UID
+        self.by_value: dict[str, dict[str, dict[str, PodFacts]]] = {}
+        self.unindexed: dict[str, list[str]] = {}  # those that were here before the key was asked for
 
     def may_match(self, selector: Selector) -> bool:
         """The keys alone settle every requirement but those on the value of a key that is there."""
@@ -41,15 +39,15 @@ class Family:
         """Work off some of the backlog."""
         if key not in self.by_value:
             self.by_value[key], self.unindexed[key] = {}, list(self.pods)
-        index, seats = self.by_value[key], self.unindexed.pop(key, [])
-        for seat in seats[-most:]:
-            if pod := self.pods.get(seat):
-                index.setdefault(pod.labels[key], {})[seat] = pod
-        del seats[-most:]
-        if seats:
-            self.unindexed[key] = seats
+        index, uids = self.by_value[key], self.unindexed.pop(key, [])
+        for uid in uids[-most:]:
+            if pod := self.pods.get(uid):
+                index.setdefault(pod.labels[key], {})[uid] = pod
+        del uids[-most:]
+        if uids:
+            self.unindexed[key] = uids
 
-    def candidates(self, selector: Selector) -> list[dict[Seat, PodFacts]]:
+    def candidates(self, selector: Selector) -> list[dict[str, PodFacts]]:
         """Those of the `In` requirement that the fewest pods meet. Its key must have no backlog."""
         choices = (
             [index[value] for value in index.keys() & values]
@@ -62,24 +60,33 @@ class Family:
 class PodIndex:
     def __init__(self) -> None:
         self.families: dict[str, dict[tuple[str, ...], Family]] = {}  # by namespace, then label keys
+        self._unbound_on: dict[str, str] = {}  # by UID, the node of each pod whose facts do not name it
+
+    def node_of(self, pod: PodFacts) -> str:
+        return self._unbound_on.get(pod.uid, pod.node_name)
 
     def add(self, pod: PodFacts, node: str) -> Family:
         families = self.families.get(pod.namespace) or self.families.setdefault(pod.namespace, {})
-        keys, seat = tuple(pod.labels), (pod.uid, node)
+        keys, uid = tuple(pod.labels), pod.uid
         family = families.get(keys) or families.setdefault(keys, Family(pod))
-        family.pods[seat] = pod
+        family.pods[uid] = pod
+        if node == pod.node_name:
+            self._unbound_on.pop(uid, None)
+        else:
+            self._unbound_on[uid] = node
         for key, index in family.by_value.items():
-            index.setdefault(pod.labels[key], {})[seat] = pod
+            index.setdefault(pod.labels[key], {})[uid] = pod
         return family
 
-    def remove(self, pod: PodFacts, node: str) -> Family:
+    def remove(self, pod: PodFacts) -> Family:
         families = self.families[pod.namespace]
-        keys, seat = tuple(pod.labels), (pod.uid, node)
+        keys, uid = tuple(pod.labels), pod.uid
         family = families[keys]
-        del family.pods[seat]
+        del family.pods[uid]
+        self._unbound_on.pop(uid, None)
         for key, index in family.by_value.items():
             if alike := index.get(value := pod.labels[key]):
-                alike.pop(seat, None)
+                alike.pop(uid, None)
                 if not alike:
                     del index[value]
         if not family.pods:
@@ -89,12 +96,13 @@ class PodIndex:
         return family
 
     def holds(self, pod: PodFacts, node: str) -> bool:
-        family, seat = self.families.get(pod.namespace, {}).get(tuple(pod.labels)), (pod.uid, node)
+        family, uid = self.families.get(pod.namespace, {}).get(tuple(pod.labels)), pod.uid
         return (
             family is not None
-            and family.pods.get(seat) is pod
+            and family.pods.get(uid) is pod
+            and self.node_of(pod) == node
             and all(
-                key in family.unindexed or seat in index.get(pod.labels[key], ())
+                key in family.unindexed or uid in index.get(pod.labels[key], ())
                 for key, index in family.by_value.items()
             )
         )

@@ -16,7 +16,7 @@ from cachetools import FIFOCache
 
 from app.core.base.effort import Effort
 from app.core.nodes.neighbours.domain_counts import DomainCounts
-from app.core.nodes.neighbours.label_indexes import Family, PodIndex, Seat, TermIndex, affordable
+from app.core.nodes.neighbours.label_indexes import Family, PodIndex, TermIndex, affordable
 from app.core.nodes.pod_queries import PodQuery, cost_of
 from app.model.cluster import NodeFacts
 from app.model.constraints import PodTerm, Selector
@@ -47,7 +47,7 @@ class Count(DomainCounts):
         )  # the last step in which it was; one that is being read is the last to be dropped
         # While it is being read. A pod that leaves these before its turn was never counted.
         self.unread_families: dict[Family, None] = {}
-        self.unread: dict[Seat, PodFacts] = {}
+        self.unread: dict[str, PodFacts] = {}
 
 
 class PodCounts:
@@ -78,9 +78,9 @@ class PodCounts:
                     self._drop(count)
 
     def count(self, pod: PodFacts, node: NodeFacts, change: int) -> None:
-        family = self.pods.add(pod, node.name) if change > 0 else self.pods.remove(pod, node.name)
+        family = self.pods.add(pod, node.name) if change > 0 else self.pods.remove(pod)
         for count in self._kept_up(pod) if self._index.places else ():
-            unread = count.unread.pop((pod.uid, node.name), None)
+            unread = count.unread.pop(pod.uid, None)
             if unread is None and family not in count.unread_families:
                 self._add(count, pod, node, change)
 
@@ -216,9 +216,9 @@ class PodCounts:
             count.unread.update(part)
         while count.unread:
             for _ in range(min(len(count.unread), 1 + PIECE // count.effort)):
-                (_, node), pod = count.unread.popitem()
+                uid, pod = count.unread.popitem()
                 self._effort.spend(count.effort)
-                self._add(count, pod, self._nodes[node], 1)
+                self._add(count, pod, self._nodes[self.pods.node_of(family.pods[uid])], 1)
             yield 0
 
     def _keep(self, count: Count) -> None:

@@ -18,14 +18,14 @@ def entries_about(status: Status, namespace: str, name: str, uid: str = "") -> J
     def is_named(entry: Entry) -> bool:
         return entry.pod is not None and entry.pod.name == name and entry.pod.namespace == namespace
 
-    ring = status.events
-    records = yield from matching(ring.all(), lambda record: is_named(record[1]))
+    kept = yield from matching(
+        status.events.entries(), lambda each: (each.name, each.namespace) == (name, namespace)
+    )
     evictions = [entry for entry in status.counters.preemptions if is_named(entry)]
-    told = {cast(Eviction, entry.detail).message for entry in evictions}
-    # An entry has a record for each object that it touches, and an eviction is announced as well.
+    told = {cast(Eviction, entry.detail).message for entry in evictions}  # an eviction is announced as well
     once = {
-        id(entry): entry
-        for _, entry in records
+        id(entry): entry.restored()
+        for entry in kept
         if entry.kind is not Kind.POD_NOTICE or entry.detail not in told
     }
     entries = sorted([*evictions, *once.values()], key=lambda entry: (entry.at, entry.kind is Kind.POD_ENDED))
