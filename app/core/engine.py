@@ -113,8 +113,8 @@ class Engine:
         if uid in self.state.evictions.in_flight:
             self.state.timers.at(now + evictions.OUTCOME_LAG, evictions.vanished, self.state, uid)
 
-    def pod_uids(self) -> set[str]:
-        return self.state.books.pods.keys() | self._listed.keys()
+    def pod_uids(self) -> list[str]:
+        return [*self.state.books.pods, *self._listed]
 
     def synced(self, now: float) -> None:
         if not self._synced:
@@ -298,4 +298,6 @@ class Engine:
 
     def _replay(self, first_seen: PodFacts) -> None:
         if facts := self._listed.pop(first_seen.uid, None):
+            if len(self._listed).bit_count() <= 1:  # it has halved, and would otherwise keep all its memory
+                self._listed = dict(self._listed)
             pod_changes.pod_seen(self.state, facts)

@@ -44,7 +44,7 @@ class PodMirror:
         return identity.uid
 
     def held(self) -> set[str]:
-        return self._inbox.engine.pod_uids() | self.pods.keys()
+        return {*self._inbox.engine.pod_uids(), *self.pods}
 
     def put(self, item: Raw) -> None:
         facts = decode.read_pod(item)

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
+
+from msgspec import Struct, structs
 
 from app.model.constraints import UNCONSTRAINED, Constraints
 from app.model.devices import ClaimNeed, DeviceNeeds, PodClaim
@@ -58,7 +60,9 @@ class GangMarks(NamedTuple):
     evicted: tuple[str, int] | None = None  # Usher began to evict its gang: why, and how many pods ran
 
 
-class PodFacts(NamedTuple):
+class PodFacts(Struct, frozen=True, gc=False):
+    """Not a NamedTuple like its parts: this is smaller, quicker to read, and spares the collector."""
+
     uid: str
     namespace: str
     name: str
@@ -121,6 +125,9 @@ class PodFacts(NamedTuple):
     def shared_claims(self) -> list[ClaimNeed]:
         """The device claims that it names, each once."""
         return list({n.key: n for n in self.devices.claims if n.shared}.values()) if self.devices else []
+
+    def _replace(self, **changes: Any) -> Self:
+        return structs.replace(self, **changes)
 
     def as_written(self) -> "PodFacts":
         """Without what the core has worked out about its devices."""

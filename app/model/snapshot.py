@@ -10,6 +10,7 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any
 
 import orjson
+from msgspec import structs
 
 from app.model import cluster, devices, owners, storage
 from app.model.gang import GangSpec
@@ -72,6 +73,7 @@ KINDS: Mapping[str, type[Record]] = {
     "end": End,
 }
 _KIND_OF = {kind: name for name, kind in KINDS.items()}
+_POD_DEFAULTS = {field.name: field.default for field in structs.fields(PodFacts)}
 
 
 def encode(record: Record) -> bytes:
@@ -93,6 +95,8 @@ def _shareable(pod: PodFacts) -> PodFacts:
 
 
 def _plain(value: Any) -> object:
+    if isinstance(value, PodFacts):
+        return {name: v for name, default in _POD_DEFAULTS.items() if (v := getattr(value, name)) != default}
     if isinstance(value, tuple):
         named: Any = value
         defaults = named._field_defaults

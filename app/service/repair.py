@@ -14,6 +14,7 @@ from app.model.cluster import ClusterFacts
 from app.model.pod import PodFacts
 from app.service.driver import Driver
 from app.web.api.status import Audit, Status
+from app.web.http.pacing import pieces
 
 log = logging.getLogger(__name__)
 
@@ -83,10 +84,11 @@ class Repairer:
     def _compare_pods(self) -> Iterator[str | None]:
         """A webhook or a write's reply can be ahead of the watch, so only a lasting difference counts."""
         engine, earlier = self._driver.engine, self._suspects
-        self._suspects, uids = {}, engine.pod_uids()
-        yield None
-        uids.update(self._pods)
-        for index, uid in enumerate(uids):
+        self._suspects, unwatched = {}, []
+        for some in pieces(engine.pod_uids()):
+            unwatched += (uid for uid in some if uid not in self._pods)
+            yield None
+        for index, uid in enumerate([*self._pods, *unwatched]):
             if index % _PIECE == 0:
                 yield None
                 if self._status.stale:

@@ -6,6 +6,8 @@ Pod number `i` runs on node `i % nodes` from the start. Further ones arrive, and
 import asyncio
 import uuid
 from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import cache
 
 import orjson
 from aiohttp import web
@@ -14,6 +16,11 @@ from app.sandbox.process import LOOPBACK, free_port
 from tests.bench import workloads
 
 APPLICATION_SIZE = 15
+
+
+@cache
+def _moment(seconds):
+    return (datetime(2025, 1, 1) + timedelta(seconds=seconds)).isoformat() + "Z"
 
 
 class Playback:
@@ -61,11 +68,15 @@ class Playback:
             version=version,
             node=node or f"node-{index % self.nodes}",
             app=f"app-{app}",
+            created=_moment(10 * app),
+            started=_moment(10 * app + index % 5),
             queue=workloads.leaf(app, self.queues),
         )
 
     def _node(self, index):
-        return self._recording.node.fill(name=f"node-{index}", uid=index, version=0, zone=index % 3)
+        return self._recording.node.fill(
+            name=f"node-{index}", uid=index, version=0, zone=index % 3, created=_moment(index)
+        )
 
     async def _bind(self, request):
         index, node = int(request.match_info["index"]), orjson.loads(await request.read())["target"]["name"]

@@ -19,7 +19,9 @@ _WHEN = "2025-01-01T00:00:00Z"
 class Template:
     def __init__(self, item):
         metadata = item["metadata"] | {"uid": "zzuidzz", "resourceVersion": "zzversionzz"}
-        self._text = _BLANK.sub(rb"%(\1)s", orjson.dumps(item | {"metadata": metadata}).replace(b"%", b"%%"))
+        metadata["creationTimestamp"] = "zzcreatedzz"
+        text = orjson.dumps(item | {"metadata": metadata}).replace(_WHEN.encode(), b"zzstartedzz")
+        self._text = _BLANK.sub(rb"%(\1)s", text.replace(b"%", b"%%"))
 
     def fill(self, **blanks):
         return self._text % {name.encode(): str(value).encode() for name, value in blanks.items()}

@@ -2,6 +2,7 @@
 
 import reprlib
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 Json = dict[str, Any]
@@ -96,6 +97,7 @@ def timestamp(parent: Json, key: str) -> float | None:
     return seconds(text(parent, key), key)
 
 
+@lru_cache(maxsize=256)  # the pods of one workload come in the same few seconds
 def seconds(written: str | None, key: str) -> float | None:
     """A timestamp in Unix seconds."""
     if not written:

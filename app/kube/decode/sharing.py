@@ -11,7 +11,7 @@ import orjson
 
 from app.kube.decode.fields import DecodeError, text_map
 
-CACHE_BYTES = 4 * 2**20
+CACHE_BYTES = 2 * 2**20
 _ENTRY_BYTES = 256
 _MAX_LABEL_VALUE = 63
 

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Annotated, Any, NotRequired
 
 import orjson
-from pydantic import TypeAdapter, ValidationError
+from msgspec import structs
+from pydantic import AfterValidator, TypeAdapter, ValidationError
+from typing_extensions import TypedDict
 
 from app.config.loading import ConfigError, load_document
 from app.config.problems import shown
@@ -89,8 +91,6 @@ def _decode(line: str) -> Record:
         raise ValueError(_NOT_A_SNAPSHOT)
     if kind == "snapshot" and (version := fields.get("version")) != VERSION:
         raise ValueError(f"the snapshot has version {shown(str(version))}, and this Usher reads {VERSION}")
-    if kind == "pod":
-        fields.setdefault("labels", {})  # pydantic cannot copy the read-only default
     try:
         record: Record = _adapter(kind).validate_python(fields)
     except ValidationError as error:
@@ -103,7 +103,12 @@ def _decode(line: str) -> Record:
 
 @cache
 def _adapter(kind: str) -> TypeAdapter[Any]:
-    return TypeAdapter(KINDS[kind])
+    if kind != "pod":
+        return TypeAdapter(KINDS[kind])
+    # Pydantic does not know a Struct, so it checks the fields as a dictionary.
+    parts = {f.name: f.type if f.required else NotRequired[f.type] for f in structs.fields(PodFacts)}
+    written = TypedDict("written", parts)  # type: ignore[misc]
+    return TypeAdapter(Annotated[written, AfterValidator(lambda fields: PodFacts(**fields))])
 
 
 def _is_plausible(record: Record) -> bool:

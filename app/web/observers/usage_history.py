@@ -6,6 +6,7 @@ stops. So nothing is lost or counted twice across a restart or a failover.
 
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal
 
 from app.core.views import ClusterView, Stage
@@ -67,14 +68,11 @@ class UsageHistory:
             return
         self._names.update(self._view.capacity)
         # Both are copied at one moment, so a pod that ends meanwhile is in just one of them.
-        pods, stints = list(self._view.pods.values()), list(self._ended)
+        pods, ended = list(self._view.pods.values()), list(self._ended)
+        running = ((stint_of(pod, to) for pod in some if pod.stage is Stage.BOUND) for some in pieces(pods))
         rates: defaultdict[tuple[Payer, float, float], Seconds] = defaultdict(dict)
-        for some in pieces(pods):
-            running = (stint_of(pod, to) for pod in some if pod.stage is Stage.BOUND)
-            stints += filter(None, running)
-            yield
-        for piece in pieces(stints):
-            for payer, charge, request, start, end in piece:
+        for piece in chain(pieces(ended), running):
+            for payer, charge, request, start, end in filter(None, piece):
                 if (start := max(start, table.as_of)) < (end := min(end, to)):
                     add_to(rates[payer, start, end], self._real(charge, request))
             yield

@@ -40,7 +40,7 @@ def conforms(value, declared):
         return type(value) is origin and all(conforms(item, arguments[0]) for item in value)
     if type(value) is not declared:
         return False
-    if dataclasses.is_dataclass(declared) or hasattr(declared, "_fields"):
+    if dataclasses.is_dataclass(declared) or hasattr(declared, "_replace"):
         return all(conforms(getattr(value, name), kind) for name, kind in field_types(declared).items())
     return declared is not float or math.isfinite(value)
 
