@@ -84,7 +84,8 @@ class Repairer:
     def _compare_pods(self) -> Iterator[str | None]:
         """A webhook or a write's reply can be ahead of the watch, so only a lasting difference counts."""
         engine, earlier = self._driver.engine, self._suspects
-        self._suspects, unwatched = {}, []
+        self._suspects = {}
+        unwatched: list[str] = []
         for some in pieces(engine.pod_uids()):
             unwatched += (uid for uid in some if uid not in self._pods)
             yield None

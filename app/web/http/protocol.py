@@ -2,11 +2,36 @@
 
 import asyncio
 import time
-from typing import Any
+from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 MAX_HEAD_BYTES = 128 * 1024  # of a request's line and headers
+
+
+class _Reply:
+    """The transport of one reply. uvicorn writes head and body apart, which would wake the client twice."""
+
+    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
+        self.is_closing = transport.is_closing
+        self._transport, self._loop = transport, loop
+        self._head: bytes | None = None  # empty once it is sent
+
+    def write(self, data: bytes) -> None:
+        if self._head is None:
+            self._head = data
+            self._loop.call_soon(self._flush)  # for a body that is slow to come
+        else:
+            head, self._head = self._head, b""
+            self._transport.write(head + data)
+
+    def close(self) -> None:
+        self._flush()
+        self._transport.close()
+
+    def _flush(self) -> None:
+        if self._head and not self.is_closing():
+            self.write(b"")
 
 
 class Connection(HttpToolsProtocol):
@@ -57,6 +82,7 @@ class Connection(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         self._head_bytes = 0
         super().on_headers_complete()
+        self.cycle.transport = cast(asyncio.Transport, _Reply(self.transport, self.loop))
 
     def on_body(self, body: bytes) -> None:
         self._head_bytes = 0  # what follows may be trailers, which have the same limit

@@ -9,18 +9,20 @@ A request is checked whole before the core hears of it, so a malformed one chang
 import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from functools import partial
 from typing import Any, Protocol
 
 import orjson
 from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
 from app.model import names
 from app.model.pod import PodFacts
 from app.model.refusals import NotActing, Refusal
 from app.model.webhooks import Verdict
 from app.model.wording import describe_stably
-from app.web.http.plumbing import Rejected, read_body
+from app.web.http.plumbing import Rejected, read_body, send_json
 
 log = logging.getLogger(__name__)
 
@@ -41,47 +43,58 @@ def create_extender(
 ) -> FastAPI:
     """`observe` is given each call's verb and its duration in seconds."""
 
-    async def answer(verb: str, handle: Callable[[Json], Awaitable[object]], request: Request) -> Response:
-        try:
-            body = await read_body(request.scope, request.receive, MAX_BODY_BYTES)
-        except Rejected as error:
-            return _refuse(request, error)
-        started = time.perf_counter()
-        try:
-            return _reply(await handle(_parse(body)))
-        except Rejected as error:
-            return _refuse(request, error)
-        except Exception:
-            log.exception("a webhook failed", extra={"verb": verb})
-            return _reply({"Error": names.REFUSAL_PREFIX + "internal error; see its log"}, 500)
-        finally:
-            observe(verb, time.perf_counter() - started)
-
-    app, verbs = FastAPI(openapi_url=None), _Verbs(webhooks, decode_pod)
+    # FastAPI would look for a telemetry provider at every call.
+    app = FastAPI(openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False})
+    verbs = _Verbs(webhooks, decode_pod)
     # The scheduler joins its URL and a verb with a slash, whichever slashes the verb has already.
     for path in ("/{}", "/{}/", "//{}", "//{}/"):
         for verb in (verbs.filter, verbs.bind, verbs.prioritize, verbs.preempt):
-            app.add_route(path.format(verb.__name__), partial(answer, verb.__name__, verb), ["POST"])
+            app.router.routes.append(
+                Route(path.format(verb.__name__), _Endpoint(verb, observe), methods=["POST"])
+            )
 
     @app.exception_handler(404)
     async def no_such_webhook(request: Request, _: Exception) -> Response:
-        return _refuse(request, Rejected("the webhooks are /filter, /prioritize, /bind and /preempt", 404))
+        return JSONResponse(
+            _refusal(request.scope, "the webhooks are /filter, /prioritize, /bind and /preempt"), 404
+        )
 
     @app.exception_handler(405)
     async def not_a_post(request: Request, _: Exception) -> Response:
-        return _refuse(request, Rejected("the webhooks take POST only", 405))
+        return JSONResponse(_refusal(request.scope, "the webhooks take POST only"), 405)
 
     return app
 
 
-def _reply(document: object, status: int = 200) -> Response:
-    return Response(orjson.dumps(document), status, media_type="application/json")
+class _Endpoint:
+    def __init__(
+        self, handle: Callable[[Json], Awaitable[object]], observe: Callable[[str, float], None]
+    ) -> None:
+        self._verb, self._handle, self._observe = handle.__name__, handle, observe
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            status, reply = 200, await self._answer(await read_body(scope, receive, MAX_BODY_BYTES))
+        except Rejected as error:
+            status, reply = error.status, _refusal(scope, str(error))
+        except Exception:
+            log.exception("a webhook failed", extra={"verb": self._verb})
+            status, reply = 500, {"Error": names.REFUSAL_PREFIX + "internal error; see its log"}
+        await send_json(send, status, reply)
+
+    async def _answer(self, body: bytes) -> object:
+        started = time.perf_counter()
+        try:
+            return await self._handle(_parse(body))
+        finally:
+            self._observe(self._verb, time.perf_counter() - started)
 
 
-def _refuse(request: Request, error: Rejected) -> Response:
-    verb = request.scope["path"].strip("/")[:40]
-    log.warning("refused a webhook request", extra={"verb": verb, "problem": str(error)})
-    return _reply({"Error": names.REFUSAL_PREFIX + str(error)}, error.status)
+def _refusal(scope: Scope, problem: str) -> Json:
+    log.warning(
+        "refused a webhook request", extra={"verb": scope["path"].strip("/")[:40], "problem": problem}
+    )
+    return {"Error": names.REFUSAL_PREFIX + problem}
 
 
 class _Verbs:
