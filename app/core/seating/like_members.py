@@ -149,7 +149,7 @@ class _BestNodes:
             if node == self._newest:
                 self._newest = self._read()
             if taken == self._taken.get(node, 0):
-                open_, usable = self._left(node, passes=not self._pod.facts.devices)
+                open_, usable = self._left(node, passes=True)
                 if open_ or (usable and is_yielded):
                     return node
                 if usable:

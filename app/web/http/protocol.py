@@ -13,9 +13,11 @@ class _Reply:
     """The transport of one reply. uvicorn writes head and body apart, which would wake the client twice."""
 
     def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
-        self.is_closing = transport.is_closing
         self._transport, self._loop = transport, loop
         self._head: bytes | None = None  # empty once it is sent
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
 
     def write(self, data: bytes) -> None:
         if self._head is None:
@@ -30,7 +32,7 @@ class _Reply:
         self._transport.close()
 
     def _flush(self) -> None:
-        if self._head and not self.is_closing():
+        if self._head and not self._transport.is_closing():
             self.write(b"")
 
 

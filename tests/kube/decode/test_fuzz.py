@@ -76,6 +76,18 @@ def test_an_odd_value_in_each_field(decoder):
     assert refused
 
 
+def test_a_pod_is_the_same_from_its_json_as_from_its_parsed_form():
+    def outcome(read, pod):
+        try:
+            return read(pod)
+        except decode.DecodeError:
+            return "refused"
+
+    for path in paths(EVERYTHING):
+        for pod in (replaced(EVERYTHING, path, odd) for odd in ODD_VALUES):
+            assert outcome(decode.read_pod, json.dumps(pod).encode()) == outcome(decode.decode_pod, pod), path
+
+
 @settings(derandomize=True, deadline=None, max_examples=200)
 @given(st.sampled_from(list(paths([FULL_GROUP]))), ANY_JSON)
 def test_any_json_in_a_task_group(path, value):

@@ -1,5 +1,6 @@
 import asyncio
 import ssl
+from unittest.mock import Mock
 
 import httpx
 import pytest
@@ -8,7 +9,7 @@ from starlette.responses import Response
 from app.sandbox.credentials import write_certificate
 from app.web.http import listener as listening
 from app.web.http.listener import Address, Listener, ListenError, server_tls
-from app.web.http.protocol import MAX_HEAD_BYTES
+from app.web.http.protocol import MAX_HEAD_BYTES, Connection
 from tests.fakes import running
 
 
@@ -74,4 +75,47 @@ async def test_a_head_that_never_ends_is_refused():
         reader, writer = await asyncio.open_connection(*listener.address)
         writer.write(b"GET / HTTP/1.1\r\nHost: x\r\nLong: " + b"x" * MAX_HEAD_BYTES)
         assert (await asyncio.wait_for(reader.readline(), 20)).startswith(b"HTTP/1.1 400")
+        writer.close()
+
+
+@pytest.mark.anyio
+async def test_a_reply_is_one_write_and_a_slow_body_does_not_hold_back_its_head(monkeypatch):
+    writes, body_is_due, made = [], asyncio.Event(), Connection.connection_made
+
+    def record_writes(connection, transport):
+        made(connection, transport)
+        connection.transport = Mock(wraps=transport)
+        writes.append(connection.transport.write)
+
+    async def app(scope, receive, send):
+        await send({"type": "http.response.start", "status": 200, "headers": [(b"content-length", b"2")]})
+        if scope["path"] == "/slow":
+            await body_is_due.wait()
+        await send({"type": "http.response.body", "body": b"ok"})
+
+    monkeypatch.setattr(Connection, "connection_made", record_writes)
+    listener = Listener(Address("127.0.0.1", 0))
+    async with running(listener.serve(app)):
+        reader, writer = await asyncio.open_connection(*listener.address)
+        writer.write(b"GET / HTTP/1.1\r\nHost: x\r\n\r\n")
+        await reader.readuntil(b"\r\n\r\nok")
+        assert writes[0].call_count == 1
+        writer.write(b"GET /slow HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n")
+        assert (await reader.readuntil(b"\r\n\r\n")).startswith(b"HTTP/1.1 200")
+        body_is_due.set()
+        assert await reader.read() == b"ok"
+        writer.close()
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    "headers", [b"Connection: close", b"Connection: upgrade, close\r\nUpgrade: websocket"]
+)
+async def test_a_reply_with_no_body_is_sent_before_the_connection_closes(headers):
+    listener = Listener(Address("127.0.0.1", 0))
+    async with running(listener.serve(Response(b"unsent"))):
+        reader, writer = await asyncio.open_connection(*listener.address)
+        writer.write(b"HEAD / HTTP/1.1\r\nHost: x\r\n%b\r\n\r\n" % headers)
+        reply = await reader.read()
+        assert reply.startswith(b"HTTP/1.1 200") and reply.endswith(b"\r\n\r\n")
         writer.close()
