@@ -132,6 +132,7 @@ class NoRoom:
     members: int = 1
     members_with_room: int = 0
     domain: DomainShortfall | None = None  # if set, the figures above are of its nodes
+    flavor: str = field(default="", kw_only=True)  # that all this is of, if there are alternatives
     alternatives: Alternatives = field(default=(), kw_only=True)
 
 

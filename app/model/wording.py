@@ -69,7 +69,7 @@ def describe(refusal: r.Refusal) -> str:
                 f"and queue {queue} allows at most {format_duration(limit)}"
             )
         case r.NoRoom(domain=r.DomainShortfall() as domain):
-            return _no_domain(refusal, domain)
+            return (f"with {refusal.flavor}, " if refusal.flavor else "") + _no_domain(refusal, domain)
         case r.QueuePaused(queue):
             return f"queue {queue} is paused, and starts nothing new"
         case r.QueueClosed(queue):

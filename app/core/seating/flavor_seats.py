@@ -1,6 +1,6 @@
 """Trying an ask in each of its flavors, and saying why none will do."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from app.core.books.state import State
@@ -43,7 +43,7 @@ class FlavorTry:
             choices.reserved if ask.plan and choices.reserved else _closest(refusals, choices.reserved)
         )
         self.outcome = _with_alternatives(
-            refusals[self.chosen], zip(map(name_of, refusals), refusals.values(), strict=True)
+            refusals[self.chosen], [(name_of(choice), each) for choice, each in refusals.items()]
         )
         choices.take(self.chosen)
         if self.chosen != choices.reserved and not (ask.plan or ask.required_node):
@@ -89,8 +89,10 @@ def _distance(refusal: Refusal) -> int:
     return 2 if isinstance(refusal, OverQuota) else 4 if isinstance(refusal, TooLargeForQuota) else 3
 
 
-def _with_alternatives(refusal: Refusal, every: Iterable[tuple[str, Refusal]]) -> Refusal:
+def _with_alternatives(refusal: Refusal, every: Sequence[tuple[str, Refusal]]) -> Refusal:
     others = tuple((name, other) for name, other in every if other != refusal)
+    if others and isinstance(refusal, NoRoom):
+        refusal = replace(refusal, flavor=" or ".join(name for name, each in every if each == refusal))
     if others and isinstance(refusal, NoRoom | OverQuota | TooLargeForQuota):
         return replace(refusal, alternatives=others[:MAX_ALTERNATIVES])
     return refusal

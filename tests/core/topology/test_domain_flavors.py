@@ -34,7 +34,16 @@ def test_it_waits_for_a_rack_of_the_flavor_that_its_quota_allows():
 def test_the_explanation_leads_with_the_flavor_that_has_a_rack_large_enough():
     world = gpu_racks(["h100"], ["t4", "t4"])
     busy(world, "r1n0", resources={GPU: 1})
-    assert describe(train(world).run(1).why("job0")).startswith("no rack has room for its gang of 2: rack r1")
+    message = describe(train(world).run(1).why("job0"))
+    assert message.startswith(f"with {T4}, no rack has room for its gang of 2: rack r1")
+
+
+def test_never_is_said_only_of_the_flavor_whose_racks_are_too_small():
+    world = gpu_racks(["t4"], ["h100", "h100"], ["h100"], max={H100: 4})
+    busy(world, "r2n0", leaf="a", resources={GPU: 1})
+    message = describe(train(world).run(1).why("job0"))
+    assert message.startswith(f"with {T4}, no rack could ever take its gang of 2")
+    assert f"; with {H100}, queue root.a is at its max" in message
 
 
 def test_it_preempts_in_a_rack_of_the_flavor_that_it_is_owed():
