@@ -27,6 +27,8 @@ admission:
   enabled: true
   # Take over every new pod outside kube-system and this namespace, whichever scheduler it names.
   routeAllPods: false
+  # While Usher is down, Ignore admits the pods that it would have seen, and Fail refuses them.
+  failurePolicy: Ignore
 policy:
   # Let only Usher write its own annotations.
   enabled: true

@@ -70,6 +70,13 @@ def test_the_chart_agrees_with_the_kustomize_manifests(tmp_path):
     assert chart == kustomized
 
 
+def test_a_webhook_that_fails_closed_spares_the_clusters_own_pods():
+    manifests = rendered({"admission": {"failurePolicy": "Fail"}})
+    for webhook in the("MutatingWebhookConfiguration", manifests)["webhooks"]:
+        [exempt] = webhook["namespaceSelector"]["matchExpressions"]
+        assert (webhook["failurePolicy"], exempt["values"]) == ("Fail", ["usher", "kube-system"])
+
+
 @pytest.mark.parametrize("path", ["base/rbac.yaml", "monitoring/alerts.yaml", "monitoring/grafana.json"])
 def test_the_charts_copies_are_current(path):
     original = MANIFESTS / path
@@ -114,6 +121,7 @@ def test_the_scheduler_has_the_clusters_version():
     ("values", "problem"),
     [
         ({"replica": 3}, "replica"),
+        ({"admission": {"failurePolicy": "fail"}}, "failurePolicy"),
         ({"schedulerNames": []}, "schedulerNames"),
         ({"schedulerNames": ["default-scheduler"]}, "schedulerNames"),
         ({"yunikornDefaults": {"queues.yaml": {"partitions": []}}}, "queues.yaml"),

@@ -83,7 +83,7 @@ webhooks:
               pod.?metadata.?annotations[?'yunikorn.apache.org/user.info'].orValue(''))
           ].exists(users, users[0] != '' && users[0] != users[1])
   - name: pods.admission.kube-usher.io
-    failurePolicy: Ignore
+    failurePolicy: {{ .Values.admission.failurePolicy }}
     admissionReviewVersions: [v1]
     sideEffects: None
     timeoutSeconds: 5
@@ -91,7 +91,7 @@ webhooks:
       service: {name: {{ $name }}, namespace: {{ $namespace }}, path: /mutate}
     namespaceSelector:
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [{{ $namespace }}]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [{{ $namespace }}{{ if eq .Values.admission.failurePolicy "Fail" }}, kube-system{{ end }}]}
     rules:
       - apiGroups: [""]
         apiVersions: [v1]
