@@ -43,7 +43,7 @@ spec:
       containers:
         # Components patch this container by its position: keep it first.
         - name: usher
-          image: kube-usher:0.1.0
+          image: kube-usher:0.2.0
           args:
             - serve
             - --scheduler-name=yunikorn

@@ -17,7 +17,7 @@ spec:
       type: RuntimeDefault
   containers:
     - name: usher
-      image: kube-usher:0.1.0
+      image: kube-usher:0.2.0
       args:
         - serve
         - --kubeconfig=/etc/usher/usher.conf
