@@ -298,6 +298,7 @@ class Engine:
 
     def _replay(self, first_seen: PodFacts) -> None:
         if facts := self._listed.pop(first_seen.uid, None):
-            if len(self._listed).bit_count() <= 1:  # it has halved, and would otherwise keep all its memory
+            # A dictionary keeps its memory as it empties, so it is copied at each power of two.
+            if len(self._listed).bit_count() <= 1:
                 self._listed = dict(self._listed)
             pod_changes.pod_seen(self.state, facts)

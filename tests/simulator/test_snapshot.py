@@ -168,6 +168,7 @@ def test_version_one_still_reads(simulate):
         (VERSION_1.replace('"version":1', '"version":2'), ":1: the snapshot has version '2'"),
         (VERSION_1.replace("2000", '"many"'), ":2: node 'capacity.cpu': Input should be a valid integer"),
         (VERSION_1.replace("2000", "-1"), ":2: the node has an amount"),
+        (VERSION_1.replace('{"pod":{', '{"pod":{"nodeName":"n",'), ":4: pod 'nodeName': Extra inputs"),
         ('{"detail": "still reading the cluster"}', ":1: this is not a snapshot"),
     ],
     ids=lambda value: value[:25],

@@ -213,6 +213,9 @@ def reseat(state: State, node: str) -> None:
     """Seat on the node exactly the pods that are booked there."""
     for facts in list(state.nodes.seated(node).values()):
         state.nodes.unseat(facts, node)
+        # A pod has one entry in the label index, which went with this seat even if it was the wrong one.
+        if (pod := state.books.pods.get(facts.uid)) and pod.node not in ("", node):
+            state.nodes.seat(pod.facts, pod.node, pod.permanent)
     for pod in state.books.on_node.get(node, ()):
         state.nodes.seat(pod.facts, node, pod.permanent)
 

@@ -73,7 +73,7 @@ class Progress:
 
 
 class _Settled(Progress):
-    """Nothing is noted of a bound pod, so they all share one."""
+    """The one that all bound pods share. Each field keeps its first value, and later writes are dropped."""
 
     __slots__ = ()
 

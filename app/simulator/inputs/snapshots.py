@@ -7,7 +7,7 @@ from typing import Annotated, Any, NotRequired
 
 import orjson
 from msgspec import structs
-from pydantic import AfterValidator, TypeAdapter, ValidationError
+from pydantic import AfterValidator, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
 
 from app.config.loading import ConfigError, load_document
@@ -108,7 +108,8 @@ def _adapter(kind: str) -> TypeAdapter[Any]:
     # Pydantic does not know a Struct, so it checks the fields as a dictionary.
     parts = {f.name: f.type if f.required else NotRequired[f.type] for f in structs.fields(PodFacts)}
     written = TypedDict("written", parts)  # type: ignore[misc]
-    return TypeAdapter(Annotated[written, AfterValidator(lambda fields: PodFacts(**fields))])
+    checked: Any = Annotated[with_config(extra="forbid")(written), AfterValidator(lambda d: PodFacts(**d))]
+    return TypeAdapter(checked)
 
 
 def _is_plausible(record: Record) -> bool:

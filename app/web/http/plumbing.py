@@ -30,7 +30,10 @@ async def read_body(scope: Scope, receive: Receive, limit: int) -> bytes:
 
 
 async def send_json(send: Send, status: int, document: object) -> None:
-    body = orjson.dumps(document)
+    await send_encoded(send, status, orjson.dumps(document))
+
+
+async def send_encoded(send: Send, status: int, body: bytes) -> None:
     described = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
     await send({"type": "http.response.start", "status": status, "headers": described})
     await send({"type": "http.response.body", "body": body})

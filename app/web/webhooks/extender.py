@@ -22,7 +22,7 @@ from app.model.pod import PodFacts
 from app.model.refusals import NotActing, Refusal
 from app.model.webhooks import Verdict
 from app.model.wording import describe_stably
-from app.web.http.plumbing import Rejected, read_body, send_json
+from app.web.http.plumbing import Rejected, read_body, send_encoded
 
 log = logging.getLogger(__name__)
 
@@ -76,16 +76,16 @@ class _Endpoint:
         try:
             status, reply = 200, await self._answer(await read_body(scope, receive, MAX_BODY_BYTES))
         except Rejected as error:
-            status, reply = error.status, _refusal(scope, str(error))
+            status, reply = error.status, orjson.dumps(_refusal(scope, str(error)))
         except Exception:
             log.exception("a webhook failed", extra={"verb": self._verb})
-            status, reply = 500, {"Error": names.REFUSAL_PREFIX + "internal error; see its log"}
-        await send_json(send, status, reply)
+            status, reply = 500, orjson.dumps({"Error": names.REFUSAL_PREFIX + "internal error; see its log"})
+        await send_encoded(send, status, reply)
 
-    async def _answer(self, body: bytes) -> object:
+    async def _answer(self, body: bytes) -> bytes:
         started = time.perf_counter()
         try:
-            return await self._handle(_parse(body))
+            return orjson.dumps(await self._handle(_parse(body)))
         finally:
             self._observe(self._verb, time.perf_counter() - started)
 

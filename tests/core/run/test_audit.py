@@ -70,6 +70,22 @@ def test_drift_is_found_and_repaired_in_one_pass(drift):
     assert list(world.settle().bound()) == ["p", "new0"]
 
 
+@pytest.mark.parametrize("other", ["a", "z"])
+@pytest.mark.parametrize("stays", [True, False])
+@pytest.mark.parametrize("ends_first", [True, False])
+def test_a_seat_on_another_node_is_taken_back(other, stays, ends_first):
+    world = busy().node(other, 0).settle()
+    nodes, facts = world.engine.state.nodes, world.record("p").facts
+    if not (stays or ends_first):
+        nodes.unseat(facts, "n")
+    nodes.seat(facts, other)
+    if ends_first:
+        world.engine.pod_gone(facts.uid, world.now)
+    assert any(list(world.engine.audit(repair=True)))
+    world.engine.validate_state()
+    assert not nodes.seated(other)
+
+
 def test_a_pod_that_has_gone_is_taken_off_every_list():
     world = busy()
     record = world.record("p")

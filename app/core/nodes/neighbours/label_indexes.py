@@ -79,10 +79,11 @@ class PodIndex:
         return family
 
     def remove(self, pod: PodFacts) -> Family:
-        families = self.families[pod.namespace]
+        families = self.families.get(pod.namespace, {})
         keys, uid = tuple(pod.labels), pod.uid
-        family = families[keys]
-        del family.pods[uid]
+        family = families.get(keys)
+        if family is None or family.pods.pop(uid, None) is None:  # the audit is undoing a second seat
+            return family or Family(pod)
         self._unbound_on.pop(uid, None)
         for key, index in family.by_value.items():
             if alike := index.get(value := pod.labels[key]):
