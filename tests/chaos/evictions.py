@@ -7,7 +7,7 @@ from collections import Counter
 from itertools import product
 
 from tests.chaos.facts import Account
-from tests.chaos.world import times, total
+from tests.chaos.world import copies, times, total
 
 GRACE = 10 - 1  # seconds past a run time, less what timestamps round off
 
@@ -25,8 +25,8 @@ def owed_to(world, victim, evicted):
     soon = world.only(lambda pod: not pod.leaving and pod.uid not in evicted)
     if not victim.node or _is_protected(soon, victim):
         return None
-    others = (ask.pod for ask in world.asks if ask.pod.queue != victim.queue)
-    return next((pod for pod in others if _needs(world, soon, pod, victim)), None)
+    others = (ask for ask in world.asks if ask.pod.queue != victim.queue)
+    return next((ask.pod for ask in others if _needs(world, soon, ask, victim)), None)
 
 
 def _is_protected(soon, victim):
@@ -51,8 +51,9 @@ def _is_entitled(soon, pod, node):
     )
 
 
-def _needs(world, soon, pod, victim):
-    """Whether every node may be closed to the pod, and the victim has a part in that."""
+def _needs(world, soon, ask, victim):
+    """Whether every node may be closed to one of its pods, and the victim has a part in that."""
+    pod = ask.pod
     entitled = [node for node in world.nodes_for(pod) if _is_entitled(soon, pod, node)]
     if not entitled:
         return False
@@ -64,6 +65,7 @@ def _needs(world, soon, pod, victim):
     frees_quota = bool(set(held) & {quota for node in entitled for quota in full[node]})
     frees_room = victim.node in entitled
     nodes = [node for node in full if not full[node] or (node == victim.node and not frees_quota)]
+    nodes = [node for node in nodes if node not in _in_flavors_too_small(soon, ask, victim)]
     free = total(world.free[node] for node in nodes)
     rivals = Counter({name: _taken(claims, Account("root"), name, free[name]) for name in pod.request})
     for scarce in product(pod.request, repeat=len(nodes)):  # the resource that runs out on each node
@@ -76,6 +78,21 @@ def _needs(world, soon, pod, victim):
         ):
             return True
     return False
+
+
+def _in_flavors_too_small(soon, ask, victim):
+    """A gang's like members take one flavor, so another than the victim's is of use only if it takes all."""
+    options = soon.options(ask)
+    return {
+        node
+        for charge, nodes in (options if ask.count > 1 and len(options) > 1 else ())
+        if victim.node not in nodes
+        and (
+            soon.lacking(ask.pod, charge)
+            or sum(copies(ask.pod.request, soon.free[n]) for n in nodes) < ask.count
+        )
+        for node in nodes
+    }
 
 
 def _full_quotas(world, soon, claims, pod, node):

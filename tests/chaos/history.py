@@ -15,10 +15,11 @@ from tests.e2e.harness.usher import queue, queues_file
 class History:
     """One node of 4 CPUs, two H100s and two devices, and two queues under a parent with these limits.
 
-    `a` is guaranteed 2 CPUs, an H100 and a device, and `b` 1 CPU.
+    `a` is guaranteed 2 CPUs, so many H100s and a device, and `b` 1 CPU.
     """
 
-    def __init__(self, most=8, **users):
+    def __init__(self, most=8, h100s=1, **users):
+        self._h100s = h100s
         self.events = []
         self._pods = {}
         self._now = 0
@@ -45,7 +46,7 @@ class History:
         """A bare number is CPUs. The user `each` stands for `*`."""
         org = queue(
             "org",
-            queue("a", guaranteed={"cpu": 2, H100: 1, DEVICES: 1}),
+            queue("a", guaranteed={"cpu": 2, H100: self._h100s, DEVICES: 1}),
             queue("b", guaranteed={"cpu": 1}),
             max=_amounts(most),
             limits=[layout.limit(user.replace("each", "*"), _amounts(users[user])) for user in users],

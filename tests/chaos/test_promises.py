@@ -9,7 +9,7 @@ import pytest
 from tests.chaos import promises, reservations
 from tests.chaos.facts import DEVICES, ENDED_BY_OWNER, PLACEHOLDER, WHOLE_GANG
 from tests.chaos.history import History
-from tests.chaos.layout import H100
+from tests.chaos.layout import H100, T4
 from tests.e2e.harness.faults import gang
 
 ANN, BOB = {"user": "ann"}, {"user": "bob"}
@@ -21,8 +21,8 @@ def full(**users):
     return History(**users).run("b1 b2 b3 b4")
 
 
-def two_flavors(most=8):
-    return History(most).node("t")
+def two_flavors(most=8, **options):
+    return History(most, **options).node("t")
 
 
 def whole(size):
@@ -124,6 +124,10 @@ def borrowed(shape, history=None):
     return (history or History()).run("b1 b2", **shape).run("b3 b4")
 
 
+def evicted_for_gang(history):
+    return history.run("b1", **ANY_GPU).pods("a1 a2", **whole(2), **ANY_GPU).evict("b1")
+
+
 EVICTIONS = {
     "for-a-guarantee": (full().pods("a1 a2").evict("b1 b2"), []),
     "for-a-parents-quota": (History(2).run("b1 b2").pods("a1").evict("b1"), []),
@@ -151,6 +155,12 @@ EVICTIONS = {
     ),
     "a-pod-with-no-gpu": (borrowed(ANY_GPU).pods("a1", gpus=1).evict("b3"), NEEDLESS),
     "beside-another-flavor": (borrowed(ANY_GPU, two_flavors()).pods("a1", **ANY_GPU).evict("b1"), NEEDLESS),
+    "a-gang-passes-the-other-flavors-max": (evicted_for_gang(two_flavors({T4: 1}, h100s=2)), []),
+    "a-gang-lacks-room-in-the-other-flavor": (
+        evicted_for_gang(two_flavors(h100s=2).run("b2", "t", **ANY_GPU)),
+        [],
+    ),
+    "a-gang-fits-the-other-flavor": (evicted_for_gang(two_flavors(h100s=2)), NEEDLESS),
     "in-a-flavor-that-is-not-owed": (
         borrowed(ANY_GPU, two_flavors()).run("b5 b6", "t", **ANY_GPU).pods("a1", **ANY_GPU).evict("b5"),
         NEEDLESS,
