@@ -49,9 +49,9 @@ def _wanted(state: State, pod: Pod, nomination: Nomination) -> str:
         return ask.reservation.seats.get(pod, "")
     # One that this process did not make is from before a restart, and its victims may still be stopping.
     inherited = not (nomination.had_plan or nomination.sent_at or pod.progress.vetoed)
-    if inherited and any(
-        other.facts.deleted_at and other.leaving for other in state.books.on_node.get(present, ())
-    ):
+    neighbours = state.books.on_node.get(present, ())
+    is_freeing = inherited and any(other.facts.deleted_at and other.leaving for other in neighbours)
+    if is_freeing and not state.nodes.check_fixed(pod.facts, present):
         _look_again(state, pod, nomination)
         return present
     return ""

@@ -56,6 +56,16 @@ def test_the_nomination_goes_with_the_plan(end, restart):
     assert nominated(world.run(1)) == {}
 
 
+def test_one_from_before_a_restart_goes_when_its_node_closes_though_the_scheduler_does_not_retry():
+    world = full("n")
+    world.scheduler_runs = False
+    world.pod("p", 1, "b", priority=9, nominated_node="n")
+    world.pods["old-n0"] = world.pods["old-n0"]._replace(deleted_at=world.now + 120)
+    world.restart()
+    assert nominated(world.run(10)) == {"p": "n"}
+    assert nominated(world.node("n", 2, unschedulable=True).run(RECHECK + 1)) == {}
+
+
 def test_it_goes_after_a_veto():
     world = World(queue("q", max=1), queue("b")).node("n", 2)
     running(world, "own", 1, 1, "q")
