@@ -62,6 +62,7 @@ def test_usage_and_fair_order_survive_a_crash_and_a_shutdown(cluster):
     cluster.add_node("n", cpu=4)
     usher = cluster.start_usher(remembering(queue("a"), queue("b"), queue("c"), queue("gate")))
     eventually(lambda: cluster.client.find(*STORE))
+    time.sleep(1)  # a start time is rounded down, and nothing counts from before the history began
     cluster.wait_running(cluster.add_pod("a", cpu=3, queue="root.a"), cluster.add_pod("c", queue="root.c"))
     time.sleep(2)
     usher.kill()
