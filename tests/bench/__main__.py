@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import platform
+import re
 import sys
 import time
 import traceback
@@ -61,11 +62,20 @@ def parse_options():
     return parser.parse_args()
 
 
+def processor():
+    """With family and model: a hypervisor gives one name to generations that differ twofold in speed."""
+    facts = dict(
+        re.findall(r"^(model name|cpu family|model)\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.M)
+    )
+    if len(facts) < 3:
+        return platform.machine()
+    return f"{facts['model name']} (family {facts['cpu family']}, model {facts['model']})"
+
+
 def machine():
-    cpu = Path("/proc/cpuinfo").read_text().partition("model name")[2].partition("\n")[0].strip("\t: ")
     return {
         "cores": len(os.sched_getaffinity(0)),
-        "processor": cpu or platform.machine(),
+        "processor": processor(),
         "memory_gib": round(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30),
         "kubernetes": KUBERNETES,
         "python": platform.python_version(),
