@@ -6,6 +6,7 @@ from typing import TypeVar
 from msgspec import DecodeError, Raw, Struct, json
 
 from app.kube.client import ApiError, Json
+from app.model.nesting import at_any_depth
 
 T = TypeVar("T")
 
@@ -40,8 +41,8 @@ def _reader(kind: type[T]) -> Callable[[bytes | Raw], T]:
 
     def read(encoded: bytes | Raw) -> T:
         try:
-            return decoder.decode(encoded)
-        except (DecodeError, RecursionError) as error:
+            return at_any_depth(decoder.decode, encoded)
+        except DecodeError as error:
             raise ApiError(f"the API server's reply cannot be read: {error}") from error
 
     return read

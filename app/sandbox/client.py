@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 import orjson
 import urllib3
 
+from app.model.nesting import at_any_depth
 from app.sandbox.errors import RequestFailed, SandboxError
 
 Json = dict[str, Any]
@@ -76,7 +77,7 @@ class SyncClient:
         content_type: str = "application/json",
         **query: Any,
     ) -> Json:
-        result: Json = orjson.loads(self._send(method, path, query, body, content_type).data)
+        result: Json = at_any_depth(orjson.loads, self._send(method, path, query, body, content_type).data)
         return result
 
     def text(self, path: str) -> str:
@@ -130,7 +131,7 @@ class SyncClient:
         response = self._send("GET", path_of(kind, "", namespace), query, preload_content=False, timeout=None)
         try:
             for line in response:
-                change = orjson.loads(line)
+                change = at_any_depth(orjson.loads, line)
                 if change["type"] == "ERROR":
                     raise RequestFailed(
                         f"watch {kind}", change["object"]["code"], change["object"]["message"]

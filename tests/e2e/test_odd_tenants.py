@@ -1,5 +1,8 @@
 """No tenant's pod can stall the rest."""
 
+import orjson
+
+from app.sandbox import build
 from tests.bench import odd_pods
 from tests.e2e.harness.figures import cores
 from tests.e2e.harness.usher import queue, queues_file
@@ -24,3 +27,23 @@ def test_a_plain_pod_binds_beside_pods_with_thousands_of_terms_also_after_a_rest
     cluster.wait_explained("terms", "it has 5000 required pod affinity and anti-affinity terms")
     assert sorted(cluster.bound()) == ["after", "before", "born-bound"]
     assert cores(usher.get("queue/root.odd")["allocatedResource"]) == 1
+
+
+def test_pods_nested_thousands_deep_are_scheduled_and_charged_also_after_a_restart(cluster):
+    cluster.add_node("n")
+    usher = cluster.start_usher(queues_file(queue("odd", max=2), queue("plain")))
+    fields = orjson.Fragment('{"f:a":' * 5000 + "{}" + "}" * 5000)
+    entry = {"manager": "odd", "operation": "Update", "apiVersion": "v1", "fieldsType": "FieldsV1"}
+    odd = {"queue": "root.odd", "app": "odd"}
+    for pod in (build.pod("born-bound", node="n", **odd), build.pod("deep", **odd)):
+        pod["metadata"]["managedFields"] = [entry | {"fieldsV1": fields}]
+        assert b'{"f:a":' * 50 in orjson.dumps(cluster.create(pod))
+    cluster.wait_running("born-bound", "deep")
+
+    usher.restart()
+    third = cluster.add_pod("third", **odd)
+    cluster.wait_bound(cluster.add_pod("after", queue="root.plain", app="after"))
+    cluster.wait_explained(third, "root.odd")
+    assert cores(usher.get("queue/root.odd")["allocatedResource"]) == 2
+    cluster.delete("deep")
+    cluster.wait_bound(third)

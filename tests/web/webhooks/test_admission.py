@@ -3,6 +3,7 @@
 import asyncio
 
 import httpx
+import orjson
 import pytest
 
 from app.kube.decode import decode_pod
@@ -79,3 +80,10 @@ def test_nothing_is_answered_before_the_namespaces_are_known():
     reviewer.ready = False
     assert call("/health", "GET", reviewer).status_code == 503
     assert call(reviewer=reviewer, json=REVIEW).status_code == 503
+
+
+def test_a_pod_that_is_nested_thousands_deep_is_reviewed_like_any_other():
+    deep = orjson.Fragment("[" * 5000 + "]" * 5000)
+    pod = POD | {"metadata": POD["metadata"] | {"managedFields": [{"fieldsV1": deep}]}}
+    review = {"request": REVIEW["request"] | {"object": pod, "oldObject": pod}}
+    assert call(content=orjson.dumps(review)).json() == call(json=REVIEW).json()
