@@ -19,7 +19,7 @@ from aiohttp.connector import Connection
 from msgspec import Raw
 
 from app.kube.credentials import Credentials, CredentialsError
-from app.model.nesting import at_any_depth
+from app.model.odd_json import leniently
 
 log = logging.getLogger(__name__)
 
@@ -274,7 +274,7 @@ def _limits(queue_seconds: float, seconds: float) -> aiohttp.ClientTimeout:
 
 def parse(body: bytes | Raw) -> Json:
     try:
-        document = at_any_depth(orjson.loads, body)
+        document = leniently(orjson.loads, body)
     except orjson.JSONDecodeError as error:
         raise ApiError(f"the API server's reply is not JSON: {error}") from error
     if not isinstance(document, dict):

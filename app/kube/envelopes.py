@@ -6,7 +6,7 @@ from typing import TypeVar
 from msgspec import DecodeError, Raw, Struct, json
 
 from app.kube.client import ApiError, Json
-from app.model.nesting import at_any_depth
+from app.model.odd_json import leniently
 
 T = TypeVar("T")
 
@@ -41,7 +41,7 @@ def _reader(kind: type[T]) -> Callable[[bytes | Raw], T]:
 
     def read(encoded: bytes | Raw) -> T:
         try:
-            return at_any_depth(decoder.decode, encoded)
+            return leniently(decoder.decode, encoded)
         except DecodeError as error:
             raise ApiError(f"the API server's reply cannot be read: {error}") from error
 

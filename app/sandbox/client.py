@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 import orjson
 import urllib3
 
-from app.model.nesting import at_any_depth
+from app.model.odd_json import leniently
 from app.sandbox.errors import RequestFailed, SandboxError
 
 Json = dict[str, Any]
@@ -77,7 +77,7 @@ class SyncClient:
         content_type: str = "application/json",
         **query: Any,
     ) -> Json:
-        result: Json = at_any_depth(orjson.loads, self._send(method, path, query, body, content_type).data)
+        result: Json = leniently(orjson.loads, self._send(method, path, query, body, content_type).data)
         return result
 
     def text(self, path: str) -> str:
@@ -131,7 +131,7 @@ class SyncClient:
         response = self._send("GET", path_of(kind, "", namespace), query, preload_content=False, timeout=None)
         try:
             for line in response:
-                change = at_any_depth(orjson.loads, line)
+                change = leniently(orjson.loads, line)
                 if change["type"] == "ERROR":
                     raise RequestFailed(
                         f"watch {kind}", change["object"]["code"], change["object"]["message"]

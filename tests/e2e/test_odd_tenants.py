@@ -29,10 +29,10 @@ def test_a_plain_pod_binds_beside_pods_with_thousands_of_terms_also_after_a_rest
     assert cores(usher.get("queue/root.odd")["allocatedResource"]) == 1
 
 
-def test_pods_nested_thousands_deep_are_scheduled_and_charged_also_after_a_restart(cluster):
+def test_pods_with_deep_or_broken_json_are_scheduled_and_charged_also_after_a_restart(cluster):
     cluster.add_node("n")
     usher = cluster.start_usher(queues_file(queue("odd", max=2), queue("plain")))
-    fields = orjson.Fragment('{"f:a":' * 5000 + "{}" + "}" * 5000)
+    fields = orjson.Fragment(b'{"f:\xff":' + b'{"f:a":' * 5000 + b"{}" + b"}" * 5001)
     entry = {"manager": "odd", "operation": "Update", "apiVersion": "v1", "fieldsType": "FieldsV1"}
     odd = {"queue": "root.odd", "app": "odd"}
     for pod in (build.pod("born-bound", node="n", **odd), build.pod("deep", **odd)):

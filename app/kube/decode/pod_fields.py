@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 
 from app.kube.decode.fields import DecodeError, Json
-from app.model.nesting import at_any_depth
+from app.model.odd_json import leniently
 
 _Int64 = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 
@@ -110,7 +110,7 @@ _DECODER = msgspec.json.Decoder(PodFields)
 
 def read_fields(encoded: bytes | msgspec.Raw) -> PodFields:
     try:
-        return at_any_depth(_DECODER.decode, encoded)
+        return leniently(_DECODER.decode, encoded)
     except msgspec.DecodeError as error:
         raise DecodeError(str(error)) from None
 

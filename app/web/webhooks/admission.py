@@ -12,7 +12,7 @@ import orjson
 from starlette.types import Receive, Scope, Send
 
 from app.model import names
-from app.model.nesting import at_any_depth
+from app.model.odd_json import leniently
 from app.model.pod import PodFacts, User
 from app.model.webhooks import Changes, Denial, PodDraft, Request
 from app.web.http.plumbing import Rejected, read_body, send_json
@@ -71,7 +71,7 @@ class AdmissionWebhook:
         if scope["method"] != "POST":
             raise Rejected("the webhooks take POST only", 405)
         try:
-            review = at_any_depth(orjson.loads, await read_body(scope, receive, MAX_REQUEST_BYTES))
+            review = leniently(orjson.loads, await read_body(scope, receive, MAX_REQUEST_BYTES))
         except orjson.JSONDecodeError as error:
             raise Rejected(f"the request is not JSON: {error}") from None
         request = _field(review, "request", dict)

@@ -18,7 +18,7 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from app.model import names
-from app.model.nesting import at_any_depth
+from app.model.odd_json import leniently
 from app.model.pod import PodFacts
 from app.model.refusals import NotActing, Refusal
 from app.model.webhooks import Verdict
@@ -156,7 +156,7 @@ class _Verbs:
 
 def _parse(body: bytes) -> Json:
     try:
-        request = at_any_depth(orjson.loads, body)
+        request = leniently(orjson.loads, body)
     except orjson.JSONDecodeError as error:
         raise Rejected(f"the request is not JSON: {error}") from error
     if not isinstance(request, dict):

@@ -7,11 +7,15 @@ import pytest
 from app.kube.client import ApiError, parse
 from app.kube.decode import read_pod
 from app.kube.envelopes import identity_of, read_event, read_page
-from app.model import nesting
+from app.model import odd_json
 from tests.fakes import pod_object
 
 SEEDS = range(int(os.environ.get("USHER_SEEDS", "10")))
-TEXTS = ["", "{", "]", '"', "\\", '\\"', '\\\\"[', "é}"]
+TEXTS = ["", "{", "]", '"', "\\", '\\"', '\\\\"[', "é}", "\\ud800", "🙂"]
+DEEP = [b'{"f:a":' * levels + b"{}" + b"}" * levels for levels in (*range(900, 1100, 25), 9_900)]
+BROKEN = [
+    b'{"f:%s":{}}' % key for key in (rb"\ud800", rb"\\\uDC00x", rb"\ud800\u0041", b"\xff", b"\xed\xa0\x80")
+]
 
 
 def document(rng, levels):
@@ -29,19 +33,19 @@ def emptied(value, levels):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_only_the_deep_parts_go_whatever_the_strings_hold(seed, monkeypatch):
-    monkeypatch.setattr(nesting, "KEPT_LEVELS", 3)
+    monkeypatch.setattr(odd_json, "KEPT_LEVELS", 3)
     rng = random.Random(seed)
     whole = [document(rng, 6) for _ in range(20)]
-    assert json.loads(nesting.shallow(json.dumps(whole, ensure_ascii=False).encode())) == emptied(whole, 3)
+    assert json.loads(odd_json.tamed(json.dumps(whole, ensure_ascii=False).encode())) == emptied(whole, 3)
 
 
-@pytest.mark.parametrize("levels", [*range(900, 1100, 25), 9_900])
-def test_every_reader_takes_a_pod_as_deep_as_the_api_server_does(levels):
+@pytest.mark.parametrize("fields", [*DEEP, *BROKEN], ids=lambda fields: f"{len(fields)}-{fields[:20]}")
+def test_every_reader_takes_a_pod_that_the_api_server_does(fields):
     plain = pod_object("p")
-    pod = plain | {"metadata": {"managedFields": [{"fieldsV1": "DEEP"}], **plain["metadata"]}}
-    deep = json.dumps(pod).replace('"DEEP"', '{"f:a":' * levels + "{}" + "}" * levels).encode()
-    listed = read_page(b'{"metadata":{},"items":[%s]}' % deep).items[0]
-    for item in (deep, listed, read_event(b'{"type":"ADDED","object":%s}' % deep).object):
+    pod = plain | {"metadata": {"managedFields": [{"fieldsV1": "ODD"}], **plain["metadata"]}}
+    odd = json.dumps(pod).encode().replace(b'"ODD"', fields)
+    listed = read_page(b'{"metadata":{},"items":[%s]}' % odd).items[0]
+    for item in (odd, listed, read_event(b'{"type":"ADDED","object":%s}' % odd).object):
         assert read_pod(item) == read_pod(json.dumps(plain).encode())
         assert (identity_of(item).name, parse(item)["spec"]) == ("p", plain["spec"])
 
