@@ -11,12 +11,12 @@ from app.model.odd_json import leniently
 T = TypeVar("T")
 
 
-class Page(Struct, gc=False):
+class ListPage(Struct, gc=False):
     metadata: Json
     items: list[Raw] | None = None
 
 
-class Event(Struct, gc=False):
+class WatchEvent(Struct, gc=False):
     type: str
     object: Raw
 
@@ -48,7 +48,7 @@ def _reader(kind: type[T]) -> Callable[[bytes | Raw], T]:
     return read
 
 
-read_page, read_event, _read_object = _reader(Page), _reader(Event), _reader(_Object)
+read_page, read_event, _read_object = _reader(ListPage), _reader(WatchEvent), _reader(_Object)
 
 
 def identity_of(item: Raw) -> Identity:

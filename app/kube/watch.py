@@ -18,7 +18,7 @@ import aiohttp
 from msgspec import Raw
 
 from app.kube.client import CONNECT_SECONDS, ApiError, Pool, backoff, parse
-from app.kube.envelopes import Event, Identity, identity_of, read_event, read_page
+from app.kube.envelopes import Identity, WatchEvent, identity_of, read_event, read_page
 
 log = logging.getLogger(__name__)
 
@@ -216,7 +216,7 @@ class Watch:
             self._version = ""  # it came no nearer, so only a list can tell
         self._note_contact()
 
-    def _handle(self, event: Event) -> None:
+    def _handle(self, event: WatchEvent) -> None:
         if event.type == "ERROR":
             status = parse(event.object)
             retry_after = (status.get("details") or {}).get("retryAfterSeconds", 0)

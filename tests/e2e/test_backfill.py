@@ -58,7 +58,8 @@ def test_expected_starts_count_from_the_pods_own_start_across_a_restart(cluster)
     cluster.add_node("n", cpu=4)
     cluster.wait_running(add(cluster, "first", 4, "1h"))
     started = datetime.fromisoformat(cluster.pod("first")["status"]["startTime"]).timestamp()
-    for name, run_time in [("second", "2h"), ("third", None), ("fourth", "1h")]:
+    # Pods of the same second go by name.
+    for name, run_time in [("p2", "2h"), ("p3", None), ("p4", "1h")]:
         cluster.wait_explained(add(cluster, name, 4, run_time, app="line"), "insufficient cpu")
     wait_reserved(usher)
 
@@ -67,16 +68,16 @@ def test_expected_starts_count_from_the_pods_own_start_across_a_restart(cluster)
         return report["runTime"], report["expectedStart"], report["expectedStartUnknown"]
 
     def agrees():
-        assert told("second") == (7200, started + 3600, "")
-        assert told("third") == (None, started + 3 * 3600, "")
-        assert told("fourth") == (3600, None, "it waits for pods whose run time is unknown or has passed")
+        assert told("p2") == (7200, started + 3600, "")
+        assert told("p3") == (None, started + 3 * 3600, "")
+        assert told("p4") == (3600, None, "it waits for pods whose run time is unknown or has passed")
         return True
 
     eventually(agrees)
     usher.restart()
     eventually(agrees)
-    assert "Expected start in 59m" in " ".join(run(usher, "explain", "second").split())
-    assert "unknown: it waits for pods" in run(usher, "explain", "fourth")
+    assert "Expected start in 59m" in " ".join(run(usher, "explain", "p2").split())
+    assert "unknown: it waits for pods" in run(usher, "explain", "p4")
 
 
 def test_an_overstayer_is_evicted_after_a_restart_though_it_raised_its_run_time(cluster):

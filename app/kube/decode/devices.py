@@ -19,7 +19,7 @@ from app.kube.decode.fields import (
     wrong_type,
 )
 from app.kube.decode.gang_refs import decode_controller
-from app.kube.decode.pod_fields import NO_STATUS, Spec, Status
+from app.kube.decode.pod_fields import NO_STATUS, PodStatus, Spec
 from app.kube.decode.sharing import shared
 from app.model import devices as d
 from app.model.resources import Resources
@@ -30,7 +30,7 @@ _BLOCKING_EFFECTS = ("NoSchedule", "NoExecute")
 _KEPT = re.compile(r"([a-z0-9.-]{1,253})=([1-9][0-9]{0,5})")
 
 
-def decode_pod_claims(spec: Spec, status: Status = NO_STATUS) -> tuple[d.PodClaim, ...]:
+def decode_pod_claims(spec: Spec, status: PodStatus = NO_STATUS) -> tuple[d.PodClaim, ...]:
     """An entry whose status names no claim needs none, and is left out."""
     made = {
         text(each, "name"): text(each, "resourceClaimName") for each in status.resource_claim_statuses or ()

@@ -24,8 +24,8 @@ from app.kube.decode.pod_fields import (
     NO_SPEC,
     NO_STATUS,
     PodFields,
+    PodStatus,
     Spec,
-    Status,
     fields_of,
     read_fields,
 )
@@ -140,7 +140,7 @@ def _facts(pod: PodFields) -> PodFacts:
     return _within_limits(facts)
 
 
-def _ended(status: Status) -> float | None:
+def _ended(status: PodStatus) -> float | None:
     containers = (*(status.init_container_statuses or ()), *(status.container_statuses or ()))
     ends = (timestamp(each.state.terminated or {}, "finishedAt") for each in containers if each.state)
     unready = (each.last_transition_time for each in status.conditions or () if each.type == "Ready")

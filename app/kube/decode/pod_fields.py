@@ -83,7 +83,7 @@ class ContainerStatus(_Fields, frozen=True):
     state: ContainerState | None = None
 
 
-class Status(_Fields, frozen=True):
+class PodStatus(_Fields, frozen=True):
     phase: str | None = None
     start_time: str | None = None
     nominated_node_name: str | None = None
@@ -99,10 +99,10 @@ class Status(_Fields, frozen=True):
 class PodFields(_Fields, frozen=True):
     metadata: Metadata | None = None
     spec: Spec | None = None
-    status: Status | None = None
+    status: PodStatus | None = None
 
 
-NO_METADATA, NO_SPEC, NO_STATUS = Metadata(), Spec(), Status()
+NO_METADATA, NO_SPEC, NO_STATUS = Metadata(), Spec(), PodStatus()
 
 F = TypeVar("F", bound=_Fields)
 _DECODER = msgspec.json.Decoder(PodFields)

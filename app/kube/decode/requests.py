@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from app.kube.decode.fields import DecodeError, whole_object
-from app.kube.decode.pod_fields import NO_STATUS, Container, ContainerStatus, Spec, Status
+from app.kube.decode.pod_fields import NO_STATUS, Container, ContainerStatus, PodStatus, Spec
 from app.kube.decode.sharing import shared
 from app.model.quantity import MAX_AMOUNT, QuantityTooLarge, parse_quantity
 from app.model.resources import CPU, MEMORY, PODS, Resources, Tally
@@ -29,7 +29,7 @@ def decode_amounts(written: object) -> dict[str, int]:
     return amounts
 
 
-def decode_request(spec: Spec, status: Status = NO_STATUS, infeasible: bool = False) -> Resources:
+def decode_request(spec: Spec, status: PodStatus = NO_STATUS, infeasible: bool = False) -> Resources:
     """`infeasible` says that the kubelet has refused the resize that the spec asks for."""
     running = _asked(spec.containers or [], status.container_statuses, infeasible)
     starting: list[tuple[bool, _Asked]] = []
@@ -59,7 +59,7 @@ def _asked(
     return result
 
 
-def _with_status(wanted: object, status: ContainerStatus | Status, infeasible: bool) -> _Asked:
+def _with_status(wanted: object, status: ContainerStatus | PodStatus, infeasible: bool) -> _Asked:
     """During a resize, what is wanted, allocated and in use all count, but not a size that was refused."""
     actual = status.resources
     return (None if infeasible and actual else wanted, status.allocated_resources, actual and actual.requests)
