@@ -99,7 +99,7 @@ def test_a_leader_worker_set(cluster, custom, policy):
             wait_placeholders(cluster, 2)
             cluster.create(operators.lws_stateful_set(lws, group))
         cluster.wait_bound_count(3, f"serve-{group}", settle=0)
-        assert not placeholders(cluster)
+        wait_placeholders(cluster, 0)  # on spare room, a member may be bound before its placeholder has gone
 
 
 def test_a_train_job(cluster, custom):
