@@ -57,7 +57,7 @@ def run_spark(cluster, driver, executors):
     cluster.add_node("one-more", 1)
     cluster.wait_bound(driver)
     cluster.wait_bound(cluster.client.create_all(executors))
-    eventually(lambda: not placeholders(cluster))
+    assert not placeholders(cluster)
     order = [is_placeholder(pod) for pod in history.bindings()]
     assert order == [True] * len(executors) + [False] * (1 + len(executors))
 
