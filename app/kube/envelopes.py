@@ -42,7 +42,7 @@ def _reader(kind: type[T]) -> Callable[[bytes | Raw], T]:
     def read(encoded: bytes | Raw) -> T:
         try:
             return leniently(decoder.decode, encoded)
-        except DecodeError as error:
+        except (DecodeError, RecursionError) as error:
             raise ApiError(f"the API server's reply cannot be read: {error}") from error
 
     return read

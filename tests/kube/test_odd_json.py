@@ -55,3 +55,10 @@ def test_every_reader_takes_a_pod_that_the_api_server_does(fields):
 def test_what_is_not_json_stays_an_error(reader, body):
     with pytest.raises(ApiError):
         reader(body)
+
+
+@pytest.mark.parametrize("reader", [parse, read_event])
+def test_a_deep_reply_that_is_too_long_to_tame_is_an_error(reader, monkeypatch):
+    monkeypatch.setattr(odd_json, "_MOST_BYTES", 1000)
+    with pytest.raises(ApiError):
+        reader(b'{"type":"ADDED","object":%s}' % (b"[" * 20_000 + b"]" * 20_000))
